@@ -1,0 +1,105 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bulkhead/duration.hpp"
+#include "bulkhead/errors.hpp"
+#include "bulkhead/when_full.hpp"
+
+namespace bulkhead {
+
+class ManualClock;
+struct Machine;
+
+/// User code that a pool calls on its own threads. A hook that throws is reported to `on_error`.
+struct Hooks {
+  std::function<void()> thread_start{};
+  std::function<void()> thread_stop{};
+  std::function<void(std::string_view job)> before_job{};
+  std::function<void(std::string_view job, Status)> after_job{};
+};
+
+// In every kind of pool: `cpus` and `nodes` hold the kernel's numbers and, left empty, leave the
+// choice to the plan; `nice` left out is the plan's choice too.
+
+inline constexpr std::size_t default_stack_size = std::size_t{8} << 20;
+
+struct CpuPoolConfig {
+  std::string name = "cpu";
+  std::size_t workers = 0;         ///< 0: sized from the machine.
+  std::size_t capacity = 65536;    ///< Jobs waiting to start. 0: direct hand-off.
+  std::size_t max_active = 65536;  ///< Jobs started but unfinished.
+  WhenFull when_full{};
+  Duration max_wait = Duration::never();  ///< A job queued for longer is shed.
+  std::vector<int> cpus{};
+  std::vector<int> nodes{};
+  std::optional<int> nice{};
+  std::size_t stack_size = default_stack_size;
+  bool smt = true;  ///< false: at most one worker to a physical core.
+  Duration idle_spin = std::chrono::microseconds(50);  ///< Search this long before sleeping.
+  Hooks hooks{};
+};
+
+enum class IoBackend : unsigned char { automatic, io_uring, fallback };
+
+struct IoPoolConfig {
+  std::string name = "io";
+  std::size_t threads = 0;  ///< One ring each. 0: one for each node that has workers.
+  std::size_t depth = 256;  ///< Operations working in each ring.
+  IoBackend backend = IoBackend::automatic;
+  std::vector<int> cpus{};
+  std::vector<int> nodes{};
+  std::optional<int> nice{};
+  std::size_t stack_size = default_stack_size;
+};
+
+enum class Growth : unsigned char { before_queueing, when_queue_is_full };
+
+struct BlockingPoolConfig {
+  std::string name = "blocking";
+  std::size_t min_threads = 0;
+  std::size_t max_threads = 0;  ///< 0: sized from the machine.
+  std::size_t capacity = 65536;
+  std::size_t max_active = 65536;
+  WhenFull when_full{};
+  Duration max_wait = Duration::never();
+  Duration keep_alive = std::chrono::seconds(60);  ///< For idle threads beyond `min_threads`.
+  bool prestart = false;                           ///< Start `min_threads` at once.
+  Growth growth = Growth::before_queueing;
+  std::vector<int> cpus{};
+  std::vector<int> nodes{};
+  std::optional<int> nice{};
+  std::size_t stack_size = default_stack_size;
+  Hooks hooks{};
+};
+
+/// A failure or a drop that nobody observed. The job's context is in force during the call.
+struct ErrorReport {
+  std::string_view pool;
+  std::string_view job;
+  Status status;
+  std::exception_ptr error;
+};
+
+struct Config {
+  std::vector<CpuPoolConfig> cpu = std::vector<CpuPoolConfig>(1);
+  std::vector<IoPoolConfig> io = std::vector<IoPoolConfig>(1);
+  std::vector<BlockingPoolConfig> blocking = std::vector<BlockingPoolConfig>(1);
+  std::optional<std::size_t> io_cores{};  ///< Cores per node kept for IO and blocking threads.
+  bool strict = false;  ///< Fail where io_uring, pinning or memory binding is denied.
+  std::function<void(const ErrorReport&)> on_error{};  ///< Left out: one line to `log`.
+  std::function<void(std::string_view line)> log{};    ///< Left out: standard error.
+  std::function<void()> on_terminated{};               ///< Called once, when shutdown ends.
+  std::shared_ptr<ManualClock> clock{};                ///< For tests: time moves when told to.
+  std::shared_ptr<const Machine> machine{};            ///< For tests: plan for this machine.
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bulkhead {
+
+/// The part of a machine that this process may use, as a plain value. Ids are the kernel's.
+struct Machine {
+  struct Cpu {
+    int id = 0;
+    int core = 0;         ///< Equal for SMT siblings.
+    int cache_group = 0;  ///< Equal for CPUs that share a last-level cache.
+    int node = 0;
+  };
+  struct Node {
+    int id = 0;
+    bool has_memory = true;
+    std::vector<int> distances;  ///< To each of `nodes`, in their order.
+  };
+
+  std::vector<Cpu> cpus;    ///< Those inside the affinity mask and the cpuset.
+  std::vector<Node> nodes;  ///< By rising id; some may have no usable CPU.
+  std::optional<double> cpu_quota;
+  int caller_node = 0;
+  bool is_this_host = false;  ///< If not, threads are planned but neither pinned nor bound.
+
+  static Machine detect();
+  /// From an hwloc XML file or a synthetic description such as "pack:2 numa:1 core:8 pu:2".
+  static Machine describe(const std::string& input);
+};
+
+}  // namespace bulkhead

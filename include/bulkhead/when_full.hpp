@@ -1,0 +1,34 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace bulkhead {
+
+class UnstartedJob;
+
+/// What a full pool does with one more job: a named policy, or a handler that takes the work.
+class WhenFull {
+ public:
+  enum Policy : unsigned char { wait, reject, caller_runs, drop_oldest, hand_over };
+  using Handler = std::function<void(UnstartedJob&&)>;
+
+  WhenFull(Policy policy = wait) : policy_(policy) {}
+
+  template <std::invocable<UnstartedJob&&> F>
+  WhenFull(F handler)
+      : policy_(hand_over), handler_(std::make_shared<Handler>(std::move(handler))) {}
+
+  Policy policy() const noexcept { return policy_; }
+  const Handler* handler() const noexcept { return handler_.get(); }
+
+  friend bool operator==(const WhenFull&, const WhenFull&) = default;
+
+ private:
+  Policy policy_;
+  std::shared_ptr<const Handler> handler_;
+};
+
+}  // namespace bulkhead
