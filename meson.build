@@ -7,9 +7,36 @@ project(
 )
 
 cxx = meson.get_compiler('cpp')
+
+# include/bulkhead/detail/compiler.hpp says what older compilers get wrong.
+oldest_compilers = {'gcc': '13', 'clang': '19'}
+if cxx.version().version_compare('<' + oldest_compilers.get(cxx.get_id(), '0'))
+  error(
+    'Bulkhead needs Clang 19+ or GCC 13+: @0@ @1@ miscompiles coroutines.'.format(cxx.get_id(), cxx.version()),
+    'Install Clang 19 (apt install clang-19) and run: CXX=clang++-19 meson setup build',
+  )
+endif
+if cxx.get_id() == 'gcc'
+  # GCC warns of every fence under ThreadSanitizer, needed for race detection or not.
+  add_project_arguments('-Wno-tsan', language: 'cpp')
+endif
+
 threads = dependency('threads')
 hwloc = dependency('hwloc', include_type: 'system')
 liburing = dependency('liburing', include_type: 'system')
+
+# ConcurrentQueue has no pkg-config file, and a checkout, its own installer and Debian each put the
+# header somewhere else. A forwarding header makes <concurrentqueue.h> right for all three.
+if not cxx.has_header('concurrentqueue.h')
+  queue_header = 'concurrentqueue/moodycamel/concurrentqueue.h'
+  if not cxx.has_header(queue_header)
+    queue_header = 'concurrentqueue/concurrentqueue.h'
+  endif
+  if not cxx.has_header(queue_header)
+    error('Bulkhead needs moodycamel ConcurrentQueue (apt install libconcurrentqueue-dev).')
+  endif
+  configure_file(output: 'concurrentqueue.h', command: ['echo', f'#include <@queue_header@>'], capture: true)
+endif
 
 public_headers = include_directories('include')
 private_headers = include_directories('.')
@@ -33,4 +60,18 @@ bulkhead = declare_dependency(
 meson.override_dependency('bulkhead', bulkhead)
 install_subdir('include/bulkhead', install_dir: get_option('includedir'))
 
+# No -std flag here: it would override a consumer's later standard.
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(
+  libbulkhead,
+  description: 'Pinned work-stealing workers and io_uring pools for C++20',
+  libraries: threads,
+)
+
+# A project that takes Bulkhead as a subproject gets these only by asking.
+examples_option = get_option('examples').disable_auto_if(meson.is_subproject())
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
+if examples_option.allowed()
+  subdir('examples')
+endif
 subdir('tests')

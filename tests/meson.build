@@ -1,10 +1,14 @@
-if not cxx.has_header('doctest/doctest.h', required: get_option('tests'))
+if not cxx.has_header('doctest/doctest.h', required: tests_option)
   subdir_done()
 endif
 
+# Each case has its own time limit (support/main.cpp), so Meson's limit on a whole program is only
+# a backstop.
+add_test_setup('default', is_default: not meson.is_subproject(), timeout_multiplier: 20)
+
 # Tests may include the library's private headers, as "runtime/...".
 test_support = declare_dependency(
-  link_whole: static_library('test-main', 'support/main.cpp'),
+  link_whole: static_library('test-main', 'support/main.cpp', include_directories: private_headers),
   include_directories: private_headers,
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
 )

@@ -1,0 +1,1 @@
+# Whole programs, a folder each.
