@@ -20,14 +20,17 @@ struct Machine {
     std::vector<int> distances;  ///< To each of `nodes`, in their order.
   };
 
-  std::vector<Cpu> cpus;    ///< Those inside the affinity mask and the cpuset.
-  std::vector<Node> nodes;  ///< By rising id; some may have no usable CPU.
-  std::optional<double> cpu_quota;
+  std::vector<Cpu> cpus;            ///< Those inside the affinity mask and the cpuset.
+  std::vector<Node> nodes;          ///< By rising id; some may have no usable CPU.
+  std::optional<double> cpu_quota;  ///< In CPUs: the tightest limit of the cgroup and its parents.
   int caller_node = 0;
   bool is_this_host = false;  ///< If not, threads are planned but neither pinned nor bound.
+  int nice = 0;               ///< The process's own.
 
+  /// This host as it is now. The process's mask is its main thread's together with the caller's.
   static Machine detect();
   /// From an hwloc XML file or a synthetic description such as "pack:2 numa:1 core:8 pu:2".
+  /// Throws `UsageError` if it is neither.
   static Machine describe(const std::string& input);
 };
 

@@ -37,13 +37,14 @@ struct Plan {
   Machine machine;
   std::vector<PoolPlan> pools;        ///< Compute, then IO, then blocking, in the config's order.
   ThreadPlan service;                 ///< The timer thread and the threads that run callbacks.
+  std::vector<int> io_cpus;           ///< Kept from the workers, for IO and blocking threads.
   std::vector<std::string> reasons;   ///< For choices that concern no single pool.
   std::vector<std::string> refusals;  ///< What the system denied, and what is in use instead.
 
   const PoolPlan& pool(std::string_view name) const;
 };
 
-/// A pure function of its arguments. Throws `UsageError` for a setting that the machine cannot meet.
+/// A pure function of its arguments. Throws `UsageError` for a setting the machine cannot meet.
 Plan make_plan(const Machine& machine, const Config& config);
 
 /// Places the pool `name` anew under `config`, leaving every other pool where `plan` has it.

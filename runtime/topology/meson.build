@@ -1,1 +1,11 @@
-core_sources += files()
+core_sources += files(
+  'compute_plan.cpp',
+  'machine.cpp',
+  'pages.cpp',
+  'placer.cpp',
+  'plan.cpp',
+  'plan_text.cpp',
+  'quota.cpp',
+  'thread.cpp',
+  'thread_name.cpp',
+)

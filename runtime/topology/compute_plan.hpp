@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/topology/layout.hpp"
+
+namespace bulkhead::detail {
+
+struct ComputeRequest {
+  const CpuPoolConfig* config = nullptr;
+  Cpus allowed;                       ///< Never empty.
+  const PoolPlan* settled = nullptr;  ///< If set, the pool stays there and the rest go around it.
+};
+
+/// Sizes the compute pools and divides the CPUs among them. One plan for each request, in order.
+std::vector<PoolPlan> plan_compute(const Machine& machine,
+                                   const std::vector<ComputeRequest>& requests);
+
+}  // namespace bulkhead::detail

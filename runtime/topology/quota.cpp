@@ -1,0 +1,119 @@
+#include "runtime/topology/quota.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <string_view>
+
+namespace bulkhead::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Not an ifstream, whose descriptor another thread's exec would inherit.
+std::string contents(const fs::path& file) {
+  std::string text;
+  const int fd = ::open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return text;
+  std::array<char, 4096> block;
+  for (ssize_t got = 0; (got = TEMP_FAILURE_RETRY(::read(fd, block.data(), block.size()))) > 0;) {
+    text.append(block.data(), got);
+  }
+  ::close(fd);
+  return text;
+}
+
+/// Removes and returns `text` up to the next `separator`.
+std::string_view next(std::string_view& text, char separator) {
+  const std::string_view field = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
+bool names_cpu(std::string_view controllers) {
+  while (!controllers.empty()) {
+    if (next(controllers, ',') == "cpu") return true;
+  }
+  return false;
+}
+
+/// mountinfo writes a space in a path as \040.
+std::string unescaped(std::string_view field) {
+  std::string path(next(field, '\\'));
+  while (field.size() >= 3) {
+    unsigned char byte = '?';
+    std::from_chars(field.data(), field.data() + 3, byte, 8);
+    field.remove_prefix(3);
+    path.append(1, static_cast<char>(byte)).append(next(field, '\\'));
+  }
+  return path;
+}
+
+/// 0 for "max", for -1 and for anything else that is not a positive number.
+double microseconds(std::string_view text) {
+  text = next(text, '\n');
+  unsigned long long value = 0;
+  const char* end = text.data() + text.size();
+  return std::from_chars(text.data(), end, value).ptr == end ? static_cast<double>(value) : 0;
+}
+
+std::optional<double> limit_of(const fs::path& folder, bool v2) {
+  const std::string text = contents(folder / (v2 ? "cpu.max" : "cpu.cfs_quota_us"));
+  std::string_view rest = text;
+  const double quota = microseconds(next(rest, ' '));
+  if (quota == 0) return std::nullopt;
+  const double period =
+      v2 ? microseconds(rest) : microseconds(contents(folder / "cpu.cfs_period_us"));
+  if (period == 0) return std::nullopt;
+  return quota / period;
+}
+
+}  // namespace
+
+QuotaReader::QuotaReader(const fs::path& process) : membership_(process / "cgroup") {
+  const std::string table = contents(process / "mountinfo");
+  for (std::string_view lines = table; !lines.empty();) {
+    // id parent device root mount-point options [tags...] - type source super-options
+    std::string_view line = next(lines, '\n');
+    for (int skipped = 0; skipped < 3; ++skipped) next(line, ' ');
+    const std::string_view cgroup = next(line, ' ');
+    const std::string_view folder = next(line, ' ');
+    while (!line.empty() && next(line, ' ') != "-") {
+    }
+    const std::string_view type = next(line, ' ');
+    next(line, ' ');
+    if (type == "cgroup2" || (type == "cgroup" && names_cpu(line))) {
+      mounts_.push_back({type == "cgroup2", unescaped(cgroup), unescaped(folder)});
+    }
+  }
+}
+
+std::optional<double> QuotaReader::read() const {
+  std::optional<double> tightest;
+  const auto tighten = [&](std::optional<double> limit) {
+    if (limit && (!tightest || *limit < *tightest)) tightest = limit;
+  };
+  const std::string table = contents(membership_);
+  for (std::string_view lines = table; !lines.empty();) {
+    // hierarchy:controllers:cgroup, where v2 names no controllers
+    std::string_view line = next(lines, '\n');
+    next(line, ':');
+    const std::string_view controllers = next(line, ':');
+    for (const Mount& mount : mounts_) {
+      if (mount.v2 ? !controllers.empty() : !names_cpu(controllers)) continue;
+      const fs::path below = fs::path(line).lexically_relative(mount.cgroup);
+      if (below.empty() || *below.begin() == "..") continue;  // This mount shows another branch.
+      fs::path folder = mount.folder;
+      tighten(limit_of(folder, mount.v2));
+      if (below == ".") continue;
+      for (const fs::path& step : below) tighten(limit_of(folder /= step, mount.v2));
+    }
+  }
+  return tightest;
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,230 @@
+#include "runtime/topology/thread.hpp"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <tuple>
+#include <utility>
+
+#include "runtime/text.hpp"
+#include "runtime/topology/id_mask.hpp"
+#include "runtime/topology/pages.hpp"
+#include "runtime/topology/placer.hpp"
+#include "runtime/topology/thread_name.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+// Wider than a page, so that a large frame cannot step over it.
+constexpr std::size_t guard_size = std::size_t{64} << 10;
+
+std::error_code as_error(int number) { return {number, std::generic_category()}; }
+
+void check_pinning(PlacerState& placer, int error) {
+  placer.check(as_error(error), "pinning", "threads keep the mask that they inherit");
+}
+
+/// A blocked fault would kill the process without running its crash handler.
+sigset_t all_but_faults() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+    sigdelset(&signals, fault);
+  }
+  return signals;
+}
+
+/// pthread_create, with signals blocked and inside `mask` (if any) from the first instruction.
+int create(pthread_t& handle, std::size_t stack_size, IdMask* mask, void* (*main)(void*),
+           void* argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setguardsize(&attributes, guard_size);
+  int error =
+      pthread_attr_setstacksize(&attributes, std::max<std::size_t>(stack_size, PTHREAD_STACK_MIN));
+  if (error == 0 && mask != nullptr) {
+    error = pthread_attr_setaffinity_np(&attributes, mask->bytes(), mask->cpu_set());
+  }
+  if (error == 0) {
+    const sigset_t blocked = all_but_faults();
+    sigset_t callers;
+    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+    error = pthread_create(&handle, &attributes, main, argument);
+    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+  }
+  pthread_attr_destroy(&attributes);
+  return error;
+}
+
+}  // namespace
+
+struct Thread::State {
+  enum class Phase : unsigned char { starting, running, ended };
+
+  /// What the new thread takes with it and destroys.
+  struct Start {
+    std::shared_ptr<State> state;
+    std::shared_ptr<PlacerState> placer;
+    ThreadSpec spec;
+    ThreadName name;
+    std::function<void()> body;
+  };
+
+  static void* main(void* argument) {
+    const std::unique_ptr<Start> start(static_cast<Start*>(argument));
+    State& state = *start->state;
+    const bool may_run = state.begin(*start);
+    count_started(*start->placer);
+    start->placer.reset();
+    if (may_run) start->body();
+    const std::lock_guard lock(state.mutex);
+    state.phase = Phase::ended;
+    return nullptr;
+  }
+
+  static void count_started(PlacerState& placer) {
+    const std::lock_guard lock(placer.mutex);
+    if (--placer.starting == 0) placer.all_started.notify_all();
+  }
+
+  bool begin(const Start& start) {
+    const std::lock_guard lock(mutex);
+    try {
+      set_up(start);
+    } catch (...) {
+      // Without `strict` this is only a lack of memory for a note, and nobody waits to hear it.
+      if (start.placer->strict) refusal = std::current_exception();
+    }
+    phase = Phase::running;
+    started.notify_one();
+    return !refusal;
+  }
+
+  void set_up(const Start& start) {
+    PlacerState& placer = *start.placer;
+    pthread_setname_np(pthread_self(), start.name.text().c_str());
+    if (start.spec.runs_user_code) {
+      std::fesetenv(&placer.floating_point);
+      pthread_sigmask(SIG_SETMASK, &placer.signal_mask, nullptr);
+    }
+    // On Linux each thread has a nice value of its own, inherited from the one that started it.
+    const int nice = start.spec.nice ? *start.spec.nice : getpriority(PRIO_PROCESS, getpid());
+    if (getpriority(PRIO_PROCESS, 0) != nice && setpriority(PRIO_PROCESS, 0, nice) != 0) {
+      const std::error_code error = as_error(errno);
+      placer.check(error, "nice " + std::to_string(nice) + " for " + in_quotes(start.spec.pool),
+                   "its threads keep the priority that they inherit");
+    }
+    if (placer.binds_memory) {
+      // "Local" follows the thread through `move_to`, where a named node would stay behind.
+      placer.check_binding(allocate_locally());
+      fetch_stack(placer, pthread_self());
+    }
+  }
+
+  /// The creator touched the top of the stack, and the C library reuses old threads' stacks.
+  void fetch_stack(PlacerState& placer, pthread_t thread) const {
+    const int home = placer.memory_node(node);
+    pthread_attr_t attributes;
+    if (home < 0 || pthread_getattr_np(thread, &attributes) != 0) return;
+    void* stack = nullptr;
+    std::size_t bytes = 0;
+    pthread_attr_getstack(&attributes, &stack, &bytes);
+    pthread_attr_destroy(&attributes);
+    placer.check_binding(migrate_pages(stack, bytes, home));
+  }
+
+  pthread_t handle{};  // Only the owner of the `Thread` uses it.
+  std::mutex mutex;    // Guards the rest.
+  std::condition_variable started;
+  Phase phase = Phase::starting;
+  int node = -1;
+  std::exception_ptr refusal;
+};
+
+Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> body) {
+  PlacerState& shared = *placer.state_;
+  const auto state = std::make_shared<State>();
+  state->node = spec.where.node;
+  std::unique_ptr<State::Start> start(
+      new State::Start{state, placer.state_, spec, ThreadName(spec.pool), std::move(body)});
+  IdMask mask(spec.where.cpus);
+  const bool pins = shared.machine.is_this_host && !spec.where.cpus.empty();
+  const auto launch = [&](IdMask* within) {
+    return create(state->handle, spec.stack_size, within, State::main, start.get());
+  };
+
+  // The thread takes this lock before its body, so the body finds `*this` complete.
+  std::unique_lock lock(state->mutex);
+  {
+    const std::lock_guard counting(shared.mutex);
+    ++shared.starting;
+  }
+  const int first_error = launch(pins ? &mask : nullptr);
+  // pthread_create reports a refused mask as its own failure. EAGAIN is a lack of resources.
+  const bool unpinned = pins && first_error != 0 && first_error != EAGAIN;
+  if (const int error = unpinned ? launch(nullptr) : first_error; error != 0) {
+    State::count_started(shared);
+    throw std::system_error(as_error(error), "cannot start a thread for " + in_quotes(spec.pool) +
+                                                 " with a stack of " +
+                                                 std::to_string(spec.stack_size) + " bytes");
+  }
+  std::ignore = start.release();
+  state_ = state;
+  try {
+    if (unpinned) check_pinning(shared, first_error);
+  } catch (...) {
+    state->refusal = std::current_exception();
+  }
+  if (shared.strict) {
+    state->started.wait(lock, [&] { return state->phase != State::Phase::starting; });
+  }
+  if (const std::exception_ptr refusal = state->refusal) {
+    lock.unlock();
+    join();
+    std::rethrow_exception(refusal);
+  }
+}
+
+Thread::Thread(Thread&&) noexcept = default;
+
+Thread& Thread::operator=(Thread&& other) noexcept {
+  if (this != &other) {
+    join();
+    state_ = std::move(other.state_);
+  }
+  return *this;
+}
+
+Thread::~Thread() { join(); }
+
+bool Thread::joinable() const noexcept { return state_ != nullptr; }
+
+void Thread::join() noexcept {
+  if (!joinable()) return;
+  if (pthread_equal(state_->handle, pthread_self()) != 0) return detach();
+  pthread_join(state_->handle, nullptr);
+  state_.reset();
+}
+
+void Thread::detach() noexcept {
+  if (joinable()) pthread_detach(std::exchange(state_, nullptr)->handle);
+}
+
+void Thread::move_to(Placer& placer, const ThreadPlan& where) {
+  PlacerState& shared = *placer.state_;
+  if (!joinable() || !shared.machine.is_this_host || where.cpus.empty()) return;
+  const std::lock_guard lock(state_->mutex);
+  // Given a thread that has exited, pthread_setaffinity_np would pin the caller.
+  if (state_->phase == State::Phase::ended) return;
+  IdMask mask(where.cpus);
+  check_pinning(shared, pthread_setaffinity_np(state_->handle, mask.bytes(), mask.cpu_set()));
+  if (std::exchange(state_->node, where.node) != where.node) {
+    state_->fetch_stack(shared, state_->handle);
+  }
+}
+
+}  // namespace bulkhead::detail
