@@ -23,7 +23,7 @@ endif
 
 threads = dependency('threads')
 hwloc = dependency('hwloc', include_type: 'system')
-liburing = dependency('liburing', include_type: 'system')
+liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
 # ConcurrentQueue has no pkg-config file, and a checkout, its own installer and Debian each put the
 # header somewhere else. A forwarding header makes <concurrentqueue.h> right for all three.

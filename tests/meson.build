@@ -12,3 +12,14 @@ test_support = declare_dependency(
   include_directories: private_headers,
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
 )
+
+# These two start programs from a script, which a cross build cannot do.
+if not meson.is_cross_build()
+  test(
+    'test-support',
+    find_program('support/check-samples'),
+    args: executable('support-samples', 'support/samples.cpp', dependencies: test_support),
+    suite: 'support',
+  )
+  subdir('package')
+endif
