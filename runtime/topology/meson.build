@@ -1,6 +1,7 @@
 core_sources += files(
   'compute_plan.cpp',
   'machine.cpp',
+  'node_memory.cpp',
   'pages.cpp',
   'placer.cpp',
   'plan.cpp',

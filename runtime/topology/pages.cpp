@@ -39,6 +39,10 @@ std::error_code prefer_node(void* pages, std::size_t bytes, int node) {
   return bind(pages, bytes, MPOL_PREFERRED, {node});
 }
 
+std::error_code interleave(void* pages, std::size_t bytes, const std::vector<int>& nodes) {
+  return bind(pages, bytes, MPOL_INTERLEAVE, nodes);
+}
+
 std::error_code migrate_pages(void* pages, std::size_t bytes, int node) {
   if (const auto error = bind(pages, bytes, MPOL_PREFERRED, {node}, MPOL_MF_MOVE)) return error;
   return bind(pages, bytes, MPOL_DEFAULT, {});

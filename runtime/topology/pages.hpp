@@ -19,6 +19,8 @@ void unmap_pages(void* pages, std::size_t bytes) noexcept;
 
 /// Untouched pages will come from `node`, or from elsewhere once it is full.
 std::error_code prefer_node(void* pages, std::size_t bytes, int node);
+/// Untouched pages will come from each of `nodes` in turn.
+std::error_code interleave(void* pages, std::size_t bytes, const std::vector<int>& nodes);
 /// Moves the pages that exist to `node`, and leaves no policy on the range.
 std::error_code migrate_pages(void* pages, std::size_t bytes, int node);
 

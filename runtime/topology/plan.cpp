@@ -223,6 +223,9 @@ Plan make_plan(const Machine& machine, const Config& config) {
     plan.reasons.push_back(listed("node", {node}) + " has no usable memory, so it draws on " +
                            listed("node", {memory}));
   }
+  if (!machine.is_this_host) {
+    plan.reasons.emplace_back("no thread is really pinned, as these may not be this host's CPUs");
+  }
   plan.service = thread_on(prefer_kept(plan, machine.cpus, true));
 
   std::vector<ComputeRequest> requests;

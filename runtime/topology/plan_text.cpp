@@ -33,8 +33,7 @@ std::string quota_text(double cpus) {
 namespace {
 
 void print_machine(std::ostream& out, const Machine& machine) {
-  out << (machine.is_this_host ? "machine: " : "described machine: ")
-      << listed("CPU", distinct(machine.cpus, &Cpu::id)) << " ("
+  out << "machine: " << listed("CPU", distinct(machine.cpus, &Cpu::id)) << " ("
       << counted(by_core(machine.cpus).size(), "core") << ", "
       << counted(distinct(machine.cpus, &Cpu::cache_group).size(), "cache group") << ", "
       << counted(machine.nodes.size(), "node") << ')';
