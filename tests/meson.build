@@ -23,3 +23,5 @@ if not meson.is_cross_build()
   )
   subdir('package')
 endif
+
+subdir('topology')
