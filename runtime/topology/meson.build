@@ -7,6 +7,7 @@ core_sources += files(
   'plan.cpp',
   'plan_text.cpp',
   'quota.cpp',
+  'starter.cpp',
   'thread.cpp',
   'thread_name.cpp',
 )

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <csignal>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <system_error>
@@ -12,6 +13,8 @@
 #include "bulkhead/machine.hpp"
 
 namespace bulkhead::detail {
+
+class Starter;
 
 /// The inside of a `Placer`, which its threads share.
 struct PlacerState {
@@ -36,6 +39,9 @@ struct PlacerState {
   std::condition_variable all_started;
   std::size_t starting = 0;
   std::vector<std::string> refusals;
+
+  std::mutex starter_mutex;
+  std::weak_ptr<Starter> starter;
 };
 
 }  // namespace bulkhead::detail

@@ -14,6 +14,7 @@
 #include "runtime/topology/id_mask.hpp"
 #include "runtime/topology/pages.hpp"
 #include "runtime/topology/placer.hpp"
+#include "runtime/topology/starter.hpp"
 #include "runtime/topology/thread_name.hpp"
 
 namespace bulkhead::detail {
@@ -21,6 +22,19 @@ namespace {
 
 // Wider than a page, so that a large frame cannot step over it.
 constexpr std::size_t guard_size = std::size_t{64} << 10;
+
+/// Set on threads that run below the process's priority.
+thread_local Starter* own_starter = nullptr;
+
+int process_nice() { return getpriority(PRIO_PROCESS, getpid()); }
+
+std::shared_ptr<Starter> starter_for(const ThreadSpec& spec, Placer& placer, PlacerState& shared) {
+  if (!spec.nice || *spec.nice <= process_nice()) return nullptr;
+  const std::lock_guard lock(shared.starter_mutex);
+  std::shared_ptr<Starter> starter = shared.starter.lock();
+  if (!starter) shared.starter = starter = std::make_shared<Starter>(placer, spec.where);
+  return starter;
+}
 
 std::error_code as_error(int number) { return {number, std::generic_category()}; }
 
@@ -69,6 +83,7 @@ struct Thread::State {
   struct Start {
     std::shared_ptr<State> state;
     std::shared_ptr<PlacerState> placer;
+    std::shared_ptr<Starter> starter;
     ThreadSpec spec;
     ThreadName name;
     std::function<void()> body;
@@ -80,7 +95,10 @@ struct Thread::State {
     const bool may_run = state.begin(*start);
     count_started(*start->placer);
     start->placer.reset();
+    own_starter = start->starter.get();
     if (may_run) start->body();
+    start->body = nullptr;
+    own_starter = nullptr;
     const std::lock_guard lock(state.mutex);
     state.phase = Phase::ended;
     return nullptr;
@@ -112,7 +130,7 @@ struct Thread::State {
       pthread_sigmask(SIG_SETMASK, &placer.signal_mask, nullptr);
     }
     // On Linux each thread has a nice value of its own, inherited from the one that started it.
-    const int nice = start.spec.nice ? *start.spec.nice : getpriority(PRIO_PROCESS, getpid());
+    const int nice = start.spec.nice ? *start.spec.nice : process_nice();
     if (getpriority(PRIO_PROCESS, 0) != nice && setpriority(PRIO_PROCESS, 0, nice) != 0) {
       const std::error_code error = as_error(errno);
       placer.check(error, "nice " + std::to_string(nice) + " for " + in_quotes(start.spec.pool),
@@ -149,12 +167,16 @@ Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> bod
   PlacerState& shared = *placer.state_;
   const auto state = std::make_shared<State>();
   state->node = spec.where.node;
-  std::unique_ptr<State::Start> start(
-      new State::Start{state, placer.state_, spec, ThreadName(spec.pool), std::move(body)});
+  std::unique_ptr<State::Start> start(new State::Start{state, placer.state_,
+                                                       starter_for(spec, placer, shared), spec,
+                                                       ThreadName(spec.pool), std::move(body)});
   IdMask mask(spec.where.cpus);
   const bool pins = shared.machine.is_this_host && !spec.where.cpus.empty();
   const auto launch = [&](IdMask* within) {
-    return create(state->handle, spec.stack_size, within, State::main, start.get());
+    const auto now = [&] {
+      return create(state->handle, spec.stack_size, within, State::main, start.get());
+    };
+    return own_starter != nullptr ? own_starter->call(now) : now();
   };
 
   // The thread takes this lock before its body, so the body finds `*this` complete.

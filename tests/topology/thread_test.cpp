@@ -1,5 +1,6 @@
 #include "runtime/topology/thread.hpp"
 
+#include <linux/capability.h>
 #include <linux/mempolicy.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -95,6 +96,25 @@ TEST_CASE_FIXTURE(Host, "a nice value applies to its thread alone") {
   const int before = getpriority(PRIO_PROCESS, 0);
   run(placer, {"low", {}, 19}, [] { CHECK(getpriority(PRIO_PROCESS, 0) == 19); });
   CHECK(getpriority(PRIO_PROCESS, 0) == before);
+}
+
+TEST_CASE("without privilege, a low-priority thread still starts threads at the process's") {
+  const int normal = getpriority(PRIO_PROCESS, 0);
+  if (normal == 19) return skip("already at the lowest priority");
+  in_child([&] {
+    __user_cap_header_struct self{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> no_capabilities{};
+    const rlimit no_raising{};
+    REQUIRE(syscall(SYS_capset, &self, no_capabilities.data()) == 0);
+    REQUIRE(setrlimit(RLIMIT_NICE, &no_raising) == 0);
+    Placer placer(bh::Machine::detect(), true);
+    int seen = 19;
+    run(placer, {"low", {}, 19}, [&] {
+      REQUIRE(setpriority(PRIO_PROCESS, 0, normal) == -1);
+      run(placer, on({}), [&] { seen = getpriority(PRIO_PROCESS, 0); });
+    });
+    CHECK(seen == normal);
+  });
 }
 
 TEST_CASE_FIXTURE(Host, "a stack has the size asked for, and a guard") {
