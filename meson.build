@@ -68,6 +68,8 @@ pkgconfig.generate(
   libraries: threads,
 )
 
+subdir('bench')
+
 # A project that takes Bulkhead as a subproject gets these only by asking.
 examples_option = get_option('examples').disable_auto_if(meson.is_subproject())
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject())

@@ -1,1 +1,2 @@
 # Whole programs, a folder each.
+subdir('microbench')

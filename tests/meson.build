@@ -25,3 +25,4 @@ if not meson.is_cross_build()
 endif
 
 subdir('topology')
+subdir('bench')

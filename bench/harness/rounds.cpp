@@ -1,0 +1,174 @@
+#include "bench/harness/rounds.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "bulkhead/errors.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+using bench::Contender;
+using bench::Options;
+
+void validate(const std::vector<Contender>& contenders, const Options& options) {
+  if (contenders.empty()) throw UsageError("compare needs at least one contender");
+  std::set<std::string_view> names;
+  for (const Contender& contender : contenders) {
+    if (!names.insert(contender.name).second) {
+      throw UsageError("two contenders are named " + in_quotes(contender.name) + "; rename one");
+    }
+  }
+  if (options.min_rounds == 0) throw UsageError("Options::min_rounds must be at least 1");
+  if (std::min({options.time, options.warm_up, options.batch_time}) < Duration{}) {
+    throw UsageError("Options::time, warm_up and batch_time must not be negative");
+  }
+  for (const double value : {options.items, options.bytes, options.tolerance}) {
+    if (!std::isfinite(value) || value < 0) {
+      throw UsageError("Options::items, bytes and tolerance must be finite and not negative");
+    }
+  }
+  if (options.cpu && *options.cpu < 0) {
+    throw UsageError("Options::cpu must not be negative; leave it out to stay on the current CPU");
+  }
+}
+
+/// Returns the number of calls in a batch.
+std::size_t warm_up(Instruments& instruments, Stopwatch& stopwatch, const bench::Body& body,
+                    const Options& options) {
+  const double warm_at = instruments.now_ns() + to_ns(options.warm_up);
+  if (options.batch != 0) {
+    // Whether to pin cannot be known without seeing the body run.
+    if (options.pin && !options.cpu) stopwatch.time(body, options.batch);
+    while (instruments.now_ns() < warm_at) stopwatch.time(body, options.batch);
+    return options.batch;
+  }
+
+  constexpr std::size_t most_calls = std::size_t{1} << 30;
+  const double target_ns = to_ns(options.batch_time);
+  std::size_t calls = 1;
+  // One full batch proves nothing: it may have met a cold start or a preemption.
+  for (int full_in_a_row = 0; full_in_a_row < 2 || instruments.now_ns() < warm_at;) {
+    const double began = instruments.now_ns();
+    const double timed_ns = stopwatch.time(body, calls).timed.ticks / instruments.ticks_per_ns();
+    const bool long_set_up = instruments.now_ns() - began >= 5 * target_ns;
+    if (timed_ns >= target_ns || long_set_up || calls == most_calls) {
+      ++full_in_a_row;
+    } else {
+      full_in_a_row = 0;
+      calls *= 2;
+    }
+  }
+  return calls;
+}
+
+bool other_threads_worked(const ThreadUsage& before, const ThreadUsage& after) {
+  constexpr double reading_error_ns = 20'000;
+  const double own_ns = after.own_cpu_ns - before.own_cpu_ns;
+  const double others_ns = after.others_cpu_ns - before.others_cpu_ns;
+  return after.threads > before.threads || others_ns > std::max(own_ns / 50, reading_error_ns);
+}
+
+void pin(Instruments& instruments, const Options& options, Conditions& conditions) {
+  if (!options.cpu && !options.pin) return;
+  // New threads inherit their creator's mask, so a pin would put a parallel body on one CPU.
+  if (!options.cpu && conditions.threaded) {
+    conditions.notes.emplace_back("not pinned, because other threads were at work");
+    return;
+  }
+  const int cpu = options.cpu.value_or(instruments.whereabouts().cpu);
+  if (const auto refusal = instruments.pin(cpu)) {
+    conditions.notes.push_back("pinning was refused: " + *refusal);
+  } else {
+    conditions.pinned_cpu = cpu;
+  }
+}
+
+Round take_round(Instruments& instruments, Stopwatch& stopwatch, const bench::Body& body,
+                 std::size_t calls) {
+  const double pace_before = instruments.ticks_per_cycle();
+  const Whereabouts before = instruments.whereabouts();
+  Batch batch = stopwatch.time(body, calls);
+  const Whereabouts after = instruments.whereabouts();
+  return {.batch = std::move(batch),
+          .ticks_per_cycle = std::min(pace_before, instruments.ticks_per_cycle()),
+          .preempted = after.preemptions != before.preemptions,
+          .migrated = after.cpu != before.cpu};
+}
+
+}  // namespace
+
+bench::Comparison run_rounds(Instruments& instruments, const std::vector<Contender>& contenders,
+                             const Options& options) {
+  validate(contenders, options);
+  Conditions conditions{.ticks_per_ns = instruments.ticks_per_ns(),
+                        .perf_status = instruments.perf_status()};
+  Stopwatch stopwatch(instruments);
+  std::vector<Series> series(contenders.size());
+
+  if (options.cpu) pin(instruments, options, conditions);
+  const ThreadUsage when_cold = instruments.thread_usage();
+  for (std::size_t i = 0; i < contenders.size(); ++i) {
+    series[i].calls_per_batch = warm_up(instruments, stopwatch, contenders[i].body, options);
+  }
+  const ThreadUsage when_warm = instruments.thread_usage();
+  conditions.threaded = other_threads_worked(when_cold, when_warm);
+  if (!options.cpu) pin(instruments, options, conditions);
+  stopwatch.calibrate();
+
+  std::vector<std::size_t> order(contenders.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937_64 random(options.seed);
+  const double end = instruments.now_ns() + to_ns(options.time) * static_cast<double>(order.size());
+  for (std::size_t round = 0;
+       round < options.min_rounds || (round < options.max_rounds && instruments.now_ns() < end);
+       ++round) {
+    std::ranges::shuffle(order, random);
+    for (const std::size_t i : order) {
+      series[i].rounds.push_back(
+          take_round(instruments, stopwatch, contenders[i].body, series[i].calls_per_batch));
+    }
+  }
+  if (other_threads_worked(when_warm, instruments.thread_usage())) {
+    conditions.threaded = true;
+    if (conditions.pinned_cpu) {
+      conditions.notes.emplace_back("any thread that the body started was pinned to the same CPU");
+    }
+  }
+
+  bench::Comparison comparison;
+  auto& measurements = comparison.measurements;
+  for (std::size_t i = 0; i < contenders.size(); ++i) {
+    measurements.push_back(analyse(series[i], conditions, options));
+    measurements[i].name = contenders[i].name;
+    if (i == 0) continue;
+    comparison.ratios.push_back(bench::ratio(measurements[i], measurements[0], options.tolerance));
+  }
+  return comparison;
+}
+
+}  // namespace bulkhead::detail
+
+namespace bulkhead::bench {
+
+Comparison compare(const std::vector<Contender>& contenders, const Options& options) {
+  return detail::run_rounds(*detail::real_instruments(), contenders, options);
+}
+
+Measurement measure(const Body& body, const Options& options) {
+  return std::move(compare({{"", body}}, options).measurements.front());
+}
+
+const Measurement& Comparison::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(measurements, name, &Measurement::name);
+  if (found == measurements.end()) {
+    throw UsageError("no contender is named " + detail::in_quotes(name));
+  }
+  return *found;
+}
+
+}  // namespace bulkhead::bench

@@ -1,0 +1,163 @@
+#include "bulkhead/bench/suite.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <regex>
+
+#include "bulkhead/errors.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::bench {
+namespace {
+
+Options overridden(Options options, const Settings& settings) {
+  if (settings.time) options.time = *settings.time;
+  if (settings.rounds) options.min_rounds = options.max_rounds = *settings.rounds;
+  if (settings.cpu) options.cpu = settings.cpu;
+  if (settings.smoke) {
+    options.min_rounds = options.max_rounds = options.batch = 1;
+    options.warm_up = {};
+    options.pin = false;
+  }
+  return options;
+}
+
+Load overridden(Load load, const Settings& settings) {
+  if (settings.time) load.time = *settings.time;
+  if (settings.smoke) {
+    load.time = std::chrono::nanoseconds(1);
+    load.warm_up = {};
+  }
+  return load;
+}
+
+std::regex compile_filter(const std::string& filter) {
+  try {
+    return std::regex(filter);
+  } catch (const std::regex_error& error) {
+    throw UsageError("the filter " + detail::in_quotes(filter) +
+                     " is not a regular expression: " + error.what());
+  }
+}
+
+}  // namespace
+
+std::string Run::full_name(std::string_view label) const {
+  return label.empty() ? name_ : name_ + '/' + std::string(label);
+}
+
+std::string Run::unused_name(std::string_view label) const {
+  std::string name = full_name(label);
+  const auto has_name = [&](const auto& result) { return result.name == name; };
+  if (std::ranges::any_of(report_.measurements, has_name) ||
+      std::ranges::any_of(report_.latencies, has_name)) {
+    throw UsageError(detail::in_quotes(name) + " is measured twice; give each its own label");
+  }
+  return name;
+}
+
+Measurement Run::measure(const Body& body, const Options& options) {
+  return measure("", body, options);
+}
+
+Measurement Run::measure(std::string_view label, const Body& body, const Options& options) {
+  return std::move(compare({{std::string(label), body}}, options).measurements.front());
+}
+
+Comparison Run::compare(const std::vector<Contender>& contenders, const Options& options) {
+  for (const Contender& contender : contenders) unused_name(contender.name);
+  Comparison comparison = bench::compare(contenders, overridden(options, settings_));
+  for (const Measurement& measurement : comparison.measurements) {
+    report_.measurements.emplace_back(measurement).name = full_name(measurement.name);
+  }
+  for (Ratio ratio : comparison.ratios) {
+    ratio.name = full_name(ratio.name);
+    ratio.baseline = full_name(ratio.baseline);
+    report_.ratios.push_back(std::move(ratio));
+  }
+  return comparison;
+}
+
+Latency Run::measure_latency(const Service& service, const Load& load) {
+  return measure_latency("", service, load);
+}
+
+Latency Run::measure_latency(std::string_view label, const Service& service, const Load& load) {
+  std::string name = unused_name(label);
+  Latency latency = bench::measure_latency(service, overridden(load, settings_));
+  latency.name = std::move(name);
+  return report_.latencies.emplace_back(std::move(latency));
+}
+
+void Suite::add(std::string name, std::function<void(Run&)> benchmark) {
+  if (name.empty() || !benchmark) throw UsageError("a benchmark needs a name and a function");
+  if (std::ranges::count(benchmarks_, name, &Benchmark::name) != 0) {
+    throw UsageError("two benchmarks are named " + detail::in_quotes(name) + "; rename one");
+  }
+  benchmarks_.push_back({std::move(name), std::move(benchmark)});
+}
+
+void Suite::describe(std::string key, std::string value) {
+  context_.insert_or_assign(std::move(key), std::move(value));
+}
+
+std::string Suite::shortest_text(double value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::vector<const Suite::Benchmark*> Suite::select(const std::string& filter) const {
+  const std::regex pattern = compile_filter(filter);
+  std::vector<const Benchmark*> selected;
+  for (const Benchmark& benchmark : benchmarks_) {
+    if (std::regex_search(benchmark.name, pattern)) selected.push_back(&benchmark);
+  }
+  return selected;
+}
+
+std::vector<std::string> Suite::list(const std::string& filter) const {
+  std::vector<std::string> names;
+  for (const Benchmark* benchmark : select(filter)) names.push_back(benchmark->name);
+  return names;
+}
+
+Report Suite::run(const Settings& settings) const {
+  Report report{.build = build_, .context = context_};
+  const std::vector<const Benchmark*> selected = select(settings.filter);
+  for (std::size_t i = 0; i < selected.size(); ++i) {
+    const auto& [name, function] = *selected[i];
+    if (settings.progress) settings.progress(name, i + 1, selected.size());
+    const std::size_t measurements = report.measurements.size(), ratios = report.ratios.size(),
+                      latencies = report.latencies.size();
+    // The time taken to compute a wrong answer is no result.
+    const auto fail = [&](std::string benchmark, std::string message) {
+      report.measurements.resize(measurements);
+      report.ratios.resize(ratios);
+      report.latencies.resize(latencies);
+      report.failures.push_back({std::move(benchmark), std::move(message)});
+    };
+    try {
+      Run run(name, settings, report);
+      function(run);
+    } catch (const std::exception& error) {
+      fail(name, error.what());
+    } catch (...) {
+      fail(name, "threw something that is not a std::exception");
+    }
+  }
+  return report;
+}
+
+std::vector<std::int64_t> powers(std::int64_t first, std::int64_t last, std::int64_t factor) {
+  if (first < 1 || last < first || factor < 2) {
+    throw UsageError("powers needs 1 <= first <= last, and a factor of at least 2");
+  }
+  std::vector<std::int64_t> values{first};
+  while (values.back() < last) {
+    values.push_back(values.back() > last / factor ? last : values.back() * factor);
+  }
+  return values;
+}
+
+}  // namespace bulkhead::bench

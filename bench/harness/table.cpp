@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <ostream>
+#include <set>
+
+#include "bench/harness/host.hpp"
+#include "bench/harness/output.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+
+std::string terminal_text(std::string_view text) { return printable(valid_utf8(text)); }
+
+std::string headline(const bench::Build& build) {
+  const Host host = describe_host();
+  return terminal_text(host.cpu_model + ", " + std::to_string(host.cpus) + " CPUs, Linux " +
+                       host.kernel + ", " + build.compiler);
+}
+
+}  // namespace bulkhead::detail
+
+namespace bulkhead::bench {
+namespace {
+
+using detail::terminal_text;
+using Row = std::vector<std::string>;
+
+std::string fixed(double value, int decimals) {
+  std::array<char, 400> text{};  // The largest double has 309 digits.
+  char* const first = text.data();
+  return {first,
+          std::to_chars(first, first + text.size(), value, std::chars_format::fixed, decimals).ptr};
+}
+
+std::string number(double value) {
+  const double size = std::abs(value);
+  return fixed(value, size >= 1000 ? 0 : size >= 100 ? 1 : size >= 10 ? 2 : 3);
+}
+
+std::string scaled(double value, const std::array<const char*, 4>& units) {
+  std::size_t unit = 0;
+  for (; std::abs(value) >= 1000 && unit + 1 < units.size(); ++unit) value /= 1000;
+  return number(value) + units[unit];
+}
+
+std::string time(double ns) {
+  return std::isinf(ns) ? "never" : scaled(ns, {" ns", " us", " ms", " s"});
+}
+
+std::string amount(double value) { return scaled(value, {"", "k", "M", "G"}); }
+std::string amount(std::optional<double> value) { return value ? amount(*value) : ""; }
+std::string rate(double per_second) { return per_second > 0 ? amount(per_second) : ""; }
+
+std::string relative(double part, double whole) {
+  return fixed(whole > 0 ? 100 * part / whole : 0, 1) + '%';
+}
+
+std::size_t characters(const std::string& utf8) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; }));
+}
+
+/// The first row is the heading. A column with nothing under its heading is left out.
+void print_table(std::ostream& out, std::vector<Row> rows) {
+  std::vector<std::string> lines(rows.size());
+  for (std::size_t column = 0; column < rows[0].size(); ++column) {
+    std::size_t width = 0;
+    for (Row& row : rows) {
+      row[column] = terminal_text(row[column]);
+      if (&row != rows.data()) width = std::max(width, characters(row[column]));
+    }
+    if (width == 0) continue;
+    width = std::max(width, characters(rows[0][column]));
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const std::string& cell = rows[i][column];
+      const std::string padding(width - characters(cell), ' ');
+      lines[i] += column == 0 ? cell : padding;
+      lines[i] += column == 0 ? padding : cell;
+      lines[i] += "  ";
+    }
+  }
+  for (const std::string& line : lines) {
+    out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+  }
+}
+
+template <class Result>
+void print_notes(std::ostream& out, const std::vector<Result>& results) {
+  for (const Result& result : results) {
+    const std::string subject = result.name.empty() ? "" : result.name + ": ";
+    for (const std::string& note : result.notes) {
+      out << "note: " << terminal_text(subject + note) << '\n';
+    }
+  }
+}
+
+std::string counters(const Measurement& result) {
+  std::string text;
+  for (const auto& [name, mean] : result.counters) {
+    text += (text.empty() ? "" : " ") + name + '=' + amount(mean);
+  }
+  return text;
+}
+
+void print(std::ostream& out, const std::vector<Measurement>& results) {
+  std::vector<Row> rows{{"per call", "wall", "interval", "spread", "process CPU", "cycles", "ticks",
+                         "instructions", "branch misses", "cache misses", "items/s", "bytes/s",
+                         "counters"}};
+  std::set<std::string> perf_events;
+  for (const Measurement& result : results) {
+    const Summary& wall = result.wall_summary;
+    const double error = std::max(wall.high - wall.median, wall.median - wall.low);
+    rows.push_back({result.name, time(result.wall_ns) + (result.manual_time ? " (manual)" : ""),
+                    wall.confidence >= 0.95 ? "±" + relative(error, wall.median) : "?",
+                    relative(wall.spread, wall.median), time(result.cpu_ns),
+                    amount(result.cycles) + ' ' + std::string(to_string(result.cycle_source)),
+                    amount(result.ticks), amount(result.instructions), amount(result.branch_misses),
+                    amount(result.cache_misses), rate(result.items_per_second),
+                    rate(result.bytes_per_second), counters(result)});
+    perf_events.insert(result.perf_events);
+  }
+  print_table(out, std::move(rows));
+  for (const std::string& status : perf_events) {
+    out << "perf events " << terminal_text(status) << '\n';
+  }
+  print_notes(out, results);
+}
+
+void print(std::ostream& out, const std::vector<Ratio>& ratios) {
+  std::vector<Row> rows{{"contender", "baseline", "time ratio", "interval", "verdict"}};
+  for (const auto& [name, baseline, quotient, verdict] : ratios) {
+    std::string outcome(to_string(verdict));
+    if (verdict == Verdict::faster) outcome.insert(0, fixed(1 / quotient.median, 2) + "x ");
+    if (verdict == Verdict::slower) outcome.insert(0, fixed(quotient.median, 2) + "x ");
+    const std::string interval = number(quotient.low) + " to " + number(quotient.high);
+    rows.push_back({name, baseline, number(quotient.median),
+                    quotient.confidence >= 0.95 ? interval : "?", outcome});
+  }
+  print_table(out, std::move(rows));
+}
+
+void print(std::ostream& out, const std::vector<Latency>& results) {
+  std::vector<Row> rows{
+      {"latency", "offered/s", "completed/s", "p50", "p90", "p99", "p99.9", "max"}};
+  for (const Latency& result : results) {
+    rows.push_back({result.name, amount(result.offered_per_second),
+                    amount(result.completed_per_second), time(result.p50_ns), time(result.p90_ns),
+                    time(result.p99_ns), time(result.p999_ns), time(result.max_ns)});
+  }
+  print_table(out, std::move(rows));
+  print_notes(out, results);
+}
+
+void print(std::ostream& out, const std::vector<Failure>& failures) {
+  for (const auto& [name, message] : failures) {
+    out << "FAILED " << terminal_text(name) << ": " << terminal_text(message) << '\n';
+  }
+}
+
+template <class... Sections>
+std::ostream& print_sections(std::ostream& out, const Sections&... sections) {
+  const char* gap = "";
+  const auto print_section = [&](const auto& section) {
+    if (!section.empty()) print(out << std::exchange(gap, "\n"), section);
+  };
+  (print_section(sections), ...);
+  return out;
+}
+
+}  // namespace
+
+std::string_view to_string(CycleSource source) noexcept {
+  return source == CycleSource::counted ? "counted" : "estimated";
+}
+
+std::string_view to_string(Verdict verdict) noexcept {
+  constexpr std::array<std::string_view, 4> names{"same", "faster", "slower", "unclear"};
+  return names[static_cast<std::size_t>(verdict)];
+}
+
+std::ostream& operator<<(std::ostream& out, CycleSource source) { return out << to_string(source); }
+std::ostream& operator<<(std::ostream& out, Verdict verdict) { return out << to_string(verdict); }
+
+std::ostream& operator<<(std::ostream& out, const Measurement& measurement) {
+  return print_sections(out, std::vector{measurement});
+}
+
+std::ostream& operator<<(std::ostream& out, const Comparison& comparison) {
+  return print_sections(out, comparison.measurements, comparison.ratios);
+}
+
+std::ostream& operator<<(std::ostream& out, const Latency& latency) {
+  return print_sections(out, std::vector{latency});
+}
+
+std::ostream& operator<<(std::ostream& out, const Report& report) {
+  if (!report.build.optimised) out << "warning: these benchmarks were built without optimisation\n";
+  return print_sections(out, report.measurements, report.ratios, report.latencies, report.failures);
+}
+
+}  // namespace bulkhead::bench

@@ -1,0 +1,65 @@
+// A small benchmark suite. Build it with:
+//   c++ -std=c++20 -O2 main.cpp $(pkg-config --cflags --libs --static bulkhead-bench)
+
+#include <algorithm>
+#include <bulkhead/bench.hpp>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <stdexcept>
+#include <vector>
+
+namespace bench = bulkhead::bench;
+
+namespace {
+
+std::uint64_t hash(std::uint64_t x) {
+  x = (x ^ (x >> 32)) * 0x9e3779b97f4a7c15;
+  return x ^ (x >> 29);
+}
+
+std::vector<int> ascending(std::int64_t size) {
+  std::vector<int> keys(static_cast<std::size_t>(size));
+  std::iota(keys.begin(), keys.end(), 0);
+  return keys;
+}
+
+void hashing(bench::Run& run) {
+  std::uint64_t x = 42;
+  run.measure("throughput", [&] { bench::keep(hash(x)); }, {.bytes = sizeof x});
+  run.measure("latency", bench::chain(x, [](std::uint64_t last) { return hash(last); }));
+}
+
+// Sorting uses up its input, so each call gets a newly shuffled one.
+void sorting(bench::Run& run, std::int64_t size) {
+  std::vector<int> keys = ascending(size);
+  std::mt19937 random(1);
+  run.measure(bench::with_setup([&] { std::shuffle(keys.begin(), keys.end(), random); },
+                                [&] { std::sort(keys.begin(), keys.end()); }),
+              {.items = static_cast<double>(size)});
+  if (keys != ascending(size)) throw std::runtime_error("the keys are not sorted");
+}
+
+void searching(bench::Run& run, std::int64_t size) {
+  const std::vector<int> keys = ascending(size);
+  const int wanted = keys[keys.size() / 2];
+  run.compare({{"linear", [&] { return std::find(keys.begin(), keys.end(), wanted); }},
+               {"binary", [&] { return std::lower_bound(keys.begin(), keys.end(), wanted); }}});
+}
+
+void serving(bench::Run& run) {
+  const std::vector<int> keys = ascending(10'000);
+  run.measure_latency([&] { return std::accumulate(keys.begin(), keys.end(), 0L); },
+                      {.rate = 20'000});
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  bench::Suite suite;
+  suite.add("hash", hashing);
+  suite.sweep("sort", bench::powers(100, 10'000, 10), sorting);
+  suite.sweep("search", {8, 1024}, searching);
+  suite.add("serve", serving);
+  return suite.main(argc, argv);
+}

@@ -1,0 +1,2 @@
+microbench = executable('microbench', 'main.cpp', dependencies: bulkhead_bench)
+test('microbench', microbench, args: '--smoke', suite: 'examples')

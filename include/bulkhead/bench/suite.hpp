@@ -1,0 +1,141 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <iosfwd>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "bulkhead/bench/latency.hpp"
+#include "bulkhead/bench/measure.hpp"
+
+namespace bulkhead::bench {
+
+/// How the benchmarks were compiled, which need not be how the harness was.
+struct Build {
+#ifdef __clang__
+  std::string compiler = __VERSION__;
+#else
+  std::string compiler = "GCC " __VERSION__;
+#endif
+#ifdef __OPTIMIZE__
+  bool optimised = true;
+#else
+  bool optimised = false;
+#endif
+};
+
+struct Failure {
+  std::string name, message;
+};
+
+struct Report {
+  Build build{};
+  std::map<std::string, std::string> context{};  ///< Your own facts about the run.
+  std::vector<Measurement> measurements{};
+  std::vector<Ratio> ratios{};
+  std::vector<Latency> latencies{};
+  std::vector<Failure> failures{};
+};
+
+/// Tables for a terminal.
+std::ostream& operator<<(std::ostream& out, const Report& report);
+
+/// Google Benchmark's format, with a description of this machine.
+void write_json(std::ostream& out, const Report& report);
+
+/// What the command line decides. A value given here overrides every benchmark's own.
+struct Settings {
+  std::string filter{};  ///< A regular expression to find in a benchmark's name.
+  std::optional<Duration> time{};
+  std::optional<std::size_t> rounds{};
+  std::optional<int> cpu{};
+  bool smoke = false;  ///< Calls each body once, to show that it runs.
+  std::function<void(std::string_view name, std::size_t number, std::size_t total)> progress{};
+};
+
+/// Takes measurements for one benchmark and adds them to the report, under the benchmark's name
+/// followed by "/label" or "/contender".
+class Run {
+ public:
+  Measurement measure(const Body& body, const Options& options = {});
+  Measurement measure(std::string_view label, const Body& body, const Options& options = {});
+  Comparison compare(const std::vector<Contender>& contenders, const Options& options = {});
+  Latency measure_latency(const Service& service, const Load& load = {});
+  Latency measure_latency(std::string_view label, const Service& service, const Load& load = {});
+
+ private:
+  friend class Suite;
+  Run(std::string name, const Settings& settings, Report& report)
+      : name_(std::move(name)), settings_(settings), report_(report) {}
+
+  std::string full_name(std::string_view label) const;
+  std::string unused_name(std::string_view label) const;
+
+  std::string name_;
+  const Settings& settings_;
+  Report& report_;
+};
+
+class Suite {
+ public:
+  explicit Suite(Build build = {}) : build_(std::move(build)) {}
+
+  /// `benchmark` runs only if selected. Its locals are the set-up; if it throws, it has failed.
+  void add(std::string name, std::function<void(Run&)> benchmark);
+
+  /// Adds "name/value", which calls `benchmark(run, value)`, for each number or string.
+  template <class Values = std::initializer_list<std::int64_t>, class F>
+  void sweep(const std::string& name, const Values& values, F benchmark) {
+    for (const auto& value : values) {
+      add(name + '/' + label_of(value),
+          [benchmark, value](Run& run) mutable { benchmark(run, value); });
+    }
+  }
+
+  /// Adds a fact, such as a commit, to the report's context.
+  void describe(std::string key, std::string value);
+
+  std::vector<std::string> list(const std::string& filter = {}) const;
+  Report run(const Settings& settings = {}) const;
+
+  /// The whole program: flags, progress, table and JSON. Returns the exit status.
+  int main(int argc, const char* const* argv) const;
+
+ private:
+  struct Benchmark {
+    std::string name;
+    std::function<void(Run&)> function;
+  };
+
+  static std::string shortest_text(double value);
+
+  template <class T>
+  static std::string label_of(const T& value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return shortest_text(static_cast<double>(value));
+    } else if constexpr (std::is_integral_v<T>) {
+      return std::to_string(value);
+    } else {
+      return std::string(value);
+    }
+  }
+
+  std::vector<const Benchmark*> select(const std::string& filter) const;
+
+  Build build_;
+  std::map<std::string, std::string> context_;
+  std::vector<Benchmark> benchmarks_;
+};
+
+/// `first`, `first * factor` and so on, ending with `last`.
+std::vector<std::int64_t> powers(std::int64_t first, std::int64_t last, std::int64_t factor = 2);
+
+}  // namespace bulkhead::bench
