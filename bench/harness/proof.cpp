@@ -66,7 +66,7 @@ void prove_cycles(Claims& claims) {
                                                                    for (int i = 0; i < 200; ++i)
                                                                      bench::keep(x *= x);
                                                                  }));
-  claims.expect("200 multiplies after a set-up, over 200 without",
+  claims.expect("200 multiplies after a set-up, measured over true",
                 long_after_setup.cycles / (200 * multiply.cycles), 0.95, 1.05);
 }
 

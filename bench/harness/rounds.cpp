@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "bulkhead/errors.hpp"
 #include "runtime/text.hpp"
@@ -55,7 +56,7 @@ std::size_t warm_up(Instruments& instruments, Stopwatch& stopwatch, const bench:
   for (int full_in_a_row = 0; full_in_a_row < 2 || instruments.now_ns() < warm_at;) {
     const double began = instruments.now_ns();
     const double timed_ns = stopwatch.time(body, calls).timed.ticks / instruments.ticks_per_ns();
-    const bool long_set_up = instruments.now_ns() - began >= 5 * target_ns;
+    const bool long_set_up = instruments.now_ns() - began >= 20 * target_ns;
     if (timed_ns >= target_ns || long_set_up || calls == most_calls) {
       ++full_in_a_row;
     } else {
@@ -88,14 +89,15 @@ void pin(Instruments& instruments, const Options& options, Conditions& condition
   }
 }
 
+/// `pace` holds the ticks per cycle from just before the batch, and is left with those just after.
 Round take_round(Instruments& instruments, Stopwatch& stopwatch, const bench::Body& body,
-                 std::size_t calls) {
-  const double pace_before = instruments.ticks_per_cycle();
+                 std::size_t calls, double& pace) {
   const Whereabouts before = instruments.whereabouts();
   Batch batch = stopwatch.time(body, calls);
   const Whereabouts after = instruments.whereabouts();
+  const double pace_before = std::exchange(pace, instruments.ticks_per_cycle());
   return {.batch = std::move(batch),
-          .ticks_per_cycle = std::min(pace_before, instruments.ticks_per_cycle()),
+          .ticks_per_cycle = std::min(pace_before, pace),
           .preempted = after.preemptions != before.preemptions,
           .migrated = after.cpu != before.cpu};
 }
@@ -123,6 +125,7 @@ bench::Comparison run_rounds(Instruments& instruments, const std::vector<Contend
   std::vector<std::size_t> order(contenders.size());
   std::iota(order.begin(), order.end(), 0);
   std::mt19937_64 random(options.seed);
+  double pace = instruments.ticks_per_cycle();
   const double end = instruments.now_ns() + to_ns(options.time) * static_cast<double>(order.size());
   for (std::size_t round = 0;
        round < options.min_rounds || (round < options.max_rounds && instruments.now_ns() < end);
@@ -130,7 +133,7 @@ bench::Comparison run_rounds(Instruments& instruments, const std::vector<Contend
     std::ranges::shuffle(order, random);
     for (const std::size_t i : order) {
       series[i].rounds.push_back(
-          take_round(instruments, stopwatch, contenders[i].body, series[i].calls_per_batch));
+          take_round(instruments, stopwatch, contenders[i].body, series[i].calls_per_batch, pace));
     }
   }
   if (other_threads_worked(when_warm, instruments.thread_usage())) {

@@ -131,19 +131,19 @@ Report Suite::run(const Settings& settings) const {
     const std::size_t measurements = report.measurements.size(), ratios = report.ratios.size(),
                       latencies = report.latencies.size();
     // The time taken to compute a wrong answer is no result.
-    const auto fail = [&](std::string benchmark, std::string message) {
+    const auto fail = [&](std::string message) {
       report.measurements.resize(measurements);
       report.ratios.resize(ratios);
       report.latencies.resize(latencies);
-      report.failures.push_back({std::move(benchmark), std::move(message)});
+      report.failures.push_back({selected[i]->name, std::move(message)});
     };
     try {
       Run run(name, settings, report);
       function(run);
     } catch (const std::exception& error) {
-      fail(name, error.what());
+      fail(error.what());
     } catch (...) {
-      fail(name, "threw something that is not a std::exception");
+      fail("threw something that is not a std::exception");
     }
   }
   return report;

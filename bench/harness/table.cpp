@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ostream>
 #include <set>
+#include <utility>
 
 #include "bench/harness/host.hpp"
 #include "bench/harness/output.hpp"

@@ -1,5 +1,5 @@
 // A small benchmark suite. Build it with:
-//   c++ -std=c++20 -O2 main.cpp $(pkg-config --cflags --libs --static bulkhead-bench)
+//   c++ -std=c++20 -O2 main.cpp $(pkg-config --cflags --libs bulkhead-bench)
 
 #include <algorithm>
 #include <bulkhead/bench.hpp>

@@ -39,7 +39,7 @@ TEST_CASE("a slow first call affects neither the batch nor the result") {
   FakeInstruments machine;
   double next_ns = 1e9;
   const Measurement result = machine.measure([&] { machine.work(std::exchange(next_ns, 1000)); });
-  CHECK(result.batch == 256);
+  CHECK(result.batch == 64);
   CHECK(result.wall_summary.max == Approx(1000));
 }
 
@@ -196,7 +196,7 @@ TEST_CASE("rare preemption is shrugged off; constant preemption or migration spo
   const Measurement rare = preempted_every(3000);
   CHECK(rare.wall_ns == Approx(1000));
   CHECK(!rare.spoiled);
-  CHECK(prints(preempted_every(100), "preempted in 100% of the rounds"));
+  CHECK(prints(preempted_every(50), "preempted in 100% of the rounds"));
 
   const Measurement moved = machine.measure([&] { machine.work(1e6), ++machine.where.cpu; });
   CHECK(moved.spoiled);

@@ -23,8 +23,8 @@ struct Options {
   std::size_t min_rounds = 10;  ///< Wins over `time` and `max_rounds`.
   std::size_t max_rounds = 10'000;
   std::size_t batch = 0;  ///< Calls in a batch. 0: as many as fill `batch_time`.
-  /// Far above the timer's step, and far below the scheduler's time slice.
-  Duration batch_time = std::chrono::microseconds(200);
+  /// Far above the timer's step, yet short enough that most batches meet no interrupt.
+  Duration batch_time = std::chrono::microseconds(50);
   /// Holds the calling thread on one CPU, unless the warm-up shows other threads at work.
   bool pin = true;
   std::optional<int> cpu{};  ///< Pins to this CPU, whatever `pin` and the warm-up say.
