@@ -91,6 +91,17 @@ void note_disturbances(Measurement& result, const Series& series, const Conditio
   }
 }
 
+/// The median leaves out a cost that few batches meet, such as a rehash.
+void note_rare_costs(Measurement& result) {
+  double cpu_ns = 0;  // Unlike wall time, it does not grow when the thread is preempted.
+  for (const Sample& sample : result.samples) cpu_ns += sample.cpu_ns;
+  const double mean = cpu_ns / static_cast<double>(result.samples.size());
+  if (result.cpu_ns >= 1 && mean > 1.5 * result.cpu_ns) {
+    result.notes.push_back("a few batches cost far more: the mean CPU time is " +
+                           percent(mean / result.cpu_ns - 1) + " above the median");
+  }
+}
+
 }  // namespace
 
 Measurement analyse(const Series& series, const Conditions& conditions,
@@ -127,6 +138,7 @@ Measurement analyse(const Series& series, const Conditions& conditions,
   result.items_per_second = options.items * result.calls_per_second;
   result.bytes_per_second = options.bytes * result.calls_per_second;
   note_disturbances(result, series, conditions);
+  if (!conditions.threaded) note_rare_costs(result);
   return result;
 }
 

@@ -89,16 +89,17 @@ class RealInstruments final : public Instruments {
   double now_ns() override { return static_cast<double>(read_clock(CLOCK_MONOTONIC)); }
   double ticks_per_ns() override { return ticks_per_ns_; }
 
-  // The difference between two lengths cancels the cost of the timer. An interruption can only
-  // lengthen a chain, so the shortest try is the truest.
+  // The difference between two lengths cancels the cost of the timer. An interrupt or a busy SMT
+  // sibling can only slow a chain, so the quickest of many short tries is the truest.
   double ticks_per_cycle() override {
-    constexpr std::uint64_t laps = 256;
+    const bool coarse_timer = ticks_per_ns_ < 0.5;
+    const std::uint64_t laps = coarse_timer ? 256 : 64;
     double brief = std::numeric_limits<double>::max(), lengthy = brief;
-    for (int attempt = 0; attempt < 2; ++attempt) {
+    for (int attempt = 0; attempt < 8; ++attempt) {
       brief = std::min(brief, ticks_for_adds(1));
       lengthy = std::min(lengthy, ticks_for_adds(1 + laps));
     }
-    return std::max(lengthy - brief, 1.0) / (laps * adds_per_lap);
+    return std::max(lengthy - brief, 1.0) / static_cast<double>(laps * adds_per_lap);
   }
 
   std::string perf_status() override { return events_.status(); }

@@ -52,19 +52,24 @@ std::size_t warm_up(Instruments& instruments, Stopwatch& stopwatch, const bench:
   constexpr std::size_t most_calls = std::size_t{1} << 30;
   const double target_ns = to_ns(options.batch_time);
   std::size_t calls = 1;
+  double quickest_ns = 0;
   // One full batch proves nothing: it may have met a cold start or a preemption.
   for (int full_in_a_row = 0; full_in_a_row < 2 || instruments.now_ns() < warm_at;) {
     const double began = instruments.now_ns();
     const double timed_ns = stopwatch.time(body, calls).timed.ticks / instruments.ticks_per_ns();
     const bool long_set_up = instruments.now_ns() - began >= 20 * target_ns;
     if (timed_ns >= target_ns || long_set_up || calls == most_calls) {
-      ++full_in_a_row;
+      quickest_ns = full_in_a_row++ == 0 ? timed_ns : std::min(quickest_ns, timed_ns);
     } else {
       full_in_a_row = 0;
       calls *= 2;
     }
   }
-  return calls;
+  if (quickest_ns <= target_ns) return calls;
+  // A longer batch meets more interrupts, so a fair comparison needs batches of one length.
+  // Half as many calls did not fill one.
+  const double filling = std::ceil(static_cast<double>(calls) * target_ns / quickest_ns);
+  return std::max<std::size_t>(static_cast<std::size_t>(filling), calls / 2 + 1);
 }
 
 bool other_threads_worked(const ThreadUsage& before, const ThreadUsage& after) {

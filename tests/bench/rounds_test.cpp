@@ -29,9 +29,9 @@ TEST_CASE("time, ticks, cycles and rates follow from the clocks, less their over
   CHECK(result.notes.empty());
 }
 
-TEST_CASE("a batch is the first power of two that fills the batch time") {
+TEST_CASE("a batch just fills the batch time") {
   FakeInstruments machine;
-  CHECK(machine.measure(machine.body_taking(1000), {.batch_time = 100us}).batch == 128);
+  CHECK(machine.measure(machine.body_taking(1000), {.batch_time = 100us}).batch == 100);
   CHECK(machine.measure(machine.body_taking(1e9)).batch == 1);
 }
 
@@ -39,7 +39,7 @@ TEST_CASE("a slow first call affects neither the batch nor the result") {
   FakeInstruments machine;
   double next_ns = 1e9;
   const Measurement result = machine.measure([&] { machine.work(std::exchange(next_ns, 1000)); });
-  CHECK(result.batch == 64);
+  CHECK(result.batch == 50);
   CHECK(result.wall_summary.max == Approx(1000));
 }
 
@@ -196,11 +196,21 @@ TEST_CASE("rare preemption is shrugged off; constant preemption or migration spo
   const Measurement rare = preempted_every(3000);
   CHECK(rare.wall_ns == Approx(1000));
   CHECK(!rare.spoiled);
-  CHECK(prints(preempted_every(50), "preempted in 100% of the rounds"));
+  CHECK(prints(preempted_every(2), "preempted in 100% of the rounds"));
 
   const Measurement moved = machine.measure([&] { machine.work(1e6), ++machine.where.cpu; });
   CHECK(moved.spoiled);
   CHECK(prints(moved, "migrated"));
+}
+
+TEST_CASE("a rare cost that the median leaves out is noted") {
+  FakeInstruments machine;
+  int calls = 0;
+  const Measurement result =
+      machine.measure([&] { machine.work(++calls % 500 == 0 ? 1e6 : 1000); });
+  CHECK(result.wall_ns == Approx(1000));
+  CHECK(result.wall_summary.mean == Approx(3000).epsilon(0.05));
+  CHECK(prints(result, "a few batches cost far more"));
 }
 
 TEST_CASE("every round runs each contender once, in a changing order") {
