@@ -10,16 +10,19 @@ nlohmann_json = dependency(
 
 subdir('harness')
 
-libbulkhead_bench = library(
-  'bulkhead-bench',
+# Compiled apart, because Meson lists a library's dependencies in its pkg-config file, and users
+# need neither of these header-only ones.
+harness = static_library(
+  'harness',
   harness_sources,
   include_directories: [public_headers, private_headers],
-  # Headers alone, so that neither shows in the pkg-config file.
-  dependencies: [
-    threads,
-    cli11.partial_dependency(compile_args: true, includes: true),
-    nlohmann_json.partial_dependency(compile_args: true, includes: true),
-  ],
+  dependencies: [threads, cli11, nlohmann_json],
+  pic: true,
+)
+libbulkhead_bench = library(
+  'bulkhead-bench',
+  objects: harness.extract_all_objects(recursive: false),
+  dependencies: threads,
   version: meson.project_version(),
   install: true,
 )
