@@ -8,6 +8,7 @@
 #include <limits>
 #include <mutex>
 #include <new>
+#include <tuple>
 
 #include "runtime/topology/layout.hpp"
 #include "runtime/topology/pages.hpp"
@@ -38,8 +39,8 @@ class PageResource final : public std::pmr::memory_resource {
     if (before > 0) unmap_pages(mapped, before);
     if (before < slack) unmap_pages(block + length, slack - before);
     // A refusal leaves the block usable, and placed by first touch.
-    if (nodes_.size() == 1) prefer_node(block, length, nodes_.front());
-    if (nodes_.size() > 1) interleave(block, length, nodes_);
+    if (nodes_.size() == 1) std::ignore = prefer_node(block, length, nodes_.front());
+    if (nodes_.size() > 1) std::ignore = interleave(block, length, nodes_);
     return block;
   }
 

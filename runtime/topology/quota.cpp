@@ -45,8 +45,7 @@ bool names_cpu(std::string_view controllers) {
 std::string unescaped(std::string_view field) {
   std::string path(next(field, '\\'));
   while (field.size() >= 3) {
-    unsigned char byte = '?';
-    std::from_chars(field.data(), field.data() + 3, byte, 8);
+    const int byte = (field[0] - '0') * 64 + (field[1] - '0') * 8 + (field[2] - '0');
     field.remove_prefix(3);
     path.append(1, static_cast<char>(byte)).append(next(field, '\\'));
   }
@@ -57,8 +56,8 @@ std::string unescaped(std::string_view field) {
 double microseconds(std::string_view text) {
   text = next(text, '\n');
   unsigned long long value = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, value).ptr == end ? static_cast<double>(value) : 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+  return parsed.ptr == text.data() + text.size() ? static_cast<double>(value) : 0;
 }
 
 std::optional<double> limit_of(const fs::path& folder, bool v2) {

@@ -1,3 +1,9 @@
+libseccomp = dependency('libseccomp', required: tests_option)
+if not libseccomp.found()
+  warning('The topology tests are left out: they need libseccomp (apt install libseccomp-dev).')
+  subdir_done()
+endif
+
 # Run this under tools/numa-vm too: on a host with one node, the cases that need two are skipped.
 topology_tests = executable(
   'test-topology',
@@ -9,6 +15,6 @@ topology_tests = executable(
     'quota_test.cpp',
     'thread_test.cpp',
   ),
-  dependencies: [bulkhead, test_support, hwloc, dependency('libseccomp')],
+  dependencies: [bulkhead, test_support, hwloc, libseccomp],
 )
 test('topology', topology_tests)

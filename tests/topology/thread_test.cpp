@@ -76,6 +76,7 @@ TEST_CASE_FIXTURE(Host, "names carry the pool's, stay distinct when shortened an
   std::vector<std::string> names(36);
   const std::array pools{"image-thumbnails-a", "image-thumbnails-b", "größenänderung"};
   std::vector<Thread> threads;
+  threads.reserve(names.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
     threads.emplace_back(placer, ThreadSpec{pools[i % 3], {}, {}}, [&, i] {
       names[i] = own_name();
