@@ -1,1 +1,7 @@
 subdir('topology')
+subdir('scheduler')
+subdir('time')
+subdir('pools')
+subdir('tasks')
+subdir('futures')
+core_sources += files('printing.cpp', 'runtime.cpp')

@@ -26,3 +26,4 @@ endif
 
 subdir('topology')
 subdir('bench')
+subdir('scheduler')

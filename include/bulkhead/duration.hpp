@@ -3,6 +3,8 @@
 #include <chrono>
 #include <compare>
 
+#include "bulkhead/detail/compiler.hpp"
+
 namespace bulkhead {
 
 using TimePoint = std::chrono::steady_clock::time_point;

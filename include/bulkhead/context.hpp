@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "bulkhead/detail/scope.hpp"
+
+namespace bulkhead {
+
+/// A snapshot of the values of every `ContextKey`. Cheap to copy, and never changes.
+class Context {
+ public:
+  Context() = default;
+  explicit Context(detail::Ref<const detail::ContextValues> values) : values_(std::move(values)) {}
+
+  static Context current() noexcept {
+    const detail::Scope* scope = detail::this_thread.scope;
+    return Context(Values::share(scope != nullptr ? scope->context : nullptr));
+  }
+
+  /// Makes this the current context until the guard ends.
+  class Guard;
+  Guard enter() const noexcept;
+
+  const detail::ContextValues* values() const noexcept { return values_.get(); }
+
+ private:
+  using Values = detail::Ref<const detail::ContextValues>;
+  Values values_;
+};
+
+/// Keep it in a local variable: guards end in the reverse order of their making.
+class [[nodiscard]] Context::Guard {
+ public:
+  explicit Guard(Context context) noexcept : context_(std::move(context)) {
+    scope_.context = context_.values();
+  }
+
+  static void* operator new(std::size_t) = delete;
+
+ private:
+  Context context_;
+  detail::Scope scope_{detail::this_thread.scope};
+  detail::InScope entered_{&scope_};
+};
+
+inline Context::Guard Context::enter() const noexcept { return Guard(*this); }
+
+/// Names a value that follows a job across forks, awaits, pools and continuations.
+template <class T>
+class ContextKey {
+ public:
+  constexpr ContextKey() = default;
+  ContextKey(const ContextKey&) = delete;
+  ContextKey& operator=(const ContextKey&) = delete;
+
+  /// Sets the value for the caller, and for work that it starts, until the guard ends.
+  Context::Guard set(T value) const {
+    auto owned = std::make_shared<const T>(std::move(value));
+    return Context::Guard(Context(detail::ContextValues::with(current(), this, std::move(owned))));
+  }
+
+  /// Null if not set. Good for as long as the guard, or the job that inherited the value.
+  const T* get() const noexcept { return find(current()); }
+  const T* get(const Context& context) const noexcept { return find(context.values()); }
+
+ private:
+  static const detail::ContextValues* current() noexcept {
+    return detail::this_thread.scope != nullptr ? detail::this_thread.scope->context : nullptr;
+  }
+
+  const T* find(const detail::ContextValues* values) const noexcept {
+    return values != nullptr ? static_cast<const T*>(values->find(this)) : nullptr;
+  }
+};
+
+}  // namespace bulkhead

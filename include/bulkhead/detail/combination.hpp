@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bulkhead/detail/completion.hpp"
+#include "bulkhead/detail/timer.hpp"
+
+namespace bulkhead::detail {
+
+using Inputs = std::span<const Ref<Completion>>;
+
+/// What decides a combination.
+enum class Rule : unsigned char {
+  all,      ///< The last success, or the first failure.
+  any,      ///< The first to end.
+  settled,  ///< The last to end; failures do not pass on.
+};
+
+/// A future made of others. It needs no pool thread: whoever completes an input moves it on.
+class Combination : public Completion, private Timer, private Runnable {
+ public:
+  void start(Rule rule, std::vector<Ref<Completion>> inputs, Duration limit);
+
+  std::string_view origin() const noexcept final { return ready() ? origin_ : std::string_view(); }
+  void stop(Status /*reason*/) noexcept final {}
+  void list_inputs(std::vector<Ref<Completion>>& inputs) final;
+
+ protected:
+  Combination() noexcept : Runnable{} {}
+  virtual void make_value(Inputs inputs, std::size_t decider) = 0;
+
+ private:
+  struct Watch : Callback {
+    Combination* owner = nullptr;
+  };
+
+  void input_ended(std::size_t index) noexcept;
+  void decide(std::size_t index) noexcept;
+  void arm(Duration limit) noexcept;
+  void expire(Status outcome) noexcept;
+  void cancel_inputs() noexcept;
+  void leave() noexcept;
+
+  Rule rule_ = Rule::all;
+  bool timed_ = false;
+  Lock lock_;  // Lets `list_inputs` run while the last input lets go of them.
+  std::vector<Ref<Completion>> inputs_;
+  std::vector<Watch> watches_;
+  std::atomic<std::size_t> undecided_{0};
+  std::atomic<std::size_t> users_{0};  // Of `inputs_`.
+  std::string origin_;
+};
+
+template <class T, class Make>
+class CombinationOf final : public Combination {
+ public:
+  explicit CombinationOf(Make make) : make_(std::move(make)) {}
+  void* value() noexcept override { return &value_; }
+
+ private:
+  void make_value(Inputs inputs, std::size_t decider) override {
+    value_.emplace(make_(inputs, decider));
+  }
+
+  Make make_;
+  std::optional<Value<T>> value_;
+};
+
+template <class T, class Make>
+Ref<Completion> combine(Rule rule, std::vector<Ref<Completion>> inputs, Make make,
+                        Duration limit = Duration::never()) {
+  auto combination = Ref<Combination>::adopt(new CombinationOf<T, Make>(std::move(make)));
+  combination->start(rule, std::move(inputs), limit);
+  return combination;
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "bulkhead/detail/completion_slot.hpp"
+#include "bulkhead/detail/frame_pool.hpp"
+#include "bulkhead/detail/wait.hpp"
+#include "bulkhead/result.hpp"
+
+namespace bulkhead::detail {
+
+class PoolCore;
+
+/// The state behind a `Future`: a job, a promise, or a combination of other futures.
+class Completion : public PooledObject {
+ public:
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
+
+  void retain() noexcept { refs.add(); }
+  void drop() noexcept {
+    if (refs.drop()) delete this;
+  }
+
+  /// Nobody will take the outcome: a failure, now or later, goes to `on_error`.
+  void abandon() noexcept;
+
+  bool ready() const noexcept { return slot.is_done(); }
+
+  /// For the winner of `slot.claim()`, once any value is in place.
+  void publish(Status outcome, std::exception_ptr cause) noexcept;
+
+  /// Stops this and all that it waits for.
+  void cancel(Status reason = Status::cancelled) noexcept;
+
+  /// Lets the jobs that this waits for start on the place of the current job.
+  void lend_place() noexcept;
+
+  /// Blocks the calling thread until this is ready, the limit passes, or the caller is stopped.
+  /// Returns `ok` or the reason of the caller's stop.
+  Status block(Duration limit);
+
+  /// Once ready, and once only. The error moves out, so that one thread alone owns it.
+  template <class T>
+  Result<T> take() {
+    observed = true;
+    if (status != Status::ok) return Result<T>(status, std::move(error), origin());
+    return Result<T>(std::move(**static_cast<std::optional<Value<T>>*>(value())));
+  }
+
+  /// Points to a std::optional<Value<T>>.
+  virtual void* value() noexcept = 0;
+  /// The job that the outcome comes from.
+  virtual std::string_view origin() const noexcept = 0;
+  virtual Job* as_job() noexcept { return nullptr; }
+  /// Stops this alone.
+  virtual void stop(Status reason) noexcept = 0;
+  /// Appends the futures that this is still waiting for.
+  virtual void list_inputs(std::vector<Ref<Completion>>& inputs) = 0;
+
+  CompletionSlot<Callback> slot;
+  RefCount refs;
+  Status status = Status::ok;
+  bool observed = false;  ///< Belongs to the observer.
+  std::exception_ptr error;
+  Ref<const ContextValues> context;
+  PoolCore* pool = nullptr;
+  std::shared_ptr<PoolCore> pool_owner;  ///< Set on whatever may outlive the runtime.
+
+ protected:
+  Completion() = default;
+  virtual ~Completion() = default;
+};
+
+/// Waits for a completion without taking its outcome.
+class CompletionWait : public Wait {
+ public:
+  explicit CompletionWait(Completion& completion) noexcept : completion_(completion) {}
+
+  bool await_ready() const noexcept {
+    if (completion_.ready()) return true;
+    completion_.lend_place();
+    return false;
+  }
+
+  Status await_resume() noexcept { return end(); }
+
+ protected:
+  ~CompletionWait() = default;
+  Completion& completion() const noexcept { return completion_; }
+
+ private:
+  bool enlist() final;
+  bool withdraw() noexcept final { return completion_.slot.detach(*this); }
+
+  Completion& completion_;
+};
+
+struct Readiness final : CompletionWait {
+  using CompletionWait::CompletionWait;
+};
+
+}  // namespace bulkhead::detail

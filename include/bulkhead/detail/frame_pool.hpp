@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+#include "bulkhead/detail/sync.hpp"
+
+namespace bulkhead::detail {
+
+/// A thread's spare blocks for coroutine frames and job records, by size in cache lines.
+struct FrameCache {
+  static constexpr std::size_t classes = 32;
+
+  struct Block {
+    Block* next;
+  };
+  struct Shelf {
+    Block* first;
+    std::size_t room;  ///< Blocks it may still take. Starts at 0, so that first use sets it up.
+  };
+
+  Shelf shelves[classes];
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local FrameCache frame_cache;
+
+void* allocate_uncached(std::size_t size);
+void free_uncached(void* block, std::size_t size) noexcept;
+
+constexpr std::size_t size_class(std::size_t size) { return (size - 1) / cache_line; }
+
+/// A base for whatever is made and freed at the rate of forks. Blocks start on a cache line.
+struct Pooled {
+  static void* operator new(std::size_t size) {
+    if (size_class(size) < FrameCache::classes) {
+      FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
+      if (FrameCache::Block* block = shelf.first) [[likely]] {
+        shelf.first = block->next;
+        ++shelf.room;
+        return block;
+      }
+    }
+    return allocate_uncached(size);
+  }
+
+  static void operator delete(void* block, std::size_t size) noexcept {
+    if (size_class(size) < FrameCache::classes) {
+      FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
+      if (shelf.room != 0) [[likely]] {
+        shelf.first = ::new (block) FrameCache::Block{shelf.first};
+        --shelf.room;
+        return;
+      }
+    }
+    free_uncached(block, size);
+  }
+};
+
+/// `Pooled` for objects that hold a user's closure, which may ask for any alignment.
+struct PooledObject : Pooled {
+  using Pooled::operator new;
+  using Pooled::operator delete;
+
+  static void* operator new(std::size_t size, std::align_val_t alignment) {
+    return ::operator new(size, alignment);
+  }
+  static void operator delete(void* block, std::size_t, std::align_val_t alignment) noexcept {
+    ::operator delete(block, alignment);
+  }
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+
+#include "bulkhead/detail/completion.hpp"
+#include "bulkhead/task.hpp"
+
+namespace bulkhead::detail {
+
+struct JobExtras;
+
+/// Where a job is. Whoever moves it out of a phase owns what comes next.
+enum class Phase : unsigned char {
+  created,  ///< Being submitted, or waiting for the step before it.
+  parked,   ///< Waiting for room in a full pool.
+  delayed,  ///< Holds a waiting place until its time comes.
+  queued,   ///< In the backlog.
+  started,
+  ended,
+};
+
+/// The record of one piece of admitted work. Only the work itself depends on its type.
+class Job : public Completion, public Runnable {
+ public:
+  /// Calls the work. Returns the coroutine that is still to run, or nothing if the value is in.
+  virtual TaskHandle invoke() = 0;
+  /// Takes the value from the finished coroutine, or throws its exception.
+  virtual void collect() = 0;
+  virtual void destroy_work() noexcept = 0;
+
+  std::string_view name() const noexcept;
+  std::string_view origin() const noexcept final;
+  Job* as_job() noexcept final { return this; }
+  void stop(Status reason) noexcept final;
+  void list_inputs(std::vector<Ref<Completion>>& inputs) final;
+
+  std::atomic<Phase> phase{Phase::created};
+  unsigned char priority = 1;
+  bool has_future = false;
+  bool is_borrowed = false;
+  bool is_coroutine = false;
+  bool is_step = false;
+  bool has_place = false;         ///< Holds one of `max_active`, until `place_users` falls to 0.
+  bool is_accounted_for = false;  ///< Its submitter or a handler has heard how it ended.
+  std::atomic<bool> has_begun{false};
+  Status discarded_as = Status::ok;  ///< With `discarded_for`, on the way to a courier.
+  Affinity affinity;
+  std::uint16_t shard = 0;
+  std::atomic<std::uint32_t> place_users{1};
+  StopTree tree;
+  JobExtras* extras = nullptr;  ///< Owned. Only for jobs with options.
+  Job* lender = nullptr;        ///< Counted. The waiter on whose place this runs.
+  const char* discarded_for;
+  Job* next_queued;
+  ListLink<Job> link;
+  Scope root;
+
+ protected:
+  Job() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the links uninitialised
+  ~Job() override;
+};
+
+template <class W>
+class JobOf final : public Job {
+  using T = WorkResult<W>;
+  static constexpr bool coroutine = AsyncWork<W>;
+
+ public:
+  template <class From>
+  explicit JobOf(std::in_place_t, From&& work) : work_(std::in_place, std::forward<From>(work)) {
+    is_coroutine = coroutine;
+  }
+
+  TaskHandle invoke() override {
+    if constexpr (coroutine) {
+      task_ = start_work(*work_);
+      return task_.handle();
+    } else {
+      value_.emplace(call(std::move(*work_)));
+      return {};
+    }
+  }
+
+  void collect() override {
+    if constexpr (coroutine) value_.emplace(task_.take());
+  }
+
+  void destroy_work() noexcept override {
+    task_ = {};
+    work_.reset();
+  }
+
+  void* value() noexcept override { return &value_; }
+
+ private:
+  std::optional<W> work_;
+  [[no_unique_address]] std::conditional_t<coroutine, Task<T>, std::monostate> task_;
+  std::optional<Value<T>> value_;
+};
+
+template <class W>
+Ref<Job> make_job(W&& work) {
+  return Ref<Job>::adopt(new JobOf<std::decay_t<W>>(std::in_place, std::forward<W>(work)));
+}
+
+}  // namespace bulkhead::detail

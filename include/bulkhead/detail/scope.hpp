@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <stop_token>
+
+#include "bulkhead/detail/context_values.hpp"
+#include "bulkhead/detail/list.hpp"
+#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/duration.hpp"
+#include "bulkhead/errors.hpp"
+
+namespace bulkhead::detail {
+
+class Job;
+
+/// Shared by the scopes of a job and of all that it borrows.
+struct StopTree {
+  Lock lock;
+  std::atomic<bool> any_stopped{false};
+};
+
+/// Something that really waits, and so must be told of a stop.
+struct StopListener {
+  /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
+  void (*on_stop)(StopListener&, Status reason) noexcept;
+  ListLink<StopListener> link;
+};
+
+/// What a scope passes down to those inside it.
+struct Inheritance {
+  Job* job = nullptr;
+  StopTree* tree = nullptr;
+  const ContextValues* context = nullptr;
+  TimePoint deadline = TimePoint::max();
+};
+
+/// A region of work that is stopped as one. Scopes nest, and each outlives those inside it.
+///
+/// Making one touches no shared state. A scope joins its parent's listeners only when something
+/// inside it waits. Invariant, under the tree's lock: a scope with listeners is linked, as are its
+/// ancestors, and a linked scope is marked stopped if any ancestor is. Stopping empties the list.
+class Scope : public Inheritance, private StopListener {
+ public:
+  Scope() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the link uninitialised
+  explicit Scope(Scope* parent) noexcept { nest_in(parent); }
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { close(); }
+
+  void nest_in(Scope* parent) noexcept {
+    parent_ = parent;
+    if (parent != nullptr) static_cast<Inheritance&>(*this) = *parent;
+  }
+
+  Scope* parent() const noexcept { return parent_; }
+
+  /// Takes the parent's job and context, but neither its stop nor its deadline.
+  void shield() noexcept {
+    parent_ = nullptr;
+    deadline = TimePoint::max();
+  }
+
+  /// Leaves the parent. Nothing may be waiting inside.
+  void close() noexcept {
+    if (linked_) [[unlikely]] {
+      unlink();
+    }
+  }
+
+  /// `timed_out` or `cancelled` if this scope or an ancestor is stopped, else `ok`.
+  Status stop_reason() const noexcept {
+    // Pairs with the store in `stop`; sequentially consistent for `PoolCore::withdraw`.
+    if (tree == nullptr || !tree->any_stopped.load(seq_cst)) [[likely]] {
+      return Status::ok;
+    }
+    return find_stop_reason();
+  }
+
+  void throw_if_stopped() const {
+    if (const Status reason = stop_reason(); reason != Status::ok) [[unlikely]] {
+      std::rethrow_exception(stop_error(reason));
+    }
+  }
+
+  /// The exception for work in this scope that was stopped for `reason`.
+  std::exception_ptr stop_error(Status reason, std::size_t bytes_done = 0) const noexcept;
+
+  void stop(Status reason) noexcept;
+
+  /// Registers `listener` and returns `ok`, or returns why the scope is already stopped.
+  Status listen(StopListener& listener) noexcept {
+    const Locked locked(tree->lock);
+    return listen_locked(listener);
+  }
+
+  /// After this, `on_stop` is not running and will not be called. Only after `listen` gave `ok`.
+  void unlisten(StopListener& listener) noexcept {
+    const Locked locked(tree->lock);
+    unlisten_locked(listener);
+  }
+
+  Status listen_locked(StopListener& listener) noexcept;
+  void unlisten_locked(StopListener& listener) noexcept;
+
+  std::stop_token stop_token();
+
+ private:
+  struct TokenSource;
+
+  Status find_stop_reason() const noexcept;
+  void unlink() noexcept;
+
+  Scope* parent_ = nullptr;
+  std::atomic<Status> stopped_{Status::ok};
+  bool linked_ = false;
+  // Set up when `linked_` is.
+  union {
+    List<StopListener, &StopListener::link> listeners_;
+  };
+  TokenSource* token_source_;
+};
+
+/// Makes a scope current until the end of the block, on whichever thread that comes.
+class [[nodiscard]] InScope {
+ public:
+  explicit InScope(Scope* scope) noexcept : outer_(std::exchange(this_thread.scope, scope)) {}
+  InScope(const InScope&) = delete;
+  InScope& operator=(const InScope&) = delete;
+  ~InScope() { this_thread.scope = outer_; }
+
+ private:
+  Scope* outer_;
+};
+
+inline Job* current_job() noexcept {
+  return this_thread.scope != nullptr ? this_thread.scope->job : nullptr;
+}
+
+/// Sends a failure that nobody will catch to `on_error`, unless it is the current scope's stop.
+void report_unobserved(const std::exception_ptr& error) noexcept;
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <span>
+
+#include "bulkhead/detail/list.hpp"
+#include "bulkhead/detail/sync.hpp"
+
+namespace bulkhead::detail {
+
+class Scope;
+class Services;
+struct WorkQueues;
+
+/// Something that a thread can pick up and run. It lives in its owner's frame or record.
+struct Runnable {
+  void (*run)(Runnable&) noexcept;
+  Scope* scope;
+  Runnable* next;       ///< For the queue that holds it.
+  Runnable* next_held;  ///< In a compute pool: more of the same job, set aside together with it.
+};
+
+using RunnableFifo = Fifo<Runnable, &Runnable::next>;
+
+/// A node, as an index into the plan's machine, and whether work must stay on it.
+struct Affinity {
+  std::uint16_t node = 0;
+  bool strict = false;
+
+  friend bool operator==(const Affinity&, const Affinity&) = default;
+};
+
+/// Threads that run what they are given. They never refuse, and may be called from anywhere.
+class Executor {
+ public:
+  virtual void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept = 0;
+
+ protected:
+  ~Executor() = default;
+};
+
+/// Where suspended work goes on.
+struct Home {
+  Executor* executor = nullptr;
+  Affinity affinity;
+
+  void schedule(Runnable& runnable) const noexcept {
+    Runnable* one = &runnable;
+    executor->schedule({&one, 1}, affinity);
+  }
+
+  friend bool operator==(const Home&, const Home&) = default;
+};
+
+enum class Role : unsigned char {
+  outside,   ///< The user's own thread.
+  compute,   ///< Never blocks.
+  blocking,  ///< In a blocking pool.
+  courier,   ///< Runs user code that has no job: stop callbacks, destructors of expired work.
+  service,   ///< A timer or IO thread: never runs user code.
+};
+
+struct ThreadState {
+  WorkQueues* queues = nullptr;  ///< Set while forks may be offered to other workers.
+  Scope* scope = nullptr;
+  // The trampoline. A coroutine never resumes another: it leaves one of these two and returns.
+  std::coroutine_handle<> resume_next{};
+  Runnable* run_next = nullptr;
+  Home home{};
+  Services* services = nullptr;  ///< Of the runtime that owns this thread.
+  Role role = Role::outside;
+  bool serial = false;  ///< Running work under `caller_runs`.
+  bool seated = false;  ///< Counted by its pool as occupied.
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState this_thread;
+
+/// A runnable that knows where it should run.
+struct Callback : Runnable {
+  Callback() noexcept : Runnable{} {}
+  void dispatch() noexcept { home.schedule(*this); }
+
+  Home home;
+};
+
+/// A suspended coroutine, with the pool and the scope that it left.
+struct Resumption : Callback {
+  void capture(std::coroutine_handle<> suspended) noexcept {
+    run = [](Runnable& self) noexcept {
+      this_thread.resume_next = static_cast<Resumption&>(self).coroutine;
+    };
+    scope = this_thread.scope;
+    home = this_thread.home;
+    coroutine = suspended;
+  }
+
+  std::coroutine_handle<> coroutine;
+};
+
+/// Marks the library's own awaitables, which bring a task back to its pool by themselves.
+struct NativeAwaitable {};
+
+}  // namespace bulkhead::detail

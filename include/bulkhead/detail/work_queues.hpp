@@ -1,0 +1,39 @@
+#pragma once
+
+#include "bulkhead/detail/demand.hpp"
+#include "bulkhead/detail/fork_latch.hpp"
+#include "bulkhead/detail/steal_deque.hpp"
+#include "bulkhead/detail/thread_state.hpp"
+
+namespace bulkhead::detail {
+
+/// A branch of `join`. It lives on the forker's stack.
+struct Fork {
+  void (*run)(Fork&) noexcept;
+  Scope* scope;
+  ForkLatch<> latch;
+};
+
+/// The part of a worker that forking code inlines. Both deques hold work of one job only.
+struct WorkQueues {
+  StealDeque<Fork> forks;
+  StealDeque<Runnable> runnables;
+  Demand<> demand;
+
+  template <class T>
+  void offer(StealDeque<T>& deque, T& item) {
+    deque.push(&item);
+    if (demand.raised()) [[unlikely]] {
+      answer_demand();
+    }
+  }
+
+  void answer_demand() noexcept;
+
+  /// Returns once a thief has finished `fork`. Meanwhile runs only work forked under it.
+  void await_stolen(Fork& fork) noexcept;
+
+  std::size_t pool_size() const noexcept;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,278 @@
+#pragma once
+
+#include <cstddef>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "bulkhead/detail/combination.hpp"
+#include "bulkhead/detail/job.hpp"
+#include "bulkhead/job_options.hpp"
+#include "bulkhead/result.hpp"
+
+namespace bulkhead {
+
+class Pool;
+
+template <class T>
+class Future;
+
+namespace detail {
+
+[[noreturn]] void throw_spent_future();
+
+enum class Step : unsigned char { on_success, always };
+
+/// Submits `step` once `before` is ready, to `pool` or else to the pool of `before`.
+Ref<Completion> chain(Completion& before, Ref<Job> step, Step when, Pool* pool,
+                      const JobOptions& options);
+
+/// Cancels the job of a wait that was stopped for `reason`, and returns the waiter's error.
+std::exception_ptr give_up(Completion& completion, Status reason) noexcept;
+
+template <class T>
+Result<T> take_after_wait(Completion& completion, Status waited) {
+  if (waited == Status::ok || completion.ready()) return completion.take<T>();
+  return Result<T>(waited, give_up(completion, waited), completion.origin());
+}
+
+template <class T, bool AsResult>
+class [[nodiscard]] FutureAwait final : public CompletionWait {
+ public:
+  explicit FutureAwait(Future<T> future)
+      : CompletionWait(future.state()), future_(std::move(future)) {}
+
+  auto await_resume() {
+    Result<T> result = take_after_wait<T>(completion(), end());
+    if constexpr (AsResult) {
+      return result;
+    } else {
+      return std::move(result).value();
+    }
+  }
+
+ private:
+  Future<T> future_;
+};
+
+template <class T, class F>
+decltype(auto) call_with(F& function, Result<T>&& result) {
+  if constexpr (std::is_void_v<T>) {
+    result.value();
+    return function();
+  } else {
+    return function(std::move(result.value()));
+  }
+}
+
+}  // namespace detail
+
+/// The outcome of an owning call, to be taken once. Dropping a future cancels nothing; a failure
+/// that it would have carried goes to `Config::on_error`.
+template <class T>
+class Future : public detail::NativeAwaitable {
+ public:
+  Future() = default;
+  explicit Future(detail::Ref<detail::Completion> state) noexcept : state_(std::move(state)) {}
+  Future(Future&&) noexcept = default;
+  Future& operator=(Future other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~Future() {
+    if (valid()) state_->abandon();
+  }
+
+  /// False once the outcome has been taken or passed on.
+  bool valid() const noexcept { return state_ && !state_->observed; }
+  bool ready() const noexcept { return state_ && state_->ready(); }
+
+  /// A queued job never starts; a running one is asked to stop, and keeps a value that it returns
+  /// anyway. May be called while another thread waits.
+  void cancel() const noexcept {
+    if (state_) state_->cancel();
+  }
+
+  /// Blocks, and gives the value or throws. Not on a compute worker: `co_await` there.
+  T get() { return wait_and_take("Future::get").value(); }
+  /// Blocks, and never throws for the job.
+  Result<T> result() { return wait_and_take("Future::result"); }
+
+  /// Whether it became ready in time. Cancels nothing.
+  bool wait_for(Duration limit) const {
+    detail::require_may_block("Future::wait_for", "ready(), or co_await the future");
+    if (!ready()) static_cast<void>(state().block(limit));
+    return ready();
+  }
+
+  auto operator co_await() && { return detail::FutureAwait<T, false>(std::move(*this)); }
+
+  // Each call below uses this future up and returns the next. A step is a job: it runs in the pool
+  // of the step before unless given another, and may return a value, a Task or a Future.
+
+  /// `function(value)`. A failure skips it and passes on.
+  template <class F>
+  auto then(F function, const JobOptions& options = {}) {
+    return step(detail::Step::on_success, nullptr, on_value(std::move(function)), options);
+  }
+  template <class F>
+  auto then(Pool& pool, F function, const JobOptions& options = {}) {
+    return step(detail::Step::on_success, &pool, on_value(std::move(function)), options);
+  }
+
+  /// `function(Result<T>)`, for either outcome.
+  template <class F>
+  auto handle(F function, const JobOptions& options = {}) {
+    return step(detail::Step::always, nullptr, std::move(function), options);
+  }
+  template <class F>
+  auto handle(Pool& pool, F function, const JobOptions& options = {}) {
+    return step(detail::Step::always, &pool, std::move(function), options);
+  }
+
+  /// `function(const Result<T>&)` supplies a T in place of a failure.
+  template <class F>
+  Future recover(F function, const JobOptions& options = {}) {
+    auto recovery = [function = std::move(function)](Result<T>& result) mutable -> Task<T> {
+      if (result) co_return std::move(result).value();
+      co_return co_await detail::as_task([&] { return function(result); });
+    };
+    return handle(std::move(recovery), options);
+  }
+
+  /// `function(const Result<T>&)` sees either outcome, which then passes on unchanged.
+  template <class F>
+  Future observe(F function, const JobOptions& options = {}) {
+    auto observer = [function = std::move(function)](Result<T>& result) mutable -> Task<T> {
+      co_await detail::as_task([&] { return function(std::as_const(result)); });
+      co_return std::move(result).value();
+    };
+    return handle(std::move(observer), options);
+  }
+
+  /// `function(value, other's value)`, once both are in.
+  template <class U, class F>
+  auto combine(Future<U> other, F function, const JobOptions& options = {}) {
+    auto both = [function = std::move(function)](auto&& values) mutable {
+      return std::apply(function, std::forward<decltype(values)>(values));
+    };
+    return all(std::move(*this), std::move(other)).then(std::move(both), options);
+  }
+
+  /// Ends as `timed_out`, and cancels the work, unless it is ready within `limit`.
+  Future timeout(Duration limit) {
+    auto pass = [](detail::Inputs inputs, std::size_t) { return value_of(*inputs[0]); };
+    return Future(detail::combine<T>(detail::Rule::all, {release()}, pass, limit));
+  }
+
+  /// Gives `fallback` in place of any failure. Needs no thread of the pool.
+  Future or_value(detail::Value<T> fallback) {
+    auto choose = [fallback = std::move(fallback)](detail::Inputs inputs, std::size_t) mutable {
+      return inputs[0]->take<T>().value_or(std::move(fallback));
+    };
+    return Future(detail::combine<T>(detail::Rule::settled, {release()}, std::move(choose)));
+  }
+
+  // For the library's own use.
+  detail::Completion& state() const {
+    if (!valid()) detail::throw_spent_future();
+    return *state_;
+  }
+  detail::Ref<detail::Completion> release() {
+    state();
+    return std::move(state_);
+  }
+  static detail::Value<T> value_of(detail::Completion& done) {
+    return detail::call([&] { return done.take<T>().value(); });
+  }
+
+ private:
+  Result<T> wait_and_take(const char* call) {
+    detail::require_may_block(call, "co_await std::move(future) in a Task, or future.then(...)");
+    detail::Completion& completion = state();
+    return detail::take_after_wait<T>(completion, completion.block(Duration::never()));
+  }
+
+  template <class F>
+  static auto on_value(F function) {
+    return [function = std::move(function)](Result<T>& result) mutable {
+      return detail::call_with(function, std::move(result));
+    };
+  }
+
+  template <class F>
+  auto step(detail::Step when, Pool* pool, F function, const JobOptions& options) {
+    detail::Completion& before = state();
+    // The result lives in the closure, so that a coroutine may take it by reference.
+    auto work = [future = std::move(*this), function = std::move(function),
+                 result = std::optional<Result<T>>()]() mutable {
+      result.emplace(future.release()->template take<T>());
+      if constexpr (std::invocable<F&, Result<T>&&>) {
+        return function(std::move(*result));
+      } else {
+        return function(*result);
+      }
+    };
+    using Next = Future<detail::WorkResult<decltype(work)>>;
+    return Next(detail::chain(before, detail::make_job(std::move(work)), when, pool, options));
+  }
+
+  detail::Ref<detail::Completion> state_;
+};
+
+/// All of the values, or the first failure, which cancels the rest.
+template <class... T>
+  requires(sizeof...(T) > 0)
+Future<std::tuple<detail::Value<T>...>> all(Future<T>... futures) {
+  using Values = std::tuple<detail::Value<T>...>;
+  auto gather = [](detail::Inputs inputs, std::size_t) {
+    auto input = inputs.begin();
+    return Values{Future<T>::value_of(**input++)...};
+  };
+  return Future<Values>(detail::combine<Values>(detail::Rule::all, {futures.release()...}, gather));
+}
+
+namespace detail {
+
+template <class T>
+std::vector<Ref<Completion>> release_all(std::vector<Future<T>>& futures) {
+  std::vector<Ref<Completion>> states;
+  states.reserve(futures.size());
+  for (Future<T>& future : futures) future.state();
+  for (Future<T>& future : futures) states.push_back(future.release());
+  return states;
+}
+
+}  // namespace detail
+
+template <class T>
+Future<std::vector<detail::Value<T>>> all(std::vector<Future<T>> futures) {
+  using Values = std::vector<detail::Value<T>>;
+  auto gather = [](detail::Inputs inputs, std::size_t) {
+    Values values;
+    values.reserve(inputs.size());
+    for (const auto& input : inputs) values.push_back(Future<T>::value_of(*input));
+    return values;
+  };
+  return Future<Values>(
+      detail::combine<Values>(detail::Rule::all, detail::release_all(futures), gather));
+}
+
+/// The outcome of the first to end, which cancels the rest.
+template <class T>
+Future<T> any(std::vector<Future<T>> futures) {
+  auto pick = [](detail::Inputs inputs, std::size_t winner) {
+    return Future<T>::value_of(*inputs[winner]);
+  };
+  return Future<T>(detail::combine<T>(detail::Rule::any, detail::release_all(futures), pick));
+}
+
+template <class T, std::same_as<Future<T>>... Rest>
+Future<T> any(Future<T> first, Rest... rest) {
+  std::vector<Future<T>> futures;
+  futures.push_back(std::move(first));
+  (futures.push_back(std::move(rest)), ...);
+  return any(std::move(futures));
+}
+
+}  // namespace bulkhead

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "bulkhead/duration.hpp"
+#include "bulkhead/when_full.hpp"
+
+namespace bulkhead {
+
+/// Orders waiting jobs. Each level has a share of the turns, so the lowest is never starved.
+enum class Priority : unsigned char { high, normal, low };
+
+struct JobOptions {
+  std::string name{};
+  Duration timeout = Duration::never();  ///< Counted from the call, time in the queue included.
+  TimePoint deadline = TimePoint::max();
+  std::optional<int> node{};  ///< The kernel's number. A preference, unless `strict_node`.
+  bool strict_node = false;   ///< The job and its forks stay on the node.
+  Priority priority = Priority::normal;
+  std::optional<WhenFull> when_full{};  ///< Left out: the pool's.
+  std::stop_token stop_token{};         ///< Cancels the job.
+  Duration delay{};                     ///< The job waits this long, on one of `capacity`'s places.
+  bool daemon = false;                  ///< Cancelled as soon as a shutdown begins.
+};
+
+}  // namespace bulkhead

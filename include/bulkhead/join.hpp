@@ -1,0 +1,139 @@
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <new>
+#include <optional>
+#include <tuple>
+
+#include "bulkhead/detail/scope.hpp"
+#include "bulkhead/detail/value.hpp"
+#include "bulkhead/detail/work_queues.hpp"
+
+namespace bulkhead {
+namespace detail {
+
+/// Runs `body` where it can fork: on the first compute pool if the caller is a blocking job, else
+/// in place and serially. Throws `UsageError` outside any job.
+void enter_parallel(const char* call, void (*body)(void*), void* argument);
+
+template <class F>
+CallValue<F&> enter_parallel(const char* name, F&& body) {
+  std::optional<CallValue<F&>> value;
+  auto run = [&] { value.emplace(call(body)); };
+  enter_parallel(name, [](void* erased) { (*static_cast<decltype(run)*>(erased))(); }, &run);
+  return std::move(*value);
+}
+
+/// A temporary closure that is small and plain travels by value, so it can stay in registers.
+template <class F>
+using BranchOf = std::conditional_t<!std::is_reference_v<F> && std::is_trivially_copyable_v<F> &&
+                                        std::is_copy_constructible_v<F> && sizeof(F) <= 32,
+                                    F, F&>;
+
+template <class F>
+class ForkOf : public Fork {
+ public:
+  using Result = CallValue<F&>;
+
+  explicit ForkOf(F& branch) noexcept : Fork{&run_stolen, this_thread.scope, {}}, branch_(branch) {}
+  ForkOf(const ForkOf&) = delete;
+  ForkOf& operator=(const ForkOf&) = delete;
+  ~ForkOf() {}  // NOLINT(modernize-use-equals-default): `take_stolen` ends the union's member
+
+  /// `queues` is null where nothing was offered.
+  [[gnu::always_inline]] Result join(WorkQueues* queues) {
+    if (queues == nullptr || queues->forks.pop()) [[likely]] {
+      return call(branch_);
+    }
+    return take_stolen(*queues);
+  }
+
+  [[gnu::noinline, gnu::cold]] void join_after_failure(WorkQueues* queues) noexcept {
+    try {
+      static_cast<void>(join(queues));
+    } catch (...) {
+      report_unobserved(std::current_exception());
+    }
+  }
+
+ private:
+  struct Outcome {
+    std::optional<Result> value;
+    std::exception_ptr error;
+  };
+
+  static void run_stolen(Fork& fork) noexcept {
+    auto& self = static_cast<ForkOf&>(fork);
+    Outcome& outcome = *::new (&self.outcome_) Outcome;
+    try {
+      outcome.value.emplace(call(self.branch_));
+    } catch (...) {
+      outcome.error = std::current_exception();
+    }
+  }
+
+  [[gnu::noinline]] Result take_stolen(WorkQueues& queues) {
+    queues.await_stolen(*this);
+    struct Ending {
+      Outcome& outcome;
+      ~Ending() { outcome.~Outcome(); }
+    } const ending{outcome_};
+    if (outcome_.error) std::rethrow_exception(outcome_.error);
+    return std::move(*outcome_.value);
+  }
+
+  F branch_;
+  union {
+    Outcome outcome_;  // Made by the thief, so that a fork that is not stolen never touches it.
+  };
+};
+
+template <class L, class R>
+using Joined = std::tuple<CallValue<L&>, CallValue<R&>>;
+
+template <class L, class R>
+[[gnu::always_inline]] inline Joined<L, R> fork_and_join(WorkQueues* queues, L& left, R& right) {
+  ForkOf<R> fork(right);
+  if (queues != nullptr) queues->offer<Fork>(queues->forks, fork);
+  auto run_left = [&]() __attribute__((always_inline)) -> CallValue<L&> {
+    try {
+      return call(left);
+    } catch (...) {
+      fork.join_after_failure(queues);
+      throw;
+    }
+  };
+  auto left_value = run_left();
+  return {std::move(left_value), fork.join(queues)};
+}
+
+template <class L, class R>
+[[gnu::noinline, gnu::cold]] Joined<L, R> join_off_worker(L left, R right) {
+  return enter_parallel("join",
+                        [&] { return fork_and_join<L, R>(this_thread.queues, left, right); });
+}
+
+}  // namespace detail
+
+/// Runs the branches, perhaps in parallel, and returns their values as a tuple (std::monostate for
+/// `void`). Every branch runs; the leftmost failure is thrown. Call it inside a job.
+template <std::invocable Left, std::invocable Right>
+[[gnu::always_inline]] inline auto join(Left&& left, Right&& right) {
+  using L = detail::BranchOf<Left>;
+  using R = detail::BranchOf<Right>;
+  detail::WorkQueues* queues = detail::this_thread.queues;
+  if (queues == nullptr) [[unlikely]] {
+    return detail::join_off_worker<L, R>(left, right);
+  }
+  return detail::fork_and_join<L, R>(queues, left, right);
+}
+
+template <std::invocable First, std::invocable... Rest>
+  requires(sizeof...(Rest) >= 2)
+auto join(First&& first, Rest&&... rest) {
+  auto [head, tail] = bulkhead::join(first, [&] { return bulkhead::join(rest...); });
+  return std::tuple_cat(std::tuple<decltype(head)>(std::move(head)), std::move(tail));
+}
+
+}  // namespace bulkhead

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <optional>
+#include <vector>
+
+#include "bulkhead/detail/signal.hpp"
+#include "bulkhead/when_all.hpp"
+
+namespace bulkhead {
+
+struct MapOptions {
+  std::size_t window = 64;  ///< Items taken from the input and not yet consumed.
+};
+
+namespace detail {
+
+[[noreturn]] void throw_empty_window();
+
+/// Awaiting `next()` gives a std::optional, empty at the end.
+template <class S>
+concept AsyncSource = requires(S& source) {
+  { source.next() } -> Awaitable;
+};
+
+/// Calls `function`, and awaits what it returns if that can be awaited.
+template <class F, class... Args>
+auto call_async(F& function, Args&&... args) {
+  return as_task([&]() -> decltype(auto) { return function(std::forward<Args>(args)...); });
+}
+
+template <class Range>
+class RangeSource {
+  using Iterator = decltype(std::begin(std::declval<Range&>()));
+  using Reference = std::iter_reference_t<Iterator>;
+  // Elements that stay where they are go by reference; an input iterator's are taken out.
+  static constexpr bool stable =
+      std::forward_iterator<Iterator> && std::is_lvalue_reference_v<Reference>;
+
+ public:
+  using Item =
+      std::conditional_t<stable, std::reference_wrapper<std::remove_reference_t<Reference>>,
+                         std::iter_value_t<Iterator>>;
+
+  explicit RangeSource(Range& range) : range_(range), at_(std::begin(range)) {}
+
+  Task<std::optional<Item>> next() {
+    if (std::exchange(started_, true)) ++at_;
+    if (at_ == std::end(range_)) co_return std::nullopt;
+    co_return Item(*at_);
+  }
+
+ private:
+  Range& range_;
+  Iterator at_;
+  bool started_ = false;
+};
+
+/// Lane k of the window handles items k, k + window, and so on. Two batons go round the lanes: the
+/// turn to take an item and the turn to consume one.
+template <class Source, class Produce, class Consume>
+class OrderedMap {
+ public:
+  OrderedMap(Source& source, std::size_t window, Produce& produce, Consume& consume)
+      : source_(source), produce_(produce), consume_(consume), turns_(window) {}
+
+  Task<> run() {
+    std::vector<Task<>> lanes;
+    lanes.reserve(turns_.size());
+    for (std::size_t k = 0; k < turns_.size(); ++k) {
+      lanes.push_back(lane(turns_[k], turns_[(k + 1) % turns_.size()]));
+    }
+    turns_[0].to_take.raise();
+    turns_[0].to_consume.raise();
+    co_await when_all(std::move(lanes));
+  }
+
+ private:
+  struct Turns {
+    Signal to_take;
+    Signal to_consume;
+  };
+
+  using MaybeItem = AwaitResult<decltype(std::declval<Source&>().next())>;
+  using Item = std::unwrap_reference_t<typename MaybeItem::value_type>;
+  using Produced = WorkResult<decltype(call_async(std::declval<Produce&>(), std::declval<Item>()))>;
+
+  Task<> lane(Turns& mine, Turns& next) {
+    for (;;) {
+      MaybeItem item;
+      std::optional<Value<Produced>> produced;
+      std::exception_ptr failure;
+      co_await mine.to_take.wait();
+      try {
+        if (!exhausted_) item = co_await source_.next();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      exhausted_ = !item;
+      next.to_take.raise();
+      if (!item && !failure) co_return;
+      try {
+        if constexpr (std::is_void_v<Produced>) {
+          if (item) co_await call_async(produce_, static_cast<Item&&>(*item));
+        } else {
+          if (item) produced.emplace(co_await call_async(produce_, static_cast<Item&&>(*item)));
+        }
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      // A failure waits its turn too, so that all the items before it are consumed.
+      try {
+        co_await mine.to_consume.wait();
+      } catch (...) {
+        if (!failure) throw;
+      }
+      if (failure) std::rethrow_exception(failure);
+      if constexpr (std::is_void_v<Produced>) {
+        co_await call_async(consume_);
+      } else {
+        co_await call_async(consume_, std::move(*produced));
+      }
+      next.to_consume.raise();
+    }
+  }
+
+  Source& source_;
+  Produce& produce_;
+  Consume& consume_;
+  std::vector<Turns> turns_;
+  bool exhausted_ = false;
+};
+
+template <class Input, class Produce, class Consume>
+Task<> run_ordered(Input input, std::size_t window, Produce produce, Consume consume) {
+  if constexpr (AsyncSource<Input>) {
+    OrderedMap map(input, window, produce, consume);
+    co_await map.run();
+  } else {
+    if constexpr (requires { std::size(input); }) {
+      window = std::clamp<std::size_t>(std::size(input), 1, window);
+    }
+    RangeSource<std::remove_reference_t<Input>> source(input);
+    co_await run_ordered<decltype(source)&, Produce&, Consume&>(source, window, produce, consume);
+  }
+}
+
+}  // namespace detail
+
+/// Calls `produce(item)` for up to `window` items side by side, and `consume(result)` for one at a
+/// time, in the order of the input. Either may be a coroutine. The input is a range, or an object
+/// whose `next()` is awaited for a std::optional. A failure is thrown in its item's turn.
+template <class Input, class Produce, class Consume>
+Task<> map_ordered(Input&& input, MapOptions options, Produce produce, Consume consume) {
+  if (options.window == 0) detail::throw_empty_window();
+  return detail::run_ordered<Input>(std::forward<Input>(input), options.window, std::move(produce),
+                                    std::move(consume));
+}
+
+}  // namespace bulkhead

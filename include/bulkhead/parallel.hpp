@@ -1,0 +1,145 @@
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <type_traits>
+
+#include "bulkhead/detail/grain.hpp"
+#include "bulkhead/join.hpp"
+
+namespace bulkhead {
+
+/// Asks `parallel_reduce` for the same grouping, and so the same floating-point result, on every
+/// run and with any number of workers.
+inline constexpr struct Deterministic {
+} deterministic;
+
+namespace detail {
+
+/// Halves a range down to its grain, and combines the chunks' values in order.
+template <class Grain, class Index, class Chunk, class Combine>
+class Loop {
+  using T = CallValue<Chunk&, Index, Index>;
+  using Unsigned = std::make_unsigned_t<Index>;
+
+ public:
+  Loop(const Chunk& chunk, const Combine& combine) : chunk_(chunk), combine_(combine) {}
+
+  T run(Index first, Index last) {
+    WorkQueues* queues = this_thread.queues;
+    const Grain grain(length(first, last), queues != nullptr ? queues->pool_size() : 1);
+    fresh_grain_ = &grain;
+    Grain own = grain;
+    std::optional<T> value = split(first, last, own);
+    if (error_) std::rethrow_exception(error_);
+    return std::move(*value);
+  }
+
+ private:
+  static std::size_t length(Index first, Index last) noexcept {
+    return static_cast<Unsigned>(static_cast<Unsigned>(last) - static_cast<Unsigned>(first));
+  }
+
+  /// Empty once the loop has failed. Exceptions stop here, so that they do not unwind each level.
+  std::optional<T> split(Index first, Index last, Grain& grain) noexcept {
+    try {
+      if (failed_.load(relaxed)) return std::nullopt;
+      const std::size_t count = length(first, last);
+      if (grain.fits(count)) {
+        this_thread.scope->throw_if_stopped();
+        std::optional<T> value(call(chunk_, first, last));
+        grain.ran(count);
+        return value;
+      }
+      const auto middle = static_cast<Index>(static_cast<Unsigned>(first) + count / 2);
+      WorkQueues* forker = this_thread.queues;
+      auto left = [&] { return split(first, middle, grain); };
+      auto right = [this, middle, last, forker, &grain] {
+        if (this_thread.queues == forker) return split(middle, last, grain);
+        Grain own = fresh_grain_->fresh();
+        return split(middle, last, own);
+      };
+      auto [low, high] = fork_and_join(forker, left, right);
+      if (low && high) return combine_(std::move(*low), std::move(*high));
+    } catch (...) {
+      fail();
+    }
+    return std::nullopt;
+  }
+
+  [[gnu::noinline, gnu::cold]] void fail() noexcept {
+    if (failed_.exchange(true, relaxed)) {
+      report_unobserved(std::current_exception());
+    } else {
+      error_ = std::current_exception();
+    }
+  }
+
+  // On a line of its own: thieves read it while the caller's stack changes.
+  alignas(cache_line) std::atomic<bool> failed_{false};
+  Chunk chunk_;
+  Combine combine_;
+  const Grain* fresh_grain_ = nullptr;
+  std::exception_ptr error_;
+};
+
+template <class Grain, class Index, class Chunk, class Combine>
+auto run_loop(const char* name, Index first, Index last, Chunk chunk, Combine combine) {
+  auto run = [&] { return Loop<Grain, Index, Chunk, Combine>(chunk, combine).run(first, last); };
+  return this_thread.queues != nullptr ? run() : enter_parallel(name, run);
+}
+
+template <class Grain, class Index, class T, class Map, class Combine>
+T reduce(Index first, Index last, const T& identity, Map& map, Combine& combine) {
+  auto chunk = [&](Index begin, Index end) -> T {
+    if constexpr (std::invocable<Map&, Index>) {
+      T sum = identity;
+      for (Index i = begin; i != end; ++i) sum = combine(std::move(sum), map(i));
+      return sum;
+    } else {
+      return begin != end ? T(map(begin, end)) : identity;
+    }
+  };
+  auto merge = [&](T&& low, T&& high) -> T { return combine(std::move(low), std::move(high)); };
+  return run_loop<Grain>("parallel_reduce", first, std::max(first, last), chunk, merge);
+}
+
+}  // namespace detail
+
+/// Calls `body(i)` for each i in [first, last), or `body(begin, end)` for chunks that cover it.
+/// A failure or a stop ends the loop between chunks, and is thrown once all chunks have returned.
+template <std::integral First, std::integral Last, class Body>
+void parallel_for(First first, Last last, Body&& body) {
+  using Index = std::common_type_t<First, Last>;
+  static_assert(std::invocable<Body&, Index> || std::invocable<Body&, Index, Index>,
+                "the body of parallel_for takes (index) or (begin, end)");
+  auto chunk = [&](Index begin, Index end) {
+    if constexpr (std::invocable<Body&, Index>) {
+      for (Index i = begin; i != end; ++i) body(i);
+    } else if (begin != end) {
+      body(begin, end);
+    }
+  };
+  auto nothing = [](std::monostate, std::monostate) { return std::monostate{}; };
+  detail::run_loop<detail::AdaptiveGrain, Index>("parallel_for", first,
+                                                 std::max<Index>(first, last), chunk, nothing);
+}
+
+/// Combines `map(i)` for each i in [first, last), or `map(begin, end)` for chunks, in order.
+/// `combine` must be associative, with `identity` as its neutral value; it need not commute.
+template <std::integral First, std::integral Last, class T, class Map, class Combine>
+T parallel_reduce(First first, Last last, T identity, Map&& map, Combine&& combine) {
+  using Index = std::common_type_t<First, Last>;
+  return detail::reduce<detail::AdaptiveGrain, Index>(first, last, identity, map, combine);
+}
+
+template <std::integral First, std::integral Last, class T, class Map, class Combine>
+T parallel_reduce(Deterministic, First first, Last last, T identity, Map&& map, Combine&& combine) {
+  using Index = std::common_type_t<First, Last>;
+  return detail::reduce<detail::FixedGrain, Index>(first, last, identity, map, combine);
+}
+
+}  // namespace bulkhead

@@ -1,0 +1,191 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "bulkhead/config.hpp"
+#include "bulkhead/future.hpp"
+#include "bulkhead/job_options.hpp"
+#include "bulkhead/shutdown.hpp"
+#include "bulkhead/stats.hpp"
+#include "bulkhead/task.hpp"
+
+namespace bulkhead {
+
+enum class Cadence : unsigned char {
+  fixed_rate,   ///< Starts are a period apart. Ticks that a long run covers are skipped.
+  fixed_delay,  ///< A period lies between the end of one run and the start of the next.
+};
+
+namespace detail {
+
+class ManagedPool;
+
+/// A named callable is borrowed as it is, without a copy.
+template <class W>
+decltype(auto) borrow(W&& work) {
+  if constexpr (std::is_lvalue_reference_v<W> && std::invocable<W>) {
+    return std::ref(work);
+  } else {
+    return std::forward<W>(work);
+  }
+}
+
+Task<> repeat(Duration period, Cadence cadence, Duration first, std::function<Task<>()> run);
+void check_period(Duration period);
+
+}  // namespace detail
+
+/// What all three kinds of pool can do. A pool belongs to its `Runtime`.
+class PoolBase {
+ public:
+  PoolBase(const PoolBase&) = delete;
+  PoolBase& operator=(const PoolBase&) = delete;
+
+  std::string_view name() const noexcept;
+  State state() const noexcept;
+  Stats stats() const;
+  std::vector<RunningJob> running() const;
+
+  /// Blocks until the pool has no unfinished job, sleeping and periodic ones included.
+  void wait_idle();
+
+  /// As `Runtime::shutdown`, for this pool alone.
+  ShutdownReport shutdown(Duration grace);
+  ShutdownReport shutdown_now() { return shutdown({}); }
+
+  /// For the library's own use.
+  detail::ManagedPool& managed() const noexcept { return *pool_; }
+
+ protected:
+  explicit PoolBase(std::shared_ptr<detail::ManagedPool> pool) noexcept : pool_(std::move(pool)) {}
+  ~PoolBase() = default;
+
+ private:
+  std::shared_ptr<detail::ManagedPool> pool_;
+};
+
+/// A pool that runs jobs. Owning calls (`submit`, `post`, `admit`, `every`) start a job that may
+/// outlive the caller. Borrowing calls (`run`, `on`) return only after the work has ended.
+class Pool : public PoolBase {
+ public:
+  template <Work W>
+  Future<detail::WorkResult<W>> submit(W&& work) {
+    return Future<detail::WorkResult<W>>(submit_job(detail::make_job(std::forward<W>(work)), {}));
+  }
+  template <Work W>
+  Future<detail::WorkResult<W>> submit(W&& work, const JobOptions& options) {
+    return Future<detail::WorkResult<W>>(
+        submit_job(detail::make_job(std::forward<W>(work)), &options));
+  }
+  /// Under the name that it had.
+  Future<void> submit(UnstartedJob&& job) {
+    const JobOptions options{.name = std::string(job.name())};
+    return submit(std::move(job), options);
+  }
+
+  /// No future: a failure goes to `Config::on_error`. Returns `ok` if the job was admitted.
+  template <Work W>
+  [[nodiscard]] Status post(W&& work) {
+    return post_job(detail::make_job(std::forward<W>(work)), nullptr);
+  }
+  template <Work W>
+  [[nodiscard]] Status post(W&& work, const JobOptions& options) {
+    return post_job(detail::make_job(std::forward<W>(work)), &options);
+  }
+
+  /// `submit` for coroutines: under `WhenFull::wait` it suspends until there is room.
+  template <Work W>
+  Task<Future<detail::WorkResult<W>>> admit(W&& work, JobOptions options = {}) {
+    return admit_as<detail::WorkResult<W>>(detail::make_job(std::forward<W>(work)),
+                                           std::move(options));
+  }
+
+  /// Enters the pool from a thread that may block, and waits for the work to end.
+  template <Work W>
+  detail::WorkResult<W> run(W&& work, const JobOptions& options = {}) {
+    const auto job = detail::make_job(detail::borrow(std::forward<W>(work)));
+    run_job(*job, options);
+    return job->template take<detail::WorkResult<W>>().value();
+  }
+
+  /// Calls `function`, which may be a coroutine, again and again until the future is cancelled or
+  /// a shutdown begins. Runs never overlap, and one that throws is reported to `on_error`. The
+  /// first comes after `options.delay`, or else after one period.
+  template <std::invocable F>
+  Future<void> every(Duration period, F function, Cadence cadence = Cadence::fixed_rate,
+                     JobOptions options = {}) {
+    detail::check_period(period);
+    const Duration first = options.delay > Duration() ? std::exchange(options.delay, {}) : period;
+    options.daemon = true;
+    auto run_once = [shared = std::make_shared<F>(std::move(function))]() -> Task<> {
+      co_await detail::as_task(std::ref(*shared));
+    };
+    return submit(detail::repeat(period, cadence, first, std::move(run_once)), options);
+  }
+
+  // For the library's own use.
+  detail::PoolCore& core() const noexcept;
+  Task<> await_job(detail::Job& job, const JobOptions& options);
+
+ protected:
+  using PoolBase::PoolBase;
+  ~Pool() = default;
+
+ private:
+  detail::Ref<detail::Completion> submit_job(detail::Ref<detail::Job> job,
+                                             const JobOptions* options);
+  Status post_job(detail::Ref<detail::Job> job, const JobOptions* options);
+  Task<detail::Ref<detail::Completion>> admit_job(detail::Ref<detail::Job> job,
+                                                  const JobOptions& options);
+  void run_job(detail::Job& job, const JobOptions& options);
+
+  template <class T>
+  Task<Future<T>> admit_as(detail::Ref<detail::Job> job, JobOptions options) {
+    co_return Future<T>(co_await admit_job(std::move(job), options));
+  }
+};
+
+/// Pinned work-stealing workers, for work that never blocks.
+class CpuPool final : public Pool {
+ public:
+  explicit CpuPool(std::shared_ptr<detail::ManagedPool> pool) noexcept : Pool(std::move(pool)) {}
+
+  /// The settings in force.
+  CpuPoolConfig config() const;
+  /// Applies all of `config`, or throws and applies none. `name`, `nice` and `stack_size` are
+  /// fixed.
+  void reconfigure(const CpuPoolConfig& config);
+};
+
+/// Threads that come and go, for calls that block and that io_uring cannot make.
+class BlockingPool final : public Pool {
+ public:
+  explicit BlockingPool(std::shared_ptr<detail::ManagedPool> pool) noexcept
+      : Pool(std::move(pool)) {}
+
+  BlockingPoolConfig config() const;
+  void reconfigure(const BlockingPoolConfig& config);
+};
+
+namespace detail {
+
+template <class T>
+Task<T> run_on(Pool& pool, Ref<Job> job, JobOptions options) {
+  co_await pool.await_job(*job, options);
+  co_return job->take<T>().value();
+}
+
+}  // namespace detail
+
+/// Goes to `pool`, runs the work there, and comes back when it has ended.
+template <Work W>
+Task<detail::WorkResult<W>> on(Pool& pool, W&& work, JobOptions options = {}) {
+  return detail::run_on<detail::WorkResult<W>>(
+      pool, detail::make_job(detail::borrow(std::forward<W>(work))), std::move(options));
+}
+
+}  // namespace bulkhead

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "bulkhead/detail/wait.hpp"
+
+namespace bulkhead {
+
+/// A weighted semaphore for coroutines. Waiters are served in order, and a stop ends their wait.
+class Semaphore {
+ public:
+  /// Gives its units back when it ends.
+  class [[nodiscard]] Permit {
+   public:
+    Permit() = default;
+    Permit(Permit&& other) noexcept
+        : semaphore_(std::exchange(other.semaphore_, nullptr)), units_(other.units_) {}
+    Permit& operator=(Permit other) noexcept {
+      std::swap(semaphore_, other.semaphore_);
+      std::swap(units_, other.units_);
+      return *this;
+    }
+    ~Permit() { release(); }
+
+    explicit operator bool() const noexcept { return semaphore_ != nullptr; }
+
+    void release() noexcept {
+      if (semaphore_ != nullptr) std::exchange(semaphore_, nullptr)->give_back(units_);
+    }
+
+   private:
+    friend class Semaphore;
+    Permit(Semaphore& semaphore, std::size_t units) noexcept
+        : semaphore_(&semaphore), units_(units) {}
+
+    Semaphore* semaphore_ = nullptr;
+    std::size_t units_ = 0;
+  };
+
+  class [[nodiscard]] Acquire final : public detail::Wait {
+   public:
+    Acquire(Semaphore& semaphore, std::size_t units) noexcept
+        : semaphore_(semaphore), units_(units) {}
+
+    Permit await_resume() {
+      end_or_throw();
+      return {semaphore_, units_};
+    }
+
+   private:
+    friend class Semaphore;
+    bool enlist() override;
+    bool withdraw() noexcept override;
+
+    Semaphore& semaphore_;
+    std::size_t units_;
+    bool waiting_ = false;
+    detail::ListLink<Acquire> place_{};
+  };
+
+  explicit Semaphore(std::size_t units) noexcept : total_(units), available_(units) {}
+  Semaphore(const Semaphore&) = delete;
+  Semaphore& operator=(const Semaphore&) = delete;
+
+  /// `auto permit = co_await semaphore.acquire(n);` More than it has in all is a `UsageError`.
+  Acquire acquire(std::size_t units = 1);
+
+  /// An empty permit if the units are not free, or others are waiting.
+  Permit try_acquire(std::size_t units = 1) noexcept;
+
+  std::size_t available() const noexcept;
+
+ private:
+  void give_back(std::size_t units) noexcept;
+  bool take_locked(std::size_t units) noexcept;
+  void serve_and_unlock() noexcept;
+
+  mutable detail::Lock lock_;
+  std::size_t total_;
+  std::size_t available_;
+  detail::List<Acquire, &Acquire::place_> waiters_;
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bulkhead/unstarted_job.hpp"
+
+namespace bulkhead {
+
+/// The life of a pool or a runtime, in order.
+enum class State : unsigned char {
+  running,
+  draining,    ///< Refuses outside work, and lets the rest finish.
+  cancelling,  ///< The grace is over.
+  stopped,
+};
+
+std::string_view to_string(State state) noexcept;
+std::ostream& operator<<(std::ostream& out, State state);
+
+/// A job that has started and not ended.
+struct RunningJob {
+  std::string pool;
+  std::string name;
+  Context context;
+  bool overrunning = false;  ///< Past its deadline.
+};
+
+std::ostream& operator<<(std::ostream& out, const RunningJob& job);
+
+struct ShutdownReport {
+  bool drained = true;  ///< Everything ended within the grace.
+  std::vector<UnstartedJob> unstarted;
+  std::vector<RunningJob> stuck;  ///< Cancelled, and still running.
+};
+
+std::ostream& operator<<(std::ostream& out, const ShutdownReport& report);
+
+}  // namespace bulkhead

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "bulkhead/detail/timer.hpp"
+#include "bulkhead/detail/wait.hpp"
+#include "bulkhead/duration.hpp"
+
+namespace bulkhead {
+namespace detail {
+
+class [[nodiscard]] Sleep final : public Wait, private Timer {
+ public:
+  Sleep(Duration length, TimePoint until) noexcept : length_(length), until_(until) {}
+  void await_resume() { end_or_throw(); }
+
+ private:
+  bool enlist() override;
+  bool withdraw() noexcept override;
+
+  Duration length_;
+  TimePoint until_;
+};
+
+class [[nodiscard]] Yield : public NativeAwaitable {
+ public:
+  bool await_ready() const noexcept { return false; }
+  void await_suspend(std::coroutine_handle<> task) noexcept {
+    resumption_.capture(task);
+    resumption_.dispatch();
+  }
+  void await_resume() const { resumption_.scope->throw_if_stopped(); }
+
+ private:
+  Resumption resumption_;
+};
+
+}  // namespace detail
+
+/// Suspends without holding a thread. Counted from the `co_await`; a stop ends it and is thrown.
+inline detail::Sleep sleep_for(Duration length) noexcept { return {length, TimePoint::max()}; }
+inline detail::Sleep sleep_until(TimePoint time) noexcept { return {Duration::never(), time}; }
+
+/// Lets other work have the thread. Throws if a stop was requested.
+inline detail::Yield yield() noexcept { return {}; }
+
+}  // namespace bulkhead

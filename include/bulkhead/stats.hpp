@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+
+namespace bulkhead {
+
+/// A pool's counters. An IO pool counts operations where the others count jobs.
+struct Stats {
+  // Since the start. At rest, `submitted` is the sum of the next five.
+  std::uint64_t submitted = 0;
+  std::uint64_t ok = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t rejected = 0;
+  std::uint64_t timed_out = 0;
+  std::uint64_t cancelled = 0;
+
+  // Now.
+  std::uint64_t queued = 0;
+  std::uint64_t active = 0;
+  std::uint64_t overrunning = 0;  ///< Still running after their deadline.
+  std::uint64_t threads = 0;
+
+  // Compute pools, since the start.
+  std::uint64_t local_steals = 0;
+  std::uint64_t remote_steals = 0;  ///< From a worker on another node.
+  std::uint64_t sleeps = 0;
+};
+
+/// One line, leaving out what is zero.
+std::ostream& operator<<(std::ostream& out, const Stats& stats);
+
+}  // namespace bulkhead

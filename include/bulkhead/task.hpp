@@ -1,0 +1,199 @@
+#pragma once
+
+#include <concepts>
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "bulkhead/detail/foreign.hpp"
+#include "bulkhead/detail/frame_pool.hpp"
+#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/detail/value.hpp"
+
+namespace bulkhead {
+
+template <class T = void>
+class Task;
+
+namespace detail {
+
+[[noreturn]] void throw_empty_task();
+
+struct PromiseBase : Pooled {
+  struct FinalSuspend : std::suspend_always {
+    template <class Promise>
+    void await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+      this_thread.resume_next = self.promise().parent;
+      this_thread.run_next = self.promise().on_end;
+    }
+  };
+
+  std::suspend_always initial_suspend() const noexcept { return {}; }
+  FinalSuspend final_suspend() const noexcept { return {}; }
+  void unhandled_exception() noexcept { error = std::current_exception(); }
+
+  template <Awaitable A>
+  decltype(auto) await_transform(A&& awaitable) const noexcept {
+    if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<A>>) {
+      return std::forward<A>(awaitable);
+    } else {
+      return ForeignAwait<A>(std::forward<A>(awaitable));
+    }
+  }
+
+  // One of these two follows the task's end.
+  std::coroutine_handle<> parent;
+  Runnable* on_end = nullptr;
+  std::exception_ptr error;
+};
+
+template <class T>
+struct TaskPromise : PromiseBase {
+  Task<T> get_return_object() noexcept { return Task<T>(*this); }
+
+  template <std::convertible_to<T> From = T>
+  void return_value(From&& from) {
+    value.emplace(std::forward<From>(from));
+  }
+
+  std::optional<T> value;
+};
+
+template <>
+struct TaskPromise<void> : PromiseBase {
+  Task<void> get_return_object() noexcept;
+  void return_void() const noexcept {}
+};
+
+/// A task of any type, for the code that starts it.
+struct TaskHandle {
+  std::coroutine_handle<> coroutine;
+  PromiseBase* promise;
+};
+
+}  // namespace detail
+
+/// A lazy coroutine. It runs once, when it is awaited or given to a pool.
+template <class T>
+class [[nodiscard]] Task : public detail::NativeAwaitable {
+  static_assert(!std::is_reference_v<T>, "a Task returns a value: use a pointer or std::ref");
+
+ public:
+  using promise_type = detail::TaskPromise<T>;
+
+  Task() = default;
+  explicit Task(promise_type& promise) noexcept : coroutine_(Handle::from_promise(promise)) {}
+  Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, {})) {}
+
+  Task& operator=(Task&& other) noexcept {
+    Task old(std::move(other));
+    std::swap(coroutine_, old.coroutine_);
+    return *this;
+  }
+
+  ~Task() {
+    if (coroutine_) coroutine_.destroy();
+  }
+
+  bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> parent) {
+    static_assert(std::is_base_of_v<detail::PromiseBase, Promise>,
+                  "only a bulkhead::Task can await a Task: give it to a pool with submit or run");
+    handle().promise->parent = parent;
+    detail::this_thread.resume_next = coroutine_;
+  }
+
+  T await_resume() { return detail::unwrap<T>(take()); }
+
+  // For the library's own use.
+  detail::TaskHandle handle() const {
+    if (!coroutine_ || coroutine_.done()) [[unlikely]] {
+      detail::throw_empty_task();
+    }
+    return {coroutine_, &coroutine_.promise()};
+  }
+
+  const std::exception_ptr& error() const noexcept { return coroutine_.promise().error; }
+
+  detail::Value<T> take() {
+    if (error()) [[unlikely]] {
+      std::rethrow_exception(error());
+    }
+    if constexpr (std::is_void_v<T>) {
+      return {};
+    } else {
+      return std::move(*coroutine_.promise().value);
+    }
+  }
+
+ private:
+  using Handle = std::coroutine_handle<promise_type>;
+  Handle coroutine_;
+};
+
+namespace detail {
+
+inline Task<void> TaskPromise<void>::get_return_object() noexcept { return Task<void>(*this); }
+
+template <class W>
+concept AsyncWork = Awaitable<W> || Awaitable<std::invoke_result_t<W>>;
+
+template <class W>
+auto work_result() {
+  if constexpr (Awaitable<W>) {
+    return std::type_identity<AwaitResult<W>>{};
+  } else if constexpr (AsyncWork<W>) {
+    return std::type_identity<AwaitResult<std::invoke_result_t<W>>>{};
+  } else {
+    return std::type_identity<std::remove_cvref_t<std::invoke_result_t<W>>>{};
+  }
+}
+
+template <class W>
+using WorkResult = typename decltype(work_result<std::decay_t<W>>())::type;
+
+}  // namespace detail
+
+/// A callable without parameters, a `Task` or another awaitable, or a callable that returns one.
+template <class W>
+concept Work = detail::Awaitable<std::decay_t<W>> || std::invocable<std::decay_t<W>>;
+
+namespace detail {
+
+template <class W>
+Task<WorkResult<W>> wrap_work(W work) {
+  if constexpr (Awaitable<W>) {
+    co_return co_await std::move(work);
+  } else if constexpr (AsyncWork<W>) {
+    co_return co_await std::move(work)();
+  } else {
+    co_return std::move(work)();
+  }
+}
+
+/// Any work as a task that owns it.
+template <Work W>
+Task<WorkResult<W>> as_task(W&& work) {
+  if constexpr (std::is_same_v<std::decay_t<W>, Task<WorkResult<W>>>) {
+    static_assert(!std::is_lvalue_reference_v<W>, "a Task runs once: pass it with std::move");
+    return std::forward<W>(work);
+  } else {
+    return wrap_work<std::decay_t<W>>(std::forward<W>(work));
+  }
+}
+
+/// Work as a task, where the caller keeps the closure alive for as long as the task.
+template <AsyncWork W>
+Task<WorkResult<W>> start_work(W& work) {
+  if constexpr (Awaitable<W>) {
+    return as_task(std::move(work));
+  } else {
+    return as_task(std::move(work)());
+  }
+}
+
+}  // namespace detail
+}  // namespace bulkhead

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <vector>
+
+#include "bulkhead/detail/branches.hpp"
+#include "bulkhead/result.hpp"
+#include "bulkhead/task.hpp"
+
+namespace bulkhead {
+
+/// What `when_any` gives: who ended first, and how each one ended.
+template <class Results>
+struct Any {
+  std::size_t index;
+  Results results;
+};
+
+namespace detail {
+
+using StopOn = BranchGroup::StopOn;
+
+/// The status that an exception stands for.
+Status status_of(const std::exception_ptr& error) noexcept;
+[[noreturn]] void throw_nothing_to_race();
+
+template <class T>
+Result<T> result_of(Task<T>& ended) {
+  if (ended.error()) return Result<T>(status_of(ended.error()), ended.error());
+  return Result<T>(ended.take());
+}
+
+template <StopOn Stop, class... T>
+class [[nodiscard]] TupleAwait : public NativeAwaitable {
+ public:
+  explicit TupleAwait(Task<T>... tasks) noexcept : tasks_(std::move(tasks)...) {}
+  TupleAwait(TupleAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
+
+  bool await_ready() const noexcept { return false; }
+
+  void await_suspend(std::coroutine_handle<> parent) {
+    Branch* branch = branches_.data();
+    std::apply([&](Task<T>&... tasks) { ((branch++->task = tasks.handle()), ...); }, tasks_);
+    group_.start(branches_, parent, Stop);
+  }
+
+  auto await_resume() {
+    if constexpr (Stop == StopOn::first_failure) {
+      group_.rethrow_first_failure();
+      return std::apply([](Task<T>&... tasks) { return std::tuple<Value<T>...>{tasks.take()...}; },
+                        tasks_);
+    } else {
+      using Results = std::tuple<Result<T>...>;
+      auto gather = [](Task<T>&... tasks) { return Results{result_of(tasks)...}; };
+      return Any<Results>{group_.stopper(), std::apply(gather, tasks_)};
+    }
+  }
+
+ private:
+  std::tuple<Task<T>...> tasks_;
+  BranchGroup group_;
+  std::array<Branch, sizeof...(T)> branches_;
+};
+
+template <StopOn Stop, class T>
+class [[nodiscard]] VectorAwait : public NativeAwaitable {
+ public:
+  template <class W>
+  explicit VectorAwait(std::vector<W> works) {
+    if constexpr (std::is_same_v<W, Task<T>>) {
+      tasks_ = std::move(works);
+    } else {
+      tasks_.reserve(works.size());
+      for (W& work : works) tasks_.push_back(as_task(std::move(work)));
+    }
+  }
+  VectorAwait(VectorAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
+
+  bool await_ready() const noexcept { return tasks_.empty(); }
+
+  void await_suspend(std::coroutine_handle<> parent) {
+    branches_.resize(tasks_.size());
+    for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = tasks_[i].handle();
+    group_.start(branches_, parent, Stop);
+  }
+
+  auto await_resume() {
+    if constexpr (Stop == StopOn::first_end) {
+      return Any<std::vector<Result<T>>>{group_.stopper(), gather<Result<T>>(result_of<T>)};
+    } else {
+      group_.rethrow_first_failure();
+      if constexpr (!std::is_void_v<T>) return gather<T>([](Task<T>& task) { return task.take(); });
+    }
+  }
+
+ private:
+  template <class Item, class Take>
+  std::vector<Item> gather(Take take) {
+    std::vector<Item> items;
+    items.reserve(tasks_.size());
+    for (Task<T>& task : tasks_) items.push_back(take(task));
+    return items;
+  }
+
+  std::vector<Task<T>> tasks_;
+  BranchGroup group_;
+  std::vector<Branch> branches_;
+};
+
+}  // namespace detail
+
+/// Runs the work side by side and gives a tuple of the values (std::monostate for `void`). The
+/// first failure stops the others, and is thrown once they have ended.
+template <Work... W>
+  requires(sizeof...(W) > 0)
+auto when_all(W&&... work) {
+  return detail::TupleAwait<detail::StopOn::first_failure, detail::WorkResult<W>...>(
+      detail::as_task(std::forward<W>(work))...);
+}
+
+/// Gives a vector of the values, or nothing for `void`.
+template <Work W>
+auto when_all(std::vector<W> work) {
+  return detail::VectorAwait<detail::StopOn::first_failure, detail::WorkResult<W>>(std::move(work));
+}
+
+/// Runs the work side by side. The first to end, well or badly, stops the others. Gives an `Any`
+/// once all have ended.
+template <Work... W>
+  requires(sizeof...(W) > 0)
+auto when_any(W&&... work) {
+  return detail::TupleAwait<detail::StopOn::first_end, detail::WorkResult<W>...>(
+      detail::as_task(std::forward<W>(work))...);
+}
+
+template <Work W>
+auto when_any(std::vector<W> work) {
+  if (work.empty()) detail::throw_nothing_to_race();
+  return detail::VectorAwait<detail::StopOn::first_end, detail::WorkResult<W>>(std::move(work));
+}
+
+}  // namespace bulkhead

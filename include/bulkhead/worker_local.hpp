@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <utility>
+
+#include "bulkhead/detail/sync.hpp"
+
+namespace bulkhead {
+namespace detail {
+
+/// One pointer for each living thread, in segments of doubling size so that none ever moves.
+/// A later thread may inherit the slot of one that has ended.
+class ThreadTable {
+ public:
+  ThreadTable() = default;
+  ThreadTable(const ThreadTable&) = delete;
+  ThreadTable& operator=(const ThreadTable&) = delete;
+  ~ThreadTable();
+
+  void*& own_slot();
+
+ private:
+  std::atomic<void**> segments_[24]{};
+};
+
+}  // namespace detail
+
+/// One T for each thread that asks, made there on first use and so on that thread's node.
+/// Do not keep the reference across `co_await`, and iterate only once the work has ended.
+template <class T>
+class WorkerLocal {
+  struct alignas(detail::cache_line) alignas(T) Cell {
+    T value;
+    Cell* next;
+  };
+
+  template <class Item>
+  class Iterator {
+   public:
+    using iterator_category = std::forward_iterator_tag;
+    using value_type = T;
+    using difference_type = std::ptrdiff_t;
+    using pointer = Item*;
+    using reference = Item&;
+
+    explicit Iterator(Cell* cell) noexcept : cell_(cell) {}
+    Iterator() = default;
+
+    Item& operator*() const noexcept { return cell_->value; }
+    Item* operator->() const noexcept { return &cell_->value; }
+    Iterator& operator++() noexcept { return *this = Iterator(cell_->next); }
+    Iterator operator++(int) noexcept { return std::exchange(*this, Iterator(cell_->next)); }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    Cell* cell_ = nullptr;
+  };
+
+ public:
+  WorkerLocal() : make_([] { return T(); }) {}
+  /// `make` may be called from several threads at once.
+  explicit WorkerLocal(std::function<T()> make) : make_(std::move(make)) {}
+
+  ~WorkerLocal() {
+    for (Cell* cell = first(); cell != nullptr;) delete std::exchange(cell, cell->next);
+  }
+
+  T& local() {
+    void*& slot = table_.own_slot();
+    if (slot == nullptr) [[unlikely]] {
+      slot = add();
+    }
+    return static_cast<Cell*>(slot)->value;
+  }
+
+  Iterator<T> begin() noexcept { return Iterator<T>(first()); }
+  Iterator<T> end() noexcept { return {}; }
+  Iterator<const T> begin() const noexcept { return Iterator<const T>(first()); }
+  Iterator<const T> end() const noexcept { return {}; }
+  std::size_t size() const noexcept {
+    return static_cast<std::size_t>(std::distance(begin(), end()));
+  }
+
+ private:
+  Cell* first() const noexcept { return first_.load(detail::acquire); }  // Pairs with `add`.
+
+  Cell* add() {
+    auto* cell = new Cell{make_(), nullptr};
+    while (!first_.compare_exchange_weak(cell->next, cell, detail::release, detail::relaxed)) {
+    }
+    return cell;
+  }
+
+  std::function<T()> make_;
+  detail::ThreadTable table_;
+  std::atomic<Cell*> first_{nullptr};
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,131 @@
+#include "bulkhead/detail/combination.hpp"
+
+#include <algorithm>
+
+#include "runtime/futures/in_place.hpp"
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+
+// Each watch, the timer and `start` itself is a user of the inputs. The users together hold one
+// count of the combination, and the last of them lets go of it all.
+void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration limit) {
+  if (inputs.empty() && rule == Rule::any) throw UsageError("any() needs at least one future");
+  rule_ = rule;
+  watches_.resize(inputs.size());
+  inputs_ = std::move(inputs);
+  const auto lead =
+      std::ranges::find_if(inputs_, [](auto& input) { return input->pool != nullptr; });
+  if (lead != inputs_.end()) {
+    pool = (*lead)->pool;
+    pool_owner = (*lead)->pool_owner;
+    context = (*lead)->context;
+  }
+  timed_ = limit != Duration::never() && pool != nullptr;
+  undecided_.store(inputs_.size(), relaxed);
+  users_.store(inputs_.size() + (timed_ ? 2 : 1), relaxed);
+  retain();
+
+  if (timed_) arm(limit);
+  if (inputs_.empty()) decide(0);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    Watch& watch = watches_[i];
+    watch.owner = this;
+    watch.home = in_place();
+    watch.run = [](Runnable& runnable) noexcept {
+      auto& self = static_cast<Watch&>(runnable);
+      self.owner->input_ended(static_cast<std::size_t>(&self - self.owner->watches_.data()));
+    };
+    if (inputs_[i]->slot.attach(watch) != CompletionSlot<Callback>::Attach::attached) {
+      input_ended(i);
+    }
+  }
+  leave();
+}
+
+void Combination::arm(Duration limit) noexcept {
+  run = [](Runnable& self) noexcept { static_cast<Combination&>(self).expire(Status::timed_out); };
+  fire = [](Timer& timer) noexcept {
+    auto& self = static_cast<Combination&>(timer);
+    self.pool->services().send_by_courier(self);
+  };
+  Timers& timers = pool->services().timers;
+  try {
+    if (timers.arm(*this, limit.after(timers.now()))) return;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): refused just below
+  }
+  expire(Status::rejected);
+}
+
+void Combination::expire(Status outcome) noexcept {
+  if (slot.claim()) {
+    origin_ = inputs_[0]->as_job() != nullptr ? inputs_[0]->as_job()->name() : "";
+    cancel_inputs();
+    publish(outcome, outcome == Status::timed_out
+                         ? std::make_exception_ptr(TimedOut("the future was not ready in time"))
+                         : std::make_exception_ptr(Rejected("the runtime has no timer to give")));
+  }
+  leave();
+}
+
+void Combination::input_ended(std::size_t index) noexcept {
+  const bool failed = rule_ == Rule::all && inputs_[index]->status != Status::ok;
+  note_release(&undecided_);
+  // A failure is never counted down, so the last success means that all have succeeded.
+  if (failed || rule_ == Rule::any || undecided_.fetch_sub(1, acq_rel) == 1) {
+    note_acquire(&undecided_);
+    decide(index);
+  }
+  leave();
+}
+
+void Combination::decide(std::size_t index) noexcept {
+  if (!slot.claim()) return;
+  if (timed_ && pool->services().timers.try_disarm(*this)) leave();
+  Status outcome = Status::ok;
+  std::exception_ptr cause;
+  try {
+    if (!inputs_.empty() && rule_ != Rule::settled && inputs_[index]->status != Status::ok) {
+      Completion& failed = *inputs_[index];
+      origin_ = failed.origin();
+      failed.observed = true;
+      outcome = failed.status;
+      cause = std::move(failed.error);
+    } else {
+      make_value(inputs_, index);
+    }
+  } catch (...) {
+    outcome = Status::failed;
+    cause = std::current_exception();
+  }
+  cancel_inputs();
+  publish(outcome, std::move(cause));
+}
+
+void Combination::cancel_inputs() noexcept {
+  for (const Ref<Completion>& input : inputs_) {
+    if (!input->ready()) input->cancel();
+  }
+}
+
+void Combination::leave() noexcept {
+  note_release(&users_);
+  if (users_.fetch_sub(1, acq_rel) != 1) return;
+  note_acquire(&users_);
+  std::vector<Ref<Completion>> inputs;
+  {
+    const Locked locked(lock_);
+    inputs.swap(inputs_);
+  }
+  for (const Ref<Completion>& input : inputs) {
+    if (!input->observed) input->abandon();
+  }
+  drop();
+}
+
+void Combination::list_inputs(std::vector<Ref<Completion>>& inputs) {
+  const Locked locked(lock_);
+  inputs.insert(inputs.end(), inputs_.rbegin(), inputs_.rend());
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,164 @@
+#include "bulkhead/detail/completion.hpp"
+
+#include "bulkhead/future.hpp"
+#include "runtime/futures/in_place.hpp"
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+class InPlace final : public Executor {
+ public:
+  void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
+    thread_local RunnableFifo pending;
+    thread_local bool draining = false;
+    for (Runnable* runnable : batch) {
+      if (this_thread.role == Role::service) {
+        this_thread.services->send_by_courier(*runnable);
+      } else {
+        pending.push_back(*runnable);
+      }
+    }
+    if (std::exchange(draining, true)) return;
+    while (Runnable* runnable = pending.pop_front()) runnable->run(*runnable);
+    draining = false;
+  }
+};
+
+/// Takes the observer's place in a future that was dropped. Never run.
+Callback& nobody() noexcept {
+  static Callback callback;
+  return callback;
+}
+
+void report_if_failed(Completion& done) noexcept {
+  if (done.status == Status::ok || done.status == Status::cancelled || done.pool == nullptr) return;
+  if (const Job* job = done.as_job(); job != nullptr && job->is_accounted_for) return;
+  done.pool->services().report({done.pool->name(), done.origin(), done.status, done.error},
+                               done.context.get());
+}
+
+struct Report : Runnable, Pooled {
+  explicit Report(Completion& from) noexcept
+      : Runnable{&deliver, {}, {}, {}}, done(Ref<Completion>::share(&from)) {}
+
+  static void deliver(Runnable& runnable) noexcept {
+    const std::unique_ptr<Report> self(static_cast<Report*>(&runnable));
+    report_if_failed(*self->done);
+  }
+
+  Ref<Completion> done;
+};
+
+/// Visits `first` and all that it waits for, each before its inputs.
+template <class Visit>
+void walk(Completion& first, Visit&& visit) noexcept {
+  std::vector<Ref<Completion>> stack;
+  Ref<Completion> held;
+  for (Completion* next = &first;; next = held.get()) {
+    next->list_inputs(stack);
+    visit(*next);
+    if (stack.empty()) return;
+    held = std::move(stack.back());
+    stack.pop_back();
+  }
+}
+
+/// Cancels a job that runs in place when its waiter is stopped.
+struct Relay : StopListener {
+  explicit Relay(Job& to) noexcept : StopListener{&pass_on, {}}, job(to) {}
+  static void pass_on(StopListener& self, Status /*reason*/) noexcept {
+    static_cast<Relay&>(self).job.root.stop(Status::cancelled);
+  }
+  Job& job;
+};
+
+/// On a blocking pool's thread: runs the jobs of that pool that `awaited` waits for.
+void run_awaited_jobs(Completion& awaited, Job& waiter) noexcept {
+  Scope& scope = *this_thread.scope;
+  for (bool ran = true; ran && !awaited.ready();) {
+    ran = false;
+    walk(awaited, [&](Completion& completion) {
+      Job* job = completion.as_job();
+      if (job == nullptr || job->pool != waiter.pool) return;
+      Relay relay(*job);
+      if (scope.listen(relay) != Status::ok) return;
+      ran |= waiter.pool->run_for(*job, waiter);
+      scope.unlisten(relay);
+    });
+  }
+}
+
+}  // namespace
+
+Home in_place() noexcept {
+  static constinit InPlace executor;
+  return {&executor, {}};
+}
+
+void Completion::publish(Status outcome, std::exception_ptr cause) noexcept {
+  status = outcome;
+  error = std::move(cause);
+  Callback* observer = slot.publish();
+  if (observer == &nobody()) {
+    if (this_thread.role != Role::service) return report_if_failed(*this);
+    this_thread.services->send_by_courier(*new Report(*this));
+  } else if (observer != nullptr) {
+    observer->dispatch();
+  }
+}
+
+void Completion::abandon() noexcept {
+  if (slot.attach(nobody()) == CompletionSlot<Callback>::Attach::already_done) {
+    report_if_failed(*this);
+  }
+}
+
+void Completion::cancel(Status reason) noexcept {
+  if (pool != nullptr && !pool->services().in_own_process()) return;
+  walk(*this, [&](Completion& completion) { completion.stop(reason); });
+}
+
+void Completion::lend_place() noexcept {
+  if (current_job() == nullptr) return;
+  walk(*this, [](Completion& completion) {
+    Job* job = completion.as_job();
+    if (job == nullptr) return;
+    if (Job* waiter = job->pool->enclosing_job()) job->pool->lend(*job, *waiter);
+  });
+}
+
+Status Completion::block(Duration limit) {
+  if (ready()) return Status::ok;
+  if (pool != nullptr) pool->services().require_own_process();
+  Job* waiter = current_job();
+  if (waiter != nullptr && limit == Duration::never()) {
+    if (this_thread.role == Role::blocking && waiter->pool->may_block()) {
+      run_awaited_jobs(*this, *waiter);
+    }
+    lend_place();
+  }
+  Readiness wait(*this);
+  wait.block(limit);
+  return wait.end();
+}
+
+bool CompletionWait::enlist() {
+  using Attach = CompletionSlot<Callback>::Attach;
+  const Attach result = completion_.slot.attach(*this);
+  if (result == Attach::taken) throw UsageError("a future has one waiter at a time");
+  return result == Attach::attached;
+}
+
+std::exception_ptr give_up(Completion& completion, Status reason) noexcept {
+  completion.cancel();
+  completion.abandon();
+  completion.observed = true;
+  return this_thread.scope->stop_error(reason);
+}
+
+void throw_spent_future() {
+  throw UsageError("this future is empty: its outcome can be taken, or passed on, only once");
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,1 @@
+core_sources += files('combination.cpp', 'completion.cpp', 'promise.cpp', 'step.cpp')

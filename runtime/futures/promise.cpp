@@ -1,0 +1,40 @@
+#include "bulkhead/promise.hpp"
+
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+
+PromiseState::PromiseState(Pool& owner, std::string name) : name_(std::move(name)) {
+  pool = &owner.core();
+  pool_owner = std::static_pointer_cast<PoolCore>(pool->shared_from_this());
+  if (const Scope* scope = this_thread.scope) {
+    context = Ref<const ContextValues>::share(scope->context);
+  }
+}
+
+Ref<Completion> PromiseState::give_future() {
+  if (future_given_.exchange(true)) throw UsageError("a Promise has one future: take it once");
+  return Ref<Completion>::share(this);
+}
+
+bool PromiseState::fail(Status outcome, std::exception_ptr cause) noexcept {
+  if (!slot.claim()) return false;
+  publish(outcome, std::move(cause));
+  return true;
+}
+
+void PromiseState::stop(Status reason) noexcept {
+  if (!ready()) fail(reason, Scope().stop_error(reason));
+}
+
+void PromiseState::disown() noexcept {
+  if (!future_given_.load() && ready()) {
+    abandon();
+  } else if (!ready()) {
+    fail(Status::failed, std::make_exception_ptr(std::runtime_error(
+                             "the Promise was destroyed without a value or an error")));
+  }
+  drop();
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "runtime/pools/pool_core.hpp"
+#include "runtime/scheduler/lane.hpp"
+#include "runtime/scheduler/scheduler.hpp"
+
+namespace bulkhead::detail {
+
+/// The jobs that wait in a compute pool, in lock-free lanes by node, strictness and priority.
+///
+/// A lane cannot give up an item in its middle, so a job that is taken back leaves a tombstone: a
+/// count of its record, without the work. Invariant: whoever changes a job's phase from `queued`
+/// owns it. Tombstones are swept once they outnumber the live jobs, so memory follows the bounds.
+class Backlog {
+  using JobLane = Lane<Job, &Job::next_queued>;
+
+ public:
+  /// One worker's place in the lanes of its node, and in the turns of the priorities.
+  class Reader {
+   public:
+    Reader(Backlog& backlog, std::size_t node) noexcept;
+
+   private:
+    friend class Backlog;
+    std::size_t node_;
+    unsigned turn_ = 0;
+    std::array<std::optional<JobLane::Reader>, 2 * std::size_t{priority_count}> readers_;
+  };
+
+  Backlog(Scheduler& scheduler, Placer& placer);
+
+  /// Ends with a full fence. The job may be gone on return.
+  void push(Job& job) noexcept;
+  bool has_work(Affinity affinity) const noexcept;
+  Job* pop(Affinity affinity, Reader& reader) noexcept;
+  Job* pop_oldest() noexcept;
+  bool take_back(Job& job) noexcept;
+
+  /// Frees the tombstones if there are more than `spare`. That may run users' destructors.
+  void sweep(std::int64_t spare) noexcept;
+
+ private:
+  struct Lanes {
+    std::array<JobLane, 2 * std::size_t{priority_count}> all;
+  };
+
+  static std::size_t lane_index(bool strict, unsigned priority) noexcept {
+    return (strict ? priority_count : 0) + priority;
+  }
+  bool is_used(std::size_t index) const noexcept { return (used_.load(seq_cst) >> index & 1) != 0; }
+  Job* pop_live(JobLane& lane, JobLane::Reader* reader) noexcept;
+
+  std::vector<Placed<Lanes>> nodes_;
+  std::atomic<unsigned> used_{0};  // A bit for each lane index that ever held a job.
+  alignas(cache_line) std::atomic<std::int64_t> tombstones_{0};
+};
+
+}  // namespace bulkhead::detail

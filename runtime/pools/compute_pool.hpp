@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/pools/backlog.hpp"
+#include "runtime/pools/pool_core.hpp"
+#include "runtime/scheduler/scheduler.hpp"
+
+namespace bulkhead::detail {
+
+/// Joins a pool's admission to a scheduler: workers fetch jobs from the backlog themselves.
+class ComputePool final : public PoolCore {
+ public:
+  ComputePool(std::shared_ptr<Services> services, const CpuPoolConfig& config, const Plan& plan);
+  ~ComputePool() override { stop_threads(); }
+
+  CpuPoolConfig config() const;
+  void reconfigure(const CpuPoolConfig& config);
+  void stop_threads() noexcept override;
+
+ private:
+  class WorkerIntake;
+
+  Executor& executor() noexcept override { return scheduler_; }
+  Affinity affinity_for(const JobOptions* options) override;
+  bool try_admit(Job& job) noexcept override;
+  bool try_admit_locked(Job& job) noexcept override;
+  void enqueue_locked(Job& job) noexcept override { enqueue(job); }
+  bool take_back(Job& job) noexcept override;
+  Job* take_oldest() noexcept override { return backlog_.pop_oldest(); }
+  void on_active_room() noexcept override;
+  void tidy() noexcept override;
+  bool may_block() const noexcept override { return false; }
+  void add_gauges(Stats& stats) const override;
+
+  void enqueue(Job& job) noexcept;
+  void work(Worker& worker, Node& node) noexcept;
+
+  Scheduler scheduler_;
+  Backlog backlog_;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "bulkhead/detail/job.hpp"
+#include "bulkhead/detail/signal.hpp"
+#include "bulkhead/detail/timer.hpp"
+#include "bulkhead/when_full.hpp"
+
+namespace bulkhead::detail {
+
+/// How a job comes in, which decides what a full pool may do with its submitter.
+enum class Entry : unsigned char {
+  immediate,  ///< `submit` and `post`: only a thread outside the runtime may wait.
+  awaited,    ///< `admit` and `on`: the submitter is a coroutine.
+  blocked,    ///< `run`: the submitter is a thread that may block.
+  step,       ///< A continuation from another pool: it waits without a submitter, or is refused.
+  follow_on,  ///< Any other, or a fork: it waits its turn, and is not refused for lack of room.
+};
+
+struct JobTimer : Timer {
+  Job* job = nullptr;  ///< Set once it has been armed.
+};
+
+struct CancelJob {
+  void operator()() const noexcept {
+    // The job cannot end while this runs, except inside this very call.
+    Ref<Job>::share(job)->cancel();
+  }
+  Job* job;
+};
+
+/// What ties a continuation to the future before it.
+struct StepLink : Callback, PooledObject {
+  Job* job = nullptr;
+  Ref<Completion> before;  ///< Under the job's stop lock. Null once it has ended.
+  Entry entry = Entry::follow_on;
+  bool needs_success = false;
+  // The failure of `before`, which keeps its status and origin if the step lets it pass.
+  Status status = Status::ok;
+  std::exception_ptr error;
+  std::string origin;
+  std::atomic<bool> passed_on{false};
+};
+
+/// The parts of a job that a plain submit does without.
+struct JobExtras : PooledObject {
+  std::string name;
+  TimePoint deadline = TimePoint::max();
+  TimePoint start_at = TimePoint::min();
+  std::optional<WhenFull> when_full;
+  std::stop_token stop_token;
+  std::optional<std::stop_callback<CancelJob>> on_stop_token;
+  std::unique_ptr<StepLink> step;
+
+  JobTimer deadline_timer;
+  JobTimer delay_timer;
+  JobTimer shed_timer;
+  std::atomic<bool> shed{false};
+  std::atomic<bool> overrunning{false};
+  bool daemon = false;
+
+  // For a job that is parked. Its submitter, if it waits, is told through `admitted`.
+  bool is_follow_up = false;
+  bool was_parked = false;       ///< Belongs to the submitter.
+  bool submitter_waits = false;  ///< Belongs to whoever owns the job's phase.
+  Status admission = Status::ok;
+  Signal admitted;
+  JobExtras* next_admitted = nullptr;
+};
+
+inline JobExtras& extras_of(Job& job) {
+  if (job.extras == nullptr) job.extras = new JobExtras;
+  return *job.extras;
+}
+
+}  // namespace bulkhead::detail

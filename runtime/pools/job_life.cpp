@@ -1,0 +1,236 @@
+// How a job begins, and how it ends in exactly one status.
+
+#include <bit>
+#include <string>
+
+#include "bulkhead/unstarted_job.hpp"
+#include "bulkhead/when_all.hpp"
+#include "runtime/pools/pool_core.hpp"
+#include "runtime/scheduler/inbox.hpp"
+#include "runtime/scheduler/trampoline.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+
+Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
+  job.has_place = has_place;
+  job.run = &begin;
+  job.scope = &job.root;
+  job.next_held = nullptr;
+  return job;
+}
+
+void PoolCore::begin(Runnable& runnable) noexcept {
+  Job& job = static_cast<Job&>(runnable);
+  PoolCore& pool = *job.pool;
+  job.shard = static_cast<std::uint16_t>(own_shard());
+  const bool is_late =
+      job.root.deadline != TimePoint::max() && job.root.deadline <= pool.services().timers.now();
+  const char* why = nullptr;
+  Status refusal = Status::ok;
+  {
+    // Under the lock, so that a shutdown either finds the job here or is seen by it.
+    Shard& shard = pool.shards_[job.shard];
+    const Locked locked(shard.lock);
+    shard.places += job.has_place ? 1 : 0;
+    refusal = is_late ? Status::timed_out : pool.verdict(job, why);
+    if (refusal == Status::ok && pool.state() >= State::cancelling) refusal = Status::cancelled;
+    if (refusal == Status::ok) shard.jobs.push_back(job);
+  }
+  if (refusal != Status::ok) [[unlikely]] {
+    this_thread.scope = nullptr;
+    pool.vacate();
+    return pool.discard(job, refusal, why);
+  }
+
+  job.has_begun.store(true, relaxed);
+  if (pool.has_job_hooks_.load(relaxed)) [[unlikely]] {
+    if (const auto rules = pool.rules(); rules->hooks.before_job) {
+      pool.services().call_hook(pool.name(), job.name(),
+                                [&] { rules->hooks.before_job(job.name()); });
+    }
+  }
+  std::exception_ptr error;
+  try {
+    if (const TaskHandle task = job.invoke(); task.coroutine) {
+      job.run = &on_coroutine_end;
+      task.promise->on_end = &job;
+      this_thread.resume_next = task.coroutine;
+      return;
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  pool.finish(job, std::move(error));
+}
+
+void PoolCore::on_coroutine_end(Runnable& runnable) noexcept {
+  Job& job = static_cast<Job&>(runnable);
+  std::exception_ptr error;
+  try {
+    job.collect();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  job.pool->finish(job, std::move(error));
+}
+
+void PoolCore::run_in_place(Job& job, bool serial) noexcept {
+  const auto held = Ref<Job>::share(&job);
+  Inbox inbox;
+  const ThreadState outer = this_thread;
+  this_thread.queues = nullptr;
+  this_thread.home.executor = &inbox;
+  this_thread.serial = serial;
+  this_thread.seated = false;
+  execute(start(job, false));
+  while (job.phase.load(relaxed) != Phase::ended) execute(*inbox.take());
+  this_thread = outer;
+}
+
+void PoolCore::finish(Job& job, std::exception_ptr error) noexcept {
+  Status status = Status::ok;
+  if (error) [[unlikely]] {
+    StepLink* step = job.is_step ? job.extras->step.get() : nullptr;
+    const Status stop = job.root.stop_reason();
+    const Status thrown = status_of(error);
+    status = Status::failed;
+    if (step != nullptr && error == step->error) {
+      status = step->status;
+      step->passed_on.store(true, relaxed);
+    } else if (stop != Status::ok && (thrown == Status::timed_out || thrown == Status::cancelled)) {
+      status = stop;
+    }
+  }
+  end(job, status, std::move(error), Remains::destroy);
+}
+
+void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
+  if (this_thread.role == Role::service) {
+    // Ending a job runs its closure's destructor, and perhaps `on_error`.
+    job.discarded_as = status;
+    job.discarded_for = why;
+    job.run = [](Runnable& runnable) noexcept {
+      Job& self = static_cast<Job&>(runnable);
+      self.pool->discard(self, self.discarded_as, self.discarded_for);
+    };
+    return services().send_by_courier(job);
+  }
+  const auto self = std::static_pointer_cast<PoolCore>(shared_from_this());
+  tidy();
+  Remains remains = Remains::destroy;
+  const bool by_shutdown = status == Status::cancelled && job.root.stop_reason() == Status::ok;
+  const bool is_daemon = job.extras != nullptr && job.extras->daemon;
+  if (by_shutdown && !job.is_borrowed && !is_daemon) {
+    try {
+      const Locked locked(lock_);
+      if (!collected_) {
+        unstarted_.reserve(std::bit_ceil(unstarted_.size() + 1));
+        unstarted_.emplace_back(Ref<Job>::share(&job));
+        if (!job.pool_owner) job.pool_owner = self;
+        remains = Remains::keep;
+      }
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): reported just below
+    }
+    // Work that cannot be handed back is a drop, which somebody must hear of.
+    if (remains == Remains::destroy) {
+      status = Status::rejected;
+      why = "it is shutting down";
+    }
+  }
+  end(job, status, error_for(job, status, why), remains);
+}
+
+void PoolCore::skip(Job& job, Status status, std::exception_ptr error) noexcept {
+  const auto self = job.pool_owner;
+  {
+    const Locked locked(lock_);  // From here on `lend` leaves it alone.
+    job.phase.store(Phase::ended, seq_cst);
+  }
+  job.destroy_work();
+  release_place(job);
+  job.publish(status, std::move(error));
+  job.drop();
+}
+
+void PoolCore::disarm(Job& job) noexcept {
+  JobExtras& extras = *job.extras;
+  for (JobTimer* timer : {&extras.deadline_timer, &extras.delay_timer, &extras.shed_timer}) {
+    if (timer->job != nullptr) services().timers.disarm(*timer);
+  }
+  extras.on_stop_token.reset();
+  if (extras.overrunning.exchange(false, relaxed)) overrunning_.fetch_sub(1, relaxed);
+  if (extras.step) extras.step->error = nullptr;
+}
+
+void PoolCore::release_place(Job& job) noexcept {
+  Job& holder = job.lender != nullptr ? *job.lender : job;
+  // Only jobs that use the place can add users, so a lone user needs no atomic.
+  const bool last = holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1) == 1;
+  const bool frees_place = last && holder.has_place;
+  const bool has_begun = job.has_begun.load(relaxed);
+  if (has_begun || frees_place) {
+    Shard& shard = shards_[job.shard];
+    const Locked locked(shard.lock);
+    if (has_begun) shard.jobs.remove(job);
+    shard.places -= frees_place ? 1 : 0;
+  }
+  if (frees_place) leave_active();
+  if (job.lender != nullptr) holder.drop();
+}
+
+// All that a waiter could check is settled before the outcome is published: the closure is gone,
+// the counters are right, and the pool has room for the next job.
+void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept {
+  const bool decides = !job.has_future || job.slot.claim();  // Else the deadline did.
+  const bool has_begun = job.has_begun.load(relaxed);
+  if (remains == Remains::destroy) job.destroy_work();
+  if (job.extras != nullptr) disarm(job);
+  if (has_begun && has_job_hooks_.load(relaxed)) [[unlikely]] {
+    if (const auto current = rules(); current->hooks.after_job) {
+      services().call_hook(name(), job.name(), [&] {
+        current->hooks.after_job(job.name(), decides ? status : job.status);
+      });
+    }
+  }
+  if (has_begun) this_thread.scope = nullptr;
+  job.root.close();
+  release_place(job);
+  job.phase.store(Phase::ended, release);
+  if (has_begun) vacate();
+
+  const bool submitter_waits = job.extras != nullptr && job.extras->submitter_waits;
+  if (decides) count(status);
+  const bool unheard = decides ? !job.has_future && !job.is_borrowed && !job.is_accounted_for &&
+                                     !submitter_waits && status != Status::cancelled
+                               : status == Status::failed;
+  if (unheard && status != Status::ok) {
+    services().report({name(), job.name(), status, error}, job.context.get());
+  }
+  if (decides && (job.has_future || job.is_borrowed)) job.publish(status, std::move(error));
+  if (submitter_waits) {
+    job.extras->admission = status;
+    job.extras->admitted.raise();
+  }
+  error = nullptr;
+  job.drop();
+  close();
+}
+
+std::exception_ptr PoolCore::error_for(const Job& job, Status status,
+                                       const char* why) const noexcept {
+  if (status != Status::rejected) return job.root.stop_error(status);
+  if (job.is_accounted_for && !job.has_future) return nullptr;  // Nobody will read it.
+  try {
+    const std::string which = job.name().empty() ? "a job" : "job " + in_quotes(job.name());
+    return std::make_exception_ptr(Rejected("pool " + in_quotes(name()) + " rejected " + which +
+                                            ": " + why + " (" + std::string(to_string(state())) +
+                                            ", " + std::to_string(waiting_.inside()) + " of " +
+                                            std::to_string(waiting_.limit()) + " queued, " +
+                                            std::to_string(active_.inside()) + " active)"));
+  } catch (const std::bad_alloc&) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace bulkhead::detail

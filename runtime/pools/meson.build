@@ -1,0 +1,15 @@
+core_sources += files(
+  'admission.cpp',
+  'backlog.cpp',
+  'compute_pool.cpp',
+  'elastic_pool.cpp',
+  'job.cpp',
+  'job_life.cpp',
+  'managed_pool.cpp',
+  'pool.cpp',
+  'pool_core.cpp',
+  'services.cpp',
+  'shutdown.cpp',
+  'submission.cpp',
+  'validate.cpp',
+)

@@ -1,0 +1,153 @@
+// A pool's settings, its places and seats, and its part in a shutdown.
+
+#include "runtime/pools/pool_core.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+
+void PoolCore::require_running() const {
+  if (state() != State::running) {
+    throw UsageError("pool " + in_quotes(name()) + " is " + std::string(to_string(state())) +
+                     ": reconfigure it before shutdown");
+  }
+}
+
+void PoolCore::set_rules(std::shared_ptr<const Rules> rules) noexcept {
+  waiting_.set_limit(static_cast<std::int64_t>(rules->capacity));
+  active_.set_limit(static_cast<std::int64_t>(rules->max_active));
+  max_wait_.store(rules->max_wait, relaxed);
+  has_job_hooks_.store(rules->hooks.before_job || rules->hooks.after_job, relaxed);
+  {
+    const Locked locked(rules_lock_);
+    rules_.swap(rules);
+  }
+  Section(*this).settle();
+}
+
+std::shared_ptr<const PoolCore::Rules> PoolCore::rules() const noexcept {
+  const Locked locked(rules_lock_);
+  return rules_;
+}
+
+void PoolCore::call_thread_hook(std::function<void()> Hooks::* hook) const noexcept {
+  const auto current = rules();
+  if (current->hooks.*hook) services().call_hook(name(), "thread hook", current->hooks.*hook);
+}
+
+void PoolCore::leave_waiting() noexcept {
+  waiting_.leave();
+  if (parked_count_.load(seq_cst) != 0) [[unlikely]] {
+    Section(*this).settle();
+  }
+}
+
+void PoolCore::leave_active() noexcept {
+  if (active_.leave_was_full()) [[unlikely]] {
+    on_active_room();
+    Section(*this).settle();
+  }
+}
+
+void PoolCore::vacate() noexcept {
+  if (!this_thread.seated) return;
+  this_thread.seated = false;
+  on_vacate();
+  Section section(*this);
+  --seats_;
+  section.settle();
+}
+
+void PoolCore::add_gauges(Stats& stats) const {
+  std::int64_t places = 0;
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    places += shard.places;
+  }
+  // The shards are read one after another, so under load their sum can be off either way.
+  stats.active = static_cast<std::uint64_t>(std::clamp<std::int64_t>(places, 0, active_.inside()));
+  stats.queued = static_cast<std::uint64_t>(waiting_.inside());
+  stats.overrunning = overrunning_.load(relaxed);
+}
+
+/// A job cannot end while it is being visited.
+template <class Visit>
+void PoolCore::for_each_running(Visit&& visit) const {
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
+  }
+}
+
+std::vector<RunningJob> PoolCore::running() const {
+  std::vector<RunningJob> jobs;
+  for_each_running([&](const Job& job) {
+    const bool overrunning = job.extras != nullptr && job.extras->overrunning.load(relaxed);
+    jobs.push_back({name(), std::string(job.name()), Context(job.context), overrunning});
+  });
+  return jobs;
+}
+
+/// Ends the parked and delayed jobs for which `outcome` is not `ok`.
+template <class Outcome>
+void PoolCore::discard_listed(Outcome&& outcome) noexcept {
+  JobList taken;
+  {
+    Section section(*this);
+    for (JobList* list : {&delayed_, &parked_}) {
+      for (Job *job = list->front(), *next = nullptr; job != nullptr; job = next) {
+        next = list->after(*job);
+        job->discarded_as = outcome(*job);
+        if (job->discarded_as == Status::ok) continue;
+        list->remove(*job);
+        taken.push_back(*job);
+        job->phase.store(Phase::started, seq_cst);
+        if (list == &parked_) {
+          parked_count_.fetch_sub(1, relaxed);
+        } else {
+          waiting_.leave();
+        }
+      }
+    }
+    section.settle();
+  }
+  while (Job* job = taken.pop_front()) discard(*job, job->discarded_as, "it is shutting down");
+}
+
+void PoolCore::begin_drain() noexcept {
+  discard_listed([](const Job& job) {
+    if (job.phase.load(relaxed) == Phase::parked && !job.extras->is_follow_up) {
+      return Status::rejected;
+    }
+    return job.extras->daemon ? Status::cancelled : Status::ok;
+  });
+  for_each_running([](Job& job) {
+    if (job.extras != nullptr && job.extras->daemon) job.root.stop(Status::cancelled);
+  });
+}
+
+void PoolCore::evict_waiting() noexcept {
+  // A submitter that still waits for room is refused, and so keeps the job of telling its user.
+  discard_listed([](const Job& job) {
+    return job.extras->submitter_waits ? Status::rejected : Status::cancelled;
+  });
+  while (Job* job = take_oldest()) {
+    leave_waiting();
+    discard(*job, Status::cancelled);
+  }
+}
+
+void PoolCore::cancel_running() noexcept {
+  for_each_running([](Job& job) { job.root.stop(Status::cancelled); });
+}
+
+std::vector<UnstartedJob> PoolCore::collect_unstarted() {
+  const Locked locked(lock_);
+  collected_ = true;
+  return std::exchange(unstarted_, {});
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,195 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "bulkhead/detail/job.hpp"
+#include "bulkhead/job_options.hpp"
+#include "runtime/pools/gate.hpp"
+#include "runtime/pools/job_extras.hpp"
+#include "runtime/pools/managed_pool.hpp"
+
+namespace bulkhead::detail {
+
+using JobList = List<Job, &Job::link>;
+
+inline constexpr unsigned priority_count = 3;
+
+/// The priorities in the order to try them. Of 16 turns, normal leads in 3 and low in 1.
+constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
+  if (turn % 16 == 15) return {2, 0, 1};
+  if (turn % 4 == 3) return {1, 0, 2};
+  return {0, 1, 2};
+}
+
+/// The life of a job, from admission to outcome, for both compute and blocking pools.
+///
+/// A job holds a place in `waiting_` from admission until it starts, and one in `active_` from then
+/// until it ends. `lock_` guards the parked and delayed jobs and the seats; a plain job in a
+/// compute pool with room never takes it. Lock order: registry shard, stop tree, `lock_`.
+class PoolCore : public ManagedPool {
+ public:
+  virtual bool may_block() const noexcept = 0;
+
+  // admission.cpp
+  /// Binds a new job to this pool, its options and the caller's context. Throws `UsageError`.
+  void prepare(Job& job, const JobOptions* options);
+  /// Takes one count of the job. Returns `ok` if it was admitted or parked, else how it ended.
+  /// If it sets `parked`, the caller must wait for `JobExtras::admitted`, stopped or not.
+  Status submit(Job& job, Entry entry, Ref<Job>* parked = nullptr) noexcept;
+  /// Ends the job if it has not started. The caller holds a count of it.
+  void withdraw(Job& job, Status status, const char* why = nullptr) noexcept;
+  /// Starts a waiting job at once, on the place of `waiter`.
+  void lend(Job& job, Job& waiter) noexcept;
+  /// As `lend`, but runs it to its end on the calling thread. False if it was not waiting.
+  bool run_for(Job& job, Job& waiter) noexcept;
+  /// The same for a prepared job, in place of `submit`.
+  void run_unqueued(Job& job, Job& waiter) noexcept;
+  /// The nearest job of this pool that the caller is part of.
+  Job* enclosing_job() const noexcept;
+
+  // job_life.cpp
+  /// Ends a job that never started and that the caller has taken out of its phase.
+  void discard(Job& job, Status status, const char* why = nullptr) noexcept;
+  /// Ends a continuation with the failure before it. It was never submitted, and is not counted.
+  void skip(Job& job, Status status, std::exception_ptr error) noexcept;
+
+  // pool_core.cpp
+  std::vector<RunningJob> running() const final;
+  void begin_drain() noexcept final;
+  void evict_waiting() noexcept final;
+  void cancel_running() noexcept final;
+  std::vector<UnstartedJob> collect_unstarted() final;
+
+ protected:
+  struct Rules {
+    std::size_t capacity;
+    std::size_t max_active;
+    WhenFull when_full;
+    Duration max_wait;
+    Hooks hooks;
+
+    template <class PoolConfig>
+    static std::shared_ptr<const Rules> from(const PoolConfig& config) {
+      return std::make_shared<const Rules>(Rules{config.capacity, config.max_active,
+                                                 config.when_full, config.max_wait, config.hooks});
+    }
+  };
+
+  /// Holds `lock_`, and afterwards tells the submitters of the jobs that were unparked meanwhile.
+  class Section {
+   public:
+    explicit Section(PoolCore& pool) noexcept : pool_(pool) { pool_.lock_.lock(); }
+    Section(const Section&) = delete;
+    Section& operator=(const Section&) = delete;
+    ~Section();
+
+    /// Starts and admits what there is now room for.
+    void settle() noexcept;
+
+   private:
+    PoolCore& pool_;
+    Fifo<JobExtras, &JobExtras::next_admitted> admitted_;
+  };
+
+  using ManagedPool::ManagedPool;
+
+  // What differs between the kinds. Those that end in `_locked` run under `lock_`.
+  virtual Executor& executor() noexcept = 0;
+  virtual Affinity affinity_for(const JobOptions* options) = 0;
+  /// Why no job could run now, or null. The job is rejected with that reason.
+  virtual const char* ensure_thread() noexcept { return nullptr; }
+  /// Queues the job without a lock, if the pool can and has room.
+  virtual bool try_admit(Job& /*job*/) noexcept { return false; }
+  /// Queues or starts the job, if there is room.
+  virtual bool try_admit_locked(Job& job) noexcept = 0;
+  /// Queues a job that holds a waiting place.
+  virtual void enqueue_locked(Job& job) noexcept = 0;
+  /// Starts queued jobs on free seats, where threads do not fetch them.
+  virtual void fill_seats_locked() noexcept {}
+  /// Takes a job out of the queue, still holding its waiting place. False if it is not there.
+  virtual bool take_back(Job& job) noexcept = 0;
+  /// The same for the oldest job of the lowest priority. Null if the queue is empty.
+  virtual Job* take_oldest() noexcept = 0;
+  /// `active_` was full and has room again.
+  virtual void on_active_room() noexcept = 0;
+  /// The calling thread is about to give up its seat.
+  virtual void on_vacate() noexcept {}
+  /// A job has left the queue out of turn, and the caller may run user code.
+  virtual void tidy() noexcept {}
+
+  void require_running() const;
+  void set_rules(std::shared_ptr<const Rules> rules) noexcept;
+  std::shared_ptr<const Rules> rules() const noexcept;
+  void add_gauges(Stats& stats) const override;
+  void call_thread_hook(std::function<void()> Hooks::* hook) const noexcept;
+
+  /// Makes a job that the caller has taken out of its phase into the runnable that begins it.
+  static Runnable& start(Job& job, bool has_place) noexcept;
+  void leave_waiting() noexcept;
+  void leave_active() noexcept;
+  /// Gives up the calling thread's seat, if it has one.
+  void vacate() noexcept;
+
+  Gate<> waiting_;
+  Gate<> active_;
+  alignas(cache_line) mutable Lock lock_;
+  std::size_t seats_ = 0;  ///< Threads that are occupied or spoken for.
+
+ private:
+  /// The jobs that have begun, for shutdown to find. Each thread keeps to one shard.
+  struct alignas(cache_line) Shard {
+    mutable Lock lock;
+    JobList jobs;
+    std::int64_t places = 0;
+  };
+
+  /// What becomes of the work of a job that ends.
+  enum class Remains : unsigned char { destroy, keep };
+
+  // admission.cpp
+  Status admit(Job& job, Entry entry, bool follow_up);
+  bool try_admit_in_turn(Job& job, bool park) noexcept;
+  bool try_place_locked(Job& job) noexcept;
+  Status overflow(Job& job, Entry entry, bool follow_up);
+  Status refuse(Job& job, Status status, const char* why) noexcept;
+  bool take_waiting(Job& job) noexcept;
+  static void borrow_place(Job& job, Job& waiter) noexcept;
+  void arm(Job& job);
+  Status verdict(const Job& job, const char*& why) const noexcept;
+  static void on_deadline(Timer& timer) noexcept;
+  static void on_delay(Timer& timer) noexcept;
+  static void on_max_wait(Timer& timer) noexcept;
+
+  // job_life.cpp
+  static void begin(Runnable& runnable) noexcept;
+  static void on_coroutine_end(Runnable& runnable) noexcept;
+  void run_in_place(Job& job, bool serial) noexcept;
+  void finish(Job& job, std::exception_ptr error) noexcept;
+  void end(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept;
+  void disarm(Job& job) noexcept;
+  void release_place(Job& job) noexcept;
+  std::exception_ptr error_for(const Job& job, Status status, const char* why) const noexcept;
+
+  // pool_core.cpp
+  template <class Visit>
+  void for_each_running(Visit&& visit) const;
+  template <class Outcome>
+  void discard_listed(Outcome&& outcome) noexcept;
+
+  JobList parked_;
+  JobList delayed_;
+  std::vector<UnstartedJob> unstarted_;
+  bool collected_ = false;
+
+  alignas(cache_line) std::atomic<std::size_t> parked_count_{0};
+  std::atomic<Duration> max_wait_{Duration::never()};
+  std::atomic<bool> has_job_hooks_{false};
+  alignas(cache_line) mutable Lock rules_lock_;
+  std::shared_ptr<const Rules> rules_;
+  std::atomic<std::uint64_t> overrunning_{0};
+  std::array<Shard, shard_count> shards_;
+};
+
+}  // namespace bulkhead::detail

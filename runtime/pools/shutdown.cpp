@@ -1,0 +1,85 @@
+#include "runtime/pools/shutdown.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+// How long cancelled jobs have to unwind before they are named as stuck.
+constexpr Duration unwind_period = std::chrono::milliseconds(500);
+
+TimePoint from_now(Duration length) { return length.after(std::chrono::steady_clock::now()); }
+
+template <class T>
+void append(std::vector<T>& all, std::vector<T> more) {
+  std::ranges::move(more, std::back_inserter(all));
+}
+
+}  // namespace
+
+void require_outside(Pools pools, const char* call) {
+  require_may_block(call, "a thread outside the runtime, such as main");
+  for (ManagedPool* pool : pools) {
+    pool->services().require_own_process();
+    auto* core = dynamic_cast<PoolCore*>(pool);
+    const bool in_callback = this_thread.services == &pool->services() && current_job() == nullptr;
+    if (in_callback || (core != nullptr && core->enclosing_job() != nullptr)) {
+      throw UsageError(std::string(call) +
+                       " would wait for its own caller: call it from a thread outside the runtime");
+    }
+  }
+}
+
+void begin_drain(Pools pools) noexcept {
+  for (ManagedPool* pool : pools) pool->advance(State::draining);
+  for (ManagedPool* pool : pools) pool->begin_drain();
+}
+
+void cancel_all(Pools pools) noexcept {
+  // In this order, so that a thread freed by a cancel cannot start what should be handed back.
+  for (ManagedPool* pool : pools) pool->advance(State::cancelling);
+  for (ManagedPool* pool : pools) pool->evict_waiting();
+  for (ManagedPool* pool : pools) pool->cancel_running();
+}
+
+void stop_idle(Pools pools) noexcept {
+  for (ManagedPool* pool : pools) pool->advance(State::stopped);
+  // A continuation may have slipped in since the pools were seen idle.
+  ManagedPool::wait_idle(pools, TimePoint::max());
+  for (ManagedPool* pool : pools) pool->stop_threads();
+}
+
+std::vector<RunningJob> running_in(Pools pools) {
+  std::vector<RunningJob> jobs;
+  for (const ManagedPool* pool : pools) append(jobs, pool->running());
+  return jobs;
+}
+
+ShutdownReport shut_down(Pools pools, Duration grace) {
+  ShutdownReport report;
+  if (grace <= Duration()) {
+    report.drained = std::ranges::all_of(pools, &ManagedPool::is_idle);
+  } else {
+    begin_drain(pools);
+    report.drained = ManagedPool::wait_idle(pools, from_now(grace));
+  }
+  cancel_all(pools);
+  const bool idle = ManagedPool::wait_idle(pools, from_now(unwind_period));
+  if (!idle) report.stuck = running_in(pools);
+  for (ManagedPool* pool : pools) {
+    append(report.unstarted, pool->collect_unstarted());
+    pool->advance(State::stopped);
+    if (!idle && !pool->is_idle()) pool->has_stuck_jobs = true;
+  }
+  for (ManagedPool* pool : pools) {
+    // An IO pool must stay for a stuck job that may yet wake and close its files.
+    if (idle || (pool->is_idle() && dynamic_cast<PoolCore*>(pool) != nullptr))
+      stop_idle({&pool, 1});
+  }
+  return report;
+}
+
+}  // namespace bulkhead::detail

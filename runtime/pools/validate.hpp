@@ -1,0 +1,23 @@
+#pragma once
+
+#include "bulkhead/config.hpp"
+
+namespace bulkhead::detail {
+
+/// Throws `UsageError` for the first bad setting, naming the field, the value and what is allowed.
+void validate(const Config& config);
+
+/// Throws `UsageError` if `wanted` changes a setting that running threads cannot.
+template <class PoolConfig>
+void require_fixed_settings_kept(const PoolConfig& current, const PoolConfig& wanted) {
+  const char* changed = wanted.name != current.name               ? "name"
+                        : wanted.nice != current.nice             ? "nice"
+                        : wanted.stack_size != current.stack_size ? "stack_size"
+                                                                  : nullptr;
+  if (changed != nullptr) {
+    throw UsageError(std::string(changed) +
+                     " cannot change while a pool runs: start from pool.config() and leave it be");
+  }
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,64 @@
+#include "runtime/scheduler/futex.hpp"
+
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <ctime>
+#include <thread>
+
+namespace bulkhead::detail {
+namespace {
+
+std::atomic<bool> heavy_fence_works{false};
+
+bool membarrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+}  // namespace
+
+bool futex_wait_until(NativeSync::Word& word, std::uint32_t value, TimePoint until) noexcept {
+  const auto nanoseconds = until.time_since_epoch().count();
+  const timespec when{.tv_sec = nanoseconds / 1'000'000'000,
+                      .tv_nsec = nanoseconds % 1'000'000'000};
+  const long result =
+      syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, value,
+              until == TimePoint::max() ? nullptr : &when, nullptr, FUTEX_BITSET_MATCH_ANY);
+  return result == 0 || errno != ETIMEDOUT;
+}
+
+void NativeSync::wait(Word& word, std::uint32_t value) noexcept {
+  futex_wait_until(word, value, TimePoint::max());
+}
+
+void NativeSync::wake(Word& word) noexcept {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void enable_heavy_fence() noexcept {
+  heavy_fence_works.store(membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED), relaxed);
+}
+
+bool NativeSync::has_heavy_fence() noexcept { return heavy_fence_works.load(relaxed); }
+
+void NativeSync::heavy_fence() noexcept {
+  fence();
+  if (has_heavy_fence() && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+    // A seccomp filter came after the start. Pushers fence from now on; let those in flight land.
+    heavy_fence_works.store(false, relaxed);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+void Lock::contend() noexcept {
+  for (int spin = 0; spin < 64; ++spin) {
+    std::uint32_t seen = state_.load(relaxed);
+    if (seen == free && state_.compare_exchange_weak(seen, held, acquire, relaxed)) return;
+    cpu_relax();
+  }
+  while (state_.exchange(contended, acquire) != free) NativeSync::wait(state_, contended);
+}
+
+}  // namespace bulkhead::detail

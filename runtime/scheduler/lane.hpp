@@ -1,0 +1,129 @@
+#pragma once
+
+#include <concurrentqueue.h>
+
+#include <cstdint>
+#include <span>
+
+#include "bulkhead/detail/list.hpp"
+#include "bulkhead/detail/sync.hpp"
+
+namespace bulkhead::detail {
+
+/// A lock-free queue that carries work from any thread, in order for each producer. It never
+/// refuses an item, and unlike the ConcurrentQueue inside, it can tell that it is empty.
+///
+/// Invariant: once `push` has returned, `pushed_` exceeds `popped_` until the item is taken.
+template <class T, T* T::* Next>
+class Lane {
+  /// Every access is ordered by itself, because ConcurrentQueue before 1.0.5 does not order the
+  /// reuse of a block after all of its readers.
+  class Cell {
+   public:
+    Cell(T* item = nullptr) noexcept { set(item); }
+    Cell(const Cell& other) noexcept { set(other.get()); }
+    Cell& operator=(const Cell& other) noexcept {  // NOLINT(bugprone-unhandled-self-assignment)
+      set(other.get());
+      return *this;
+    }
+    T* get() const noexcept { return __atomic_load_n(&item_, __ATOMIC_ACQUIRE); }
+
+   private:
+    void set(T* item) noexcept { __atomic_store_n(&item_, item, __ATOMIC_RELEASE); }
+    T* item_;
+  };
+
+  struct Traits : moodycamel::ConcurrentQueueDefaultTraits {
+    // How long a busy producer can keep a reader from the others.
+    static const std::uint32_t EXPLICIT_CONSUMER_CONSUMPTION_QUOTA_BEFORE_ROTATE = 32;
+  };
+
+ public:
+  /// One consumer's place in the rotation over producers.
+  class Reader {
+   public:
+    Reader(Lane& lane) : token_(lane.queue_) {}
+
+   private:
+    friend class Lane;
+    moodycamel::ConsumerToken token_;
+  };
+
+  /// Ends with a sequentially consistent write, which serves as the producer's fence.
+  void push(std::span<T* const> items) noexcept {
+    for (T* item : items) note_release(item);
+    const bool queued = items.size() == 1 ? queue_.enqueue(Cell(items[0]))
+                                          : queue_.enqueue_bulk(items.begin(), items.size());
+    if (!queued) [[unlikely]] {
+      const Locked locked(lock_);
+      for (T* item : items) set_aside(*item);
+    }
+    pushed_.fetch_add(std::ssize(items), seq_cst);
+  }
+
+  void push(T& item) noexcept {
+    T* one = &item;
+    push({&one, 1});
+  }
+
+  bool empty() const noexcept { return popped_.load(seq_cst) >= pushed_.load(seq_cst); }
+
+  /// May fail while `empty` is false: ask again. Without a reader, a short producer can starve.
+  T* pop(Reader* reader) noexcept {
+    if (empty()) return nullptr;
+    T* item = has_aside_.load(relaxed) ? pop_aside() : nullptr;
+    if (item == nullptr) item = dequeue(reader);
+    if (item != nullptr) popped_.fetch_add(1, relaxed);
+    return item;
+  }
+
+  /// Moves the items that are `dead` to `removed`, keeping the others in order.
+  template <class Dead>
+  void sweep(Dead&& dead, Fifo<T, Next>& removed) noexcept {
+    const Locked locked(lock_);
+    std::int64_t left = pushed_.load(relaxed) - popped_.load(relaxed);
+    for (auto older = std::exchange(aside_, {}); left > 0 || !older.empty(); --left) {
+      T* item = older.empty() ? dequeue(nullptr) : older.pop_front();
+      if (item == nullptr) break;
+      if (dead(*item)) {
+        removed.push_back(*item);
+        popped_.fetch_add(1, relaxed);
+      } else {
+        set_aside(*item);
+      }
+    }
+  }
+
+ private:
+  T* dequeue(Reader* reader) noexcept {
+    Cell cell;
+    if (!(reader != nullptr ? queue_.try_dequeue(reader->token_, cell)
+                            : queue_.try_dequeue(cell))) {
+      return nullptr;
+    }
+    note_acquire(cell.get());
+    return cell.get();
+  }
+
+  void set_aside(T& item) noexcept {
+    aside_.push_back(item);
+    has_aside_.store(true, relaxed);
+  }
+
+  T* pop_aside() noexcept {
+    const Locked locked(lock_);
+    T* item = aside_.pop_front();
+    has_aside_.store(!aside_.empty(), relaxed);
+    return item;
+  }
+
+  alignas(cache_line) std::atomic<std::int64_t> pushed_{0};
+  alignas(cache_line) std::atomic<std::int64_t> popped_{0};
+  std::atomic<bool> has_aside_{false};
+  Lock lock_;
+  Fifo<T, Next>
+      aside_;  // Older than the queue: survivors of a sweep, or pushes that lacked memory.
+  alignas(cache_line) moodycamel::ConcurrentQueue<Cell, Traits> queue_{0};
+};
+
+}  // namespace bulkhead::detail

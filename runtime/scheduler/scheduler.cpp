@@ -1,0 +1,126 @@
+// How work reaches the workers.
+
+#include "runtime/scheduler/scheduler.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+#include "runtime/scheduler/futex.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+/// The nodes whose workers may run work that waits on `node`.
+std::span<Node* const> takers(Node& node, bool strict) noexcept {
+  return std::span(node.nearest).first(strict && !node.is_deserted() ? 1 : node.nearest.size());
+}
+
+/// The lowest sleeper, whose cache is likely the warmest, unless it needs the caller's own CPU.
+unsigned choose_sleeper(std::span<Worker* const> members, std::uint32_t sleepers) noexcept {
+  const auto lowest = static_cast<unsigned>(std::countr_zero(sleepers));
+  const std::uint32_t others = sleepers & (sleepers - 1);
+  if (others == 0 || lowest >= members.size()) return lowest;
+  const bool shares_cpu = members[lowest]->only_cpu.load(relaxed) == sched_getcpu();
+  return shares_cpu ? static_cast<unsigned>(std::countr_zero(others)) : lowest;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Machine& machine, Placer& placer, const Services* owner, ThreadSpec spec,
+                     std::function<void(Worker&, Node&)> body)
+    : placer_(placer), owner_(owner), spec_(std::move(spec)), body_(std::move(body)) {
+  enable_heavy_fence();
+  for (const Machine::Node& described : machine.nodes) {
+    const bool has_cpus = std::ranges::count(machine.cpus, described.id, &Machine::Cpu::node) != 0;
+    auto node = make_placed<Node>(placer, has_cpus ? described.id : -1);
+    node->index = static_cast<std::uint16_t>(nodes_.size());
+    node->id = described.id;
+    node->memory = has_cpus ? described.id : -1;
+    nodes_.push_back(std::move(node));
+  }
+  for (const Placed<Node>& from : nodes_) {
+    for (const Placed<Node>& node : nodes_) from->nearest.push_back(node.get());
+    // Ties go round from the node itself, so that equally near nodes do not all pick one victim.
+    std::ranges::sort(from->nearest, {}, [&](const Node* to) {
+      const std::size_t steps = (to->index + nodes_.size() - from->index) % nodes_.size();
+      return std::tuple(steps != 0, machine.nodes[from->index].distances.at(to->index), steps);
+    });
+  }
+}
+
+void Scheduler::schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept {
+  // Once the work is pushed it may finish, and let the runtime end, before this call returns.
+  const bool foreign = this_thread.services != owner_;
+  if (foreign) visitors_.fetch_add(1, relaxed);
+  Node& target = node(affinity.node);
+  for (Runnable* runnable : batch) runnable->next_held = nullptr;
+  target.resumptions[affinity.strict].push(batch);
+  announce(target, affinity.strict);
+  if (foreign) {
+    note_release(&visitors_);
+    visitors_.fetch_sub(1, release);  // Pairs with `stop`.
+  }
+}
+
+bool Scheduler::announce(Node& node, bool strict) noexcept {
+  for (Node* taker : takers(node, strict)) {
+    std::size_t first = 0;
+    for (Node::Group& group : taker->groups()) {
+      auto choose = [&](std::uint32_t sleepers) {
+        return choose_sleeper(taker->workers().subspan(first), sleepers);
+      };
+      if (group.ensure_searcher(choose)) return true;
+      first += Node::Group::size;
+    }
+  }
+  return false;
+}
+
+bool Scheduler::has_sleepers(Node& node, bool strict) const noexcept {
+  return std::ranges::any_of(takers(node, strict), [](Node* taker) {
+    return std::ranges::any_of(taker->groups(), &Node::Group::has_sleepers);
+  });
+}
+
+void Scheduler::wake_all() noexcept {
+  for (const Placed<Node>& node : nodes_) {
+    for (Worker* worker : node->workers()) worker->wake();
+  }
+}
+
+Node* Scheduler::find_node(int id) const noexcept {
+  const auto found = std::ranges::find(nodes_, id, &Node::id);
+  return found != nodes_.end() ? found->get() : nullptr;
+}
+
+Node& Scheduler::nearest_serving(Node& node) const noexcept {
+  const auto found = std::ranges::find(node.nearest, false, &Node::is_deserted);
+  return found != node.nearest.end() ? **found : node;
+}
+
+Node& Scheduler::callers_node() const noexcept {
+  if (nodes_.size() == 1) return node(0);
+  if (this_thread.role == Role::compute && this_thread.services == owner_) {
+    return nearest_serving(node(this_thread.home.affinity.node));
+  }
+  unsigned cpu = 0;
+  unsigned id = 0;
+  Node* here = getcpu(&cpu, &id) == 0 ? find_node(static_cast<int>(id)) : nullptr;
+  return nearest_serving(here != nullptr ? *here : node(0));
+}
+
+void Scheduler::add_to(Stats& stats) const noexcept {
+  stats.threads = size();
+  for (const Placed<Node>& node : nodes_) {
+    for (const Worker* worker : node->workers()) {
+      stats.local_steals += worker->counters.local_steals.load(relaxed);
+      stats.remote_steals += worker->counters.remote_steals.load(relaxed);
+      stats.sleeps += worker->counters.sleeps.load(relaxed);
+    }
+  }
+}
+
+}  // namespace bulkhead::detail

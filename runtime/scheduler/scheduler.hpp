@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "bulkhead/machine.hpp"
+#include "bulkhead/stats.hpp"
+#include "runtime/scheduler/node.hpp"
+#include "runtime/scheduler/worker.hpp"
+#include "runtime/topology/placed.hpp"
+#include "runtime/topology/thread.hpp"
+
+namespace bulkhead::detail {
+
+/// The workers of one compute pool, by node: starts and retires them, and wakes them for work.
+class Scheduler final : public Executor {
+ public:
+  /// `body` is the life of a worker's thread, and calls `Worker::serve`. Threads of `owner` are
+  /// known to end before the scheduler does.
+  Scheduler(const Machine& machine, Placer& placer, const Services* owner, ThreadSpec spec,
+            std::function<void(Worker&, Node&)> body);
+  ~Scheduler() { stop(); }
+
+  /// Gives the pool these workers. If a thread cannot start, throws and changes nothing.
+  void resize(const std::vector<ThreadPlan>& threads);
+  /// Retires every worker and waits for it.
+  void stop() noexcept;
+
+  void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
+
+  /// Call after publishing work on `node`, and a fence. False if all who may run it are busy.
+  bool announce(Node& node, bool strict) noexcept;
+  bool has_sleepers(Node& node, bool strict) const noexcept;
+  void wake_all() noexcept;
+
+  Node& node(std::size_t index) const noexcept { return *nodes_[index]; }
+  std::size_t node_count() const noexcept { return nodes_.size(); }
+  /// Null if the machine has no such node.
+  Node* find_node(int id) const noexcept;
+  /// The node with workers that is nearest to `node`, or to the calling thread.
+  Node& nearest_serving(Node& node) const noexcept;
+  Node& callers_node() const noexcept;
+
+  std::size_t size() const noexcept { return size_.load(relaxed); }
+  void add_to(Stats& stats) const noexcept;
+
+  Duration idle_spin() const noexcept { return idle_spin_.load(relaxed); }
+  void set_idle_spin(Duration length) noexcept { idle_spin_.store(length, relaxed); }
+
+  /// Workers skip the strict queues until the first strict job. Call before queueing one.
+  void expect_strict_work() noexcept {
+    if (!has_strict_work()) has_strict_work_.store(true, relaxed);
+  }
+  bool has_strict_work() const noexcept { return has_strict_work_.load(relaxed); }
+
+ private:
+  struct Assignment;
+
+  Worker& add_worker(Node& node);
+  std::vector<Assignment> enlist(const std::vector<ThreadPlan>& threads,
+                                 const std::shared_ptr<NativeSync::Word>& go);
+  void commit(const std::vector<Assignment>& assignments) noexcept;
+
+  Placer& placer_;
+  const Services* owner_;
+  ThreadSpec spec_;
+  std::function<void(Worker&, Node&)> body_;
+  std::vector<Placed<Node>> nodes_;
+  std::atomic<std::size_t> size_{0};
+  std::atomic<Duration> idle_spin_{};
+  std::atomic<bool> has_strict_work_{false};
+
+  alignas(cache_line) std::atomic<unsigned> visitors_{0};  // Foreign threads inside `schedule`.
+  std::mutex stop_lock_;
+  std::mutex roster_lock_;
+  std::vector<Placed<Worker>> workers_;
+  bool stopped_ = false;
+};
+
+}  // namespace bulkhead::detail

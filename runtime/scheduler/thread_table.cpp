@@ -1,0 +1,66 @@
+#include <bit>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "bulkhead/worker_local.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+/// Hands out the numbers of ended threads again, so that tables stay as small as the peak.
+class ThreadNumber {
+ public:
+  ThreadNumber() {
+    Numbers& numbers = all();
+    const std::lock_guard locked(numbers.lock);
+    if (numbers.free.empty()) {
+      numbers.free.reserve(std::bit_ceil(numbers.issued + 1));
+      value = numbers.issued++;
+    } else {
+      value = numbers.free.back();
+      numbers.free.pop_back();
+    }
+  }
+
+  ~ThreadNumber() {
+    const std::lock_guard locked(all().lock);
+    all().free.push_back(value);
+  }
+
+  std::size_t value;
+
+ private:
+  struct Numbers {
+    std::mutex lock;
+    std::size_t issued = 0;
+    std::vector<std::size_t> free;
+  };
+
+  static Numbers& all() {
+    static Numbers& numbers = *new Numbers;  // Threads may end after static destructors have run.
+    return numbers;
+  }
+};
+
+}  // namespace
+
+ThreadTable::~ThreadTable() {
+  for (const auto& segment : segments_) delete[] segment.load(relaxed);
+}
+
+void*& ThreadTable::own_slot() {
+  thread_local const ThreadNumber number;
+  const std::size_t size = std::bit_floor(number.value + 1);
+  std::atomic<void**>& segment = segments_[std::countr_zero(size)];
+  void** slots = segment.load(acquire);  // Pairs with the CAS below.
+  if (slots == nullptr) {
+    auto fresh = std::make_unique<void*[]>(size);
+    note_release(&segment);
+    if (segment.compare_exchange_strong(slots, fresh.get(), acq_rel)) slots = fresh.release();
+  }
+  note_acquire(&segment);
+  return slots[number.value + 1 - size];
+}
+
+}  // namespace bulkhead::detail

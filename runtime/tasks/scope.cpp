@@ -1,0 +1,130 @@
+#include "bulkhead/detail/scope.hpp"
+
+#include <string>
+
+#include "runtime/pools/pool_core.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+
+/// Carries a scope's stop to a std::stop_source. Users' callbacks run inside `request_stop`, so
+/// that call is left to a courier.
+struct Scope::TokenSource : StopListener, Runnable {
+  explicit TokenSource(Services& owner)
+      : StopListener{&on_scope_stop, {}}, Runnable{&request, {}, {}, {}}, services(owner) {}
+
+  static void on_scope_stop(StopListener& listener, Status /*reason*/) noexcept {
+    auto& self = static_cast<TokenSource&>(listener);
+    self.refs.add();
+    self.services.send_by_courier(self);
+  }
+
+  static void request(Runnable& runnable) noexcept {
+    auto& self = static_cast<TokenSource&>(runnable);
+    self.source.request_stop();
+    self.drop();
+  }
+
+  void drop() noexcept {
+    if (refs.drop()) delete this;
+  }
+
+  Services& services;
+  std::stop_source source;
+  RefCount refs;
+};
+
+Status Scope::find_stop_reason() const noexcept {
+  note_acquire(&tree->any_stopped);
+  for (const Scope* scope = this; scope != nullptr; scope = scope->parent_) {
+    if (const Status reason = scope->stopped_.load(seq_cst); reason != Status::ok) return reason;
+  }
+  return Status::ok;
+}
+
+void Scope::stop(Status reason) noexcept {
+  const Locked locked(tree->lock);
+  // The first reason stands, even if it has so far reached only an ancestor.
+  if (stop_reason() != Status::ok) return;
+  note_release(&tree->any_stopped);
+  tree->any_stopped.store(true, seq_cst);
+  stopped_.store(reason, seq_cst);
+  if (!linked_) return;
+
+  // A list in place of recursion, since scopes nest as deep as coroutines do.
+  auto pending = std::exchange(listeners_, {});
+  while (StopListener* listener = pending.pop_front()) {
+    if (listener->on_stop != nullptr) {
+      listener->on_stop(*listener, reason);
+      continue;
+    }
+    auto& inner = static_cast<Scope&>(*listener);
+    if (inner.stopped_.load(relaxed) == Status::ok) inner.stopped_.store(reason, seq_cst);
+    while (StopListener* deeper = inner.listeners_.pop_front()) pending.push_back(*deeper);
+  }
+}
+
+Status Scope::listen_locked(StopListener& listener) noexcept {
+  // A linked scope knows of its ancestors' stops, so both walks end at the first one.
+  for (const Scope* scope = this; scope != nullptr; scope = scope->parent_) {
+    if (const Status reason = scope->stopped_.load(relaxed); reason != Status::ok) return reason;
+    if (scope->linked_) break;
+  }
+  StopListener* inner = &listener;
+  for (Scope* scope = this; scope != nullptr; scope = scope->parent_) {
+    const bool was_linked = std::exchange(scope->linked_, true);
+    if (!was_linked) {
+      ::new (&scope->listeners_) decltype(listeners_);
+      scope->token_source_ = nullptr;
+      scope->on_stop = nullptr;
+    }
+    scope->listeners_.push_back(*inner);
+    if (was_linked) break;
+    inner = scope;
+  }
+  return Status::ok;
+}
+
+void Scope::unlisten_locked(StopListener& listener) noexcept {
+  if (stopped_.load(relaxed) == Status::ok) listeners_.remove(listener);
+}
+
+void Scope::unlink() noexcept {
+  {
+    const Locked locked(tree->lock);
+    linked_ = false;
+    if (parent_ != nullptr) parent_->unlisten_locked(*this);
+  }
+  if (token_source_ != nullptr) token_source_->drop();
+}
+
+std::stop_token Scope::stop_token() {
+  auto fresh = std::make_unique<TokenSource>(job->pool->services());
+  const Locked locked(tree->lock);
+  if (stop_reason() != Status::ok) {
+    fresh->source.request_stop();
+    return fresh->source.get_token();
+  }
+  if (!linked_ || token_source_ == nullptr) {
+    static_cast<void>(listen_locked(*fresh));
+    token_source_ = fresh.release();
+  }
+  return token_source_->source.get_token();
+}
+
+std::exception_ptr Scope::stop_error(Status reason, std::size_t bytes_done) const noexcept {
+  try {
+    std::string message = reason == Status::timed_out ? "timed out" : "cancelled";
+    if (bytes_done != 0) message += " after " + std::to_string(bytes_done) + " bytes";
+    if (job != nullptr) {
+      message += job->name().empty() ? " in " : " in job " + in_quotes(job->name()) + " of ";
+      message += "pool " + in_quotes(job->pool->name());
+    }
+    if (reason == Status::timed_out) return std::make_exception_ptr(TimedOut(message, bytes_done));
+    return std::make_exception_ptr(Cancelled(message, bytes_done));
+  } catch (const std::bad_alloc&) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace bulkhead::detail

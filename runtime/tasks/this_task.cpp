@@ -1,0 +1,36 @@
+#include "bulkhead/this_task.hpp"
+
+#include <sched.h>
+
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::this_task {
+
+using detail::current_job;
+using detail::this_thread;
+
+std::stop_token stop_token() {
+  return current_job() != nullptr ? this_thread.scope->stop_token() : std::stop_token();
+}
+
+TimePoint now() noexcept {
+  const detail::Job* job = current_job();
+  return job != nullptr ? job->pool->services().timers.now() : std::chrono::steady_clock::now();
+}
+
+int node() noexcept {
+  if (this_thread.role == detail::Role::compute) {
+    return this_thread.services->node_ids[this_thread.home.affinity.node];
+  }
+  unsigned cpu = 0;
+  unsigned node = 0;
+  return getcpu(&cpu, &node) == 0 ? static_cast<int>(node) : 0;
+}
+
+std::string_view pool_name() noexcept {
+  return current_job() != nullptr ? current_job()->pool->name() : std::string_view();
+}
+
+std::string_view name() noexcept { return current_job() != nullptr ? current_job()->name() : ""; }
+
+}  // namespace bulkhead::this_task

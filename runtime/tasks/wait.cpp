@@ -1,0 +1,54 @@
+#include "bulkhead/detail/wait.hpp"
+
+#include <string>
+
+#include "runtime/scheduler/inbox.hpp"
+
+namespace bulkhead::detail {
+
+bool Wait::begin() {
+  if (!stoppable_ || scope == nullptr || scope->tree == nullptr) return enlist();
+  on_stop = [](StopListener& listener, Status reason) noexcept {
+    auto& self = static_cast<Wait&>(listener);
+    if (!self.withdraw()) return;
+    self.stopped_ = reason;
+    self.dispatch();
+  };
+  const Locked locked(scope->tree->lock);
+  stopped_ = scope->listen_locked(*this);
+  if (stopped_ != Status::ok) return false;
+  listening_ = true;
+  try {
+    if (enlist()) return true;
+  } catch (...) {
+    scope->unlisten_locked(*this);
+    listening_ = false;
+    throw;
+  }
+  scope->unlisten_locked(*this);
+  listening_ = false;
+  return false;
+}
+
+Status Wait::end() noexcept {
+  if (std::exchange(listening_, false)) scope->unlisten(*this);
+  return stopped_;
+}
+
+void Wait::block(Duration limit) {
+  Inbox inbox;
+  scope = this_thread.scope;
+  home = {&inbox, {}};
+  if (!begin()) return;
+  const bool unlimited = limit == Duration::never();
+  const TimePoint until = unlimited ? TimePoint::max() : limit.after(TimePoint::clock::now());
+  if (inbox.take(until) == nullptr && !withdraw()) inbox.take();
+}
+
+void require_may_block(const char* call, const char* instead) {
+  if (this_thread.role == Role::compute) {
+    throw UsageError(std::string(call) + " would block a compute worker: use " + instead);
+  }
+}
+
+}  // namespace bulkhead::detail

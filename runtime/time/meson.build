@@ -1,0 +1,1 @@
+core_sources += files('manual_clock.cpp', 'timers.cpp')

@@ -1,0 +1,14 @@
+test(
+  'scheduler',
+  executable(
+    'scheduler-test',
+    'deque_test.cpp',
+    'join_test.cpp',
+    'liveness_test.cpp',
+    'loops_test.cpp',
+    'map_ordered_test.cpp',
+    'task_test.cpp',
+    dependencies: [bulkhead, test_support],
+  ),
+  suite: 'scheduler',
+)
