@@ -27,3 +27,4 @@ endif
 subdir('topology')
 subdir('bench')
 subdir('scheduler')
+subdir('coordination')

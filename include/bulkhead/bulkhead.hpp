@@ -1,6 +1,8 @@
 #pragma once
 
 #include "bulkhead/as_result.hpp"
+#include "bulkhead/batch.hpp"
+#include "bulkhead/channel.hpp"
 #include "bulkhead/config.hpp"
 #include "bulkhead/context.hpp"
 #include "bulkhead/errors.hpp"
@@ -8,6 +10,7 @@
 #include "bulkhead/join.hpp"
 #include "bulkhead/manual_clock.hpp"
 #include "bulkhead/map_ordered.hpp"
+#include "bulkhead/mutex.hpp"
 #include "bulkhead/node_memory.hpp"
 #include "bulkhead/parallel.hpp"
 #include "bulkhead/pool.hpp"
@@ -16,6 +19,7 @@
 #include "bulkhead/semaphore.hpp"
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/task.hpp"
+#include "bulkhead/task_group.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/timeout.hpp"
 #include "bulkhead/when_all.hpp"

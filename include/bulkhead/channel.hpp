@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "bulkhead/detail/channel_core.hpp"
+
+namespace bulkhead {
+
+class ChannelClosed : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Whatever a send throws, be it `ChannelClosed`, `TimedOut` or `Cancelled`, is also one of these.
+template <class T>
+class Unsent {
+ public:
+  explicit Unsent(std::shared_ptr<T> item) noexcept : item_(std::move(item)) {}
+
+  /// The item, which no receiver has seen. It may be moved out.
+  T& item() const noexcept { return *item_; }
+
+ private:
+  std::shared_ptr<T> item_;
+};
+
+/// A bounded first-in, first-out queue between any number of senders and receivers. Waiters hold no
+/// thread and are served in order. It must outlive the calls made on it.
+template <class T>
+class Channel {
+  struct Box final : detail::Parcel {
+    explicit Box(T&& from) : item(std::move(from)) {}
+    T item;
+  };
+
+  template <class Error>
+  struct Returned final : Error, Unsent<T> {
+    Returned(Error error, std::shared_ptr<T> unsent)
+        : Error(std::move(error)), Unsent<T>(std::move(unsent)) {}
+  };
+
+ public:
+  class [[nodiscard]] Send final : public detail::ChannelCore::Transfer {
+   public:
+    using Transfer::Transfer;
+
+    void await_resume() {
+      const Status stop = end();
+      if (parcel_ == nullptr) return;
+      const std::shared_ptr<detail::Parcel> box = std::move(parcel_);
+      const std::shared_ptr<T> item(box, &item_in(*box));
+      if (stop == Status::ok)
+        throw Returned<ChannelClosed>(ChannelClosed("the channel is closed"), item);
+      const std::string why = message_of(scope->stop_error(stop));
+      if (stop == Status::timed_out) throw Returned<TimedOut>(TimedOut(why), item);
+      throw Returned<Cancelled>(Cancelled(why), item);
+    }
+  };
+
+  class [[nodiscard]] Receive final : public detail::ChannelCore::Transfer {
+   public:
+    using Transfer::Transfer;
+
+    std::optional<T> await_resume() {
+      end_or_throw();
+      return unbox(std::move(parcel_));
+    }
+  };
+
+  /// With a capacity of 0, each send waits for its receiver.
+  explicit Channel(std::size_t capacity) noexcept : core_(capacity) {}
+
+  /// `co_await channel.send(item)` suspends while the channel is full. If it throws, the item was
+  /// not delivered and is in the exception: see `Unsent`.
+  Send send(T item) { return {core_, std::make_unique<Box>(std::move(item))}; }
+
+  /// `co_await channel.receive()` gives the next item, or nothing once the channel is closed and
+  /// empty. If it throws, it took no item.
+  Receive receive() noexcept { return {core_, nullptr}; }
+
+  /// `receive`, under the name that makes a channel an input of `map_ordered`.
+  Receive next() noexcept { return receive(); }
+
+  /// False if the channel is full or closed, and `item` is then as it was.
+  [[nodiscard]] bool try_send(T&& item) {
+    detail::ParcelPtr parcel = std::make_unique<Box>(std::move(item));
+    core_.try_transfer(parcel);
+    if (parcel != nullptr) item = std::move(item_in(*parcel));
+    return parcel == nullptr;
+  }
+  [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
+
+  [[nodiscard]] std::optional<T> try_receive() {
+    detail::ParcelPtr parcel;
+    core_.try_transfer(parcel);
+    return unbox(std::move(parcel));
+  }
+
+  /// For threads that may block.
+  void blocking_send(T item) {
+    detail::require_may_block("Channel::blocking_send", "co_await channel.send(item)");
+    Send transfer = send(std::move(item));
+    transfer.block();
+    transfer.await_resume();
+  }
+  [[nodiscard]] std::optional<T> blocking_receive() {
+    detail::require_may_block("Channel::blocking_receive", "co_await channel.receive()");
+    Receive transfer = receive();
+    transfer.block();
+    return transfer.await_resume();
+  }
+
+  /// Sends, waiting or later, throw `ChannelClosed`. What was sent can still be received.
+  void close() noexcept { core_.close(); }
+
+  bool closed() const noexcept { return core_.closed(); }
+  std::size_t size() const noexcept { return core_.size(); }
+  std::size_t capacity() const noexcept { return core_.capacity(); }
+
+ private:
+  static T& item_in(detail::Parcel& parcel) noexcept { return static_cast<Box&>(parcel).item; }
+
+  static std::optional<T> unbox(detail::ParcelPtr parcel) {
+    if (parcel == nullptr) return std::nullopt;
+    return std::optional<T>(std::in_place, std::move(item_in(*parcel)));
+  }
+
+  detail::ChannelCore core_;
+};
+
+}  // namespace bulkhead

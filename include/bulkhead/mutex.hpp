@@ -1,0 +1,24 @@
+#pragma once
+
+#include "bulkhead/semaphore.hpp"
+
+namespace bulkhead {
+
+/// A mutex that a coroutine may hold across `co_await`. Waiters hold no thread and are served in
+/// order, and a stop ends their wait. It is not recursive.
+class Mutex {
+ public:
+  /// Unlocks when it ends, or on `release()`.
+  using Guard = Semaphore::Permit;
+
+  /// `const auto guard = co_await mutex.lock();`
+  Semaphore::Acquire lock() { return turn_.acquire(); }
+
+  /// An empty guard if the mutex is held.
+  Guard try_lock() noexcept { return turn_.try_acquire(); }
+
+ private:
+  Semaphore turn_{1};
+};
+
+}  // namespace bulkhead

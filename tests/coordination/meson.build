@@ -1,0 +1,10 @@
+test(
+  'coordination',
+  executable(
+    'coordination-test',
+    'groups_test.cpp',
+    'hand_over_test.cpp',
+    dependencies: [bulkhead, test_support],
+  ),
+  suite: 'coordination',
+)
