@@ -17,7 +17,8 @@ class Gate {
  public:
   bool try_enter() noexcept {
     const std::int64_t limit = limit_.load(seq_cst);
-    std::int64_t entered = entered_.load(relaxed);
+    // Read before `left_`: new entries less old exits would be too many.
+    std::int64_t entered = entered_.load(seq_cst);
     do {
       if (entered - left_seen_.load(acquire) >= limit) {
         // With `leave`: either this sees the place, or the leaver sees who was refused it.
@@ -25,7 +26,7 @@ class Gate {
         if (entered - left >= limit) return false;
         left_seen_.store(left, release);
       }
-    } while (!entered_.compare_exchange_weak(entered, entered + 1, seq_cst, relaxed));
+    } while (!entered_.compare_exchange_weak(entered, entered + 1, seq_cst, seq_cst));
     return true;
   }
 

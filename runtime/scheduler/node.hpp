@@ -28,7 +28,8 @@ struct Node {
   }
 
   std::span<Group> groups() noexcept {
-    return {idle.data(), (worker_count.load(relaxed) + Group::size - 1) / Group::size};
+    // Not before the caller's push, or it could miss a new group whose worker has missed the push.
+    return {idle.data(), (worker_count.load(seq_cst) + Group::size - 1) / Group::size};
   }
 
   bool has_idle() noexcept {
