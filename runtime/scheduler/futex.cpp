@@ -38,7 +38,8 @@ void NativeSync::wake(Word& word) noexcept {
 }
 
 void enable_heavy_fence() noexcept {
-  heavy_fence_works.store(membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED), relaxed);
+  // Only `heavy_fence` turns it off: another pool's workers may be pushing without a fence.
+  if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) heavy_fence_works.store(true, relaxed);
 }
 
 bool NativeSync::has_heavy_fence() noexcept { return heavy_fence_works.load(relaxed); }
