@@ -31,17 +31,17 @@ inline constexpr auto seq_cst = std::memory_order_seq_cst;
 
 // ThreadSanitizer in a user's program cannot see the atomics of a library built without it, so each
 // hand-over of user data is also told to it by name. Instrumented code says nothing, and is judged
-// on its real orderings.
+// on its real orderings. Always inlined, or the linker would keep one of the two versions for both.
 #ifdef BULKHEAD_TSAN
-inline void note_acquire(const void*) noexcept {}
-inline void note_release(const void*) noexcept {}
+[[gnu::always_inline]] inline void note_acquire(const void*) noexcept {}
+[[gnu::always_inline]] inline void note_release(const void*) noexcept {}
 #else
-inline void note_acquire(const void* address) noexcept {
+[[gnu::always_inline]] inline void note_acquire(const void* address) noexcept {
   if (__tsan_acquire != nullptr) [[unlikely]] {
     __tsan_acquire(const_cast<void*>(address));
   }
 }
-inline void note_release(const void* address) noexcept {
+[[gnu::always_inline]] inline void note_release(const void* address) noexcept {
   if (__tsan_release != nullptr) [[unlikely]] {
     __tsan_release(const_cast<void*>(address));
   }
