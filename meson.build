@@ -20,6 +20,9 @@ if cxx.get_id() == 'gcc'
   # GCC warns of every fence under ThreadSanitizer, needed for race detection or not.
   add_project_arguments('-Wno-tsan', language: 'cpp')
 endif
+if get_option('inject_yields')
+  add_project_arguments('-DBULKHEAD_INJECT_YIELDS', language: 'cpp')
+endif
 
 threads = dependency('threads')
 hwloc = dependency('hwloc', include_type: 'system')

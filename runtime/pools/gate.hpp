@@ -20,6 +20,7 @@ class Gate {
     // Read before `left_`: new entries less old exits would be too many.
     std::int64_t entered = entered_.load(seq_cst);
     do {
+      Sync::weak_point();
       if (entered - left_seen_.load(acquire) >= limit) {
         // With `leave`: either this sees the place, or the leaver sees who was refused it.
         const std::int64_t left = left_.load(seq_cst);
@@ -35,6 +36,7 @@ class Gate {
   /// True if somebody may have been refused for want of this place.
   bool leave_was_full() noexcept {
     const std::int64_t left = left_.fetch_add(1, seq_cst);
+    Sync::weak_point();
     return entered_.load(seq_cst) - left >= limit_.load(seq_cst);
   }
 

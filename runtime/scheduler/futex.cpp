@@ -53,6 +53,21 @@ void NativeSync::heavy_fence() noexcept {
   }
 }
 
+#ifdef BULKHEAD_INJECT_YIELDS
+void NativeSync::sometimes_yield() noexcept {
+  thread_local std::uint64_t dice = 0;
+  thread_local TimePoint not_before{};
+  dice = dice * 6364136223846793005U + (reinterpret_cast<std::uintptr_t>(&dice) | 1);
+  if (dice >> 61 != 0) return;
+  const TimePoint before = TimePoint::clock::now();
+  if (before < not_before) return;
+  std::this_thread::yield();
+  // On a busy host a yield costs a whole time slice, so they get half of the thread's time at most.
+  const TimePoint after = TimePoint::clock::now();
+  not_before = after + (after - before);
+}
+#endif
+
 void Lock::contend() noexcept {
   for (int spin = 0; spin < 64; ++spin) {
     std::uint32_t seen = state_.load(relaxed);

@@ -31,6 +31,7 @@ class alignas(cache_line) IdleGroup {
   template <class LastLook>
   void sleep_unless(unsigned member, LastLook&& last_look) noexcept {
     const std::uint64_t bit = std::uint64_t{1} << member;
+    Sync::weak_point();
     state_.fetch_add(bit - one_searcher, seq_cst);
     Sync::fence();  // Pairs with the producer's, between its push and `ensure_searcher`.
     if (last_look()) {
@@ -40,6 +41,7 @@ class alignas(cache_line) IdleGroup {
     for (;;) {
       const std::uint32_t rings = bells_[member].load(acquire);  // Pairs with `ring`.
       if ((state_.load(acquire) & bit) == 0) return;
+      Sync::weak_point();
       Sync::wait(bells_[member], rings);
     }
   }
@@ -85,6 +87,7 @@ class alignas(cache_line) IdleGroup {
   }
 
   void ring(unsigned member) noexcept {
+    Sync::weak_point();
     bells_[member].fetch_add(1, release);
     Sync::wake(bells_[member]);
   }

@@ -58,7 +58,9 @@ class Lane {
       const Locked locked(lock_);
       for (T* item : items) set_aside(*item);
     }
+    NativeSync::weak_point();
     pushed_.fetch_add(std::ssize(items), seq_cst);
+    NativeSync::weak_point();
   }
 
   void push(T& item) noexcept {

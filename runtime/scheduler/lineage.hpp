@@ -48,6 +48,7 @@ class Lineage {
   void assign(const Copy& forks) noexcept {
     for (std::size_t i = 0; i < Depth; ++i) {
       if (forks[i] == nullptr && forks_[i].load(relaxed) == nullptr) break;
+      Sync::weak_point();
       forks_[i].store(forks[i], release);
     }
   }

@@ -18,10 +18,12 @@ class CompletionSlot {
   bool claim() noexcept { return !claimed_.exchange(true, relaxed); }
 
   Observer* publish() noexcept {
+    Sync::weak_point();
     note_release(this);
     // Releases the outcome to `is_done` and `attach`; acquires the observer from `attach`.
     const std::uintptr_t observer = state_.exchange(done, acq_rel);
     note_acquire(this);
+    Sync::weak_point();
     return reinterpret_cast<Observer*>(observer);
   }
 
@@ -33,6 +35,7 @@ class CompletionSlot {
 
   Attach attach(Observer& observer) noexcept {
     std::uintptr_t seen = empty;
+    Sync::weak_point();
     note_release(this);
     if (state_.compare_exchange_strong(seen, address(observer), acq_rel, acquire)) {
       return Attach::attached;
@@ -43,6 +46,7 @@ class CompletionSlot {
 
   bool detach(Observer& observer) noexcept {
     std::uintptr_t seen = address(observer);
+    Sync::weak_point();
     return state_.compare_exchange_strong(seen, empty, relaxed, relaxed);
   }
 

@@ -26,6 +26,7 @@ class Demand {
   void answer(WakeSleepers&& wake_sleepers) noexcept {
     if (Sync::has_heavy_fence()) state_.store(quiet, relaxed);
     Sync::fence();  // Pairs with the sleeper's fence between announcing itself and `request`.
+    Sync::weak_point();
     if (wake_sleepers()) arm();
   }
 
@@ -35,6 +36,7 @@ class Demand {
   /// Sleeper. True if it needs a heavy fence before its last look at the pusher's deques.
   bool request() noexcept {
     std::uint32_t seen = state_.load(relaxed);
+    Sync::weak_point();
     if (seen == quiet) state_.compare_exchange_strong(seen, requested, relaxed, relaxed);
     return seen != armed;
   }

@@ -16,6 +16,7 @@ class ForkLatch {
   void open() noexcept {
     note_release(&state_);
     if (state_.exchange(done, release) == asleep) Sync::wake(state_);  // Pairs with `is_open`.
+    Sync::weak_point();
   }
 
   bool is_open() const noexcept {
@@ -27,6 +28,7 @@ class ForkLatch {
   /// Joiner. Sleeps, unless `last_look` finds work after the intent is visible to pushers.
   template <class LastLook>
   void sleep_unless(LastLook&& last_look) noexcept {
+    Sync::weak_point();
     if (!change(running, asleep)) return;
     Sync::fence();  // Pairs with the fence in `Demand::answer`.
     if (!last_look()) Sync::wait(state_, asleep);

@@ -34,6 +34,7 @@ class StealDeque {
     // This store and load, and the two loads in `steal`, are sequentially consistent: either the
     // thief sees the lower bottom or the owner sees how far the thieves have come.
     bottom_.store(newest, seq_cst);
+    Sync::weak_point();
     const std::int64_t top = top_.load(seq_cst);
     if (top < newest) [[likely]] {
       return true;
@@ -53,9 +54,12 @@ class StealDeque {
   T* steal(Allowed&& allowed) noexcept {
     std::int64_t top = top_.load(seq_cst);
     if (top >= bottom_.load(seq_cst)) return nullptr;
+    Sync::weak_point();
     const Ring* ring = ring_.load(acquire);  // Pairs with the store in `make_room`.
     T* item = ring->slots[top & ring->mask].load(relaxed);
-    if (!allowed() || !top_.compare_exchange_strong(top, top + 1, seq_cst, relaxed)) return nullptr;
+    if (!allowed()) return nullptr;
+    Sync::weak_point();
+    if (!top_.compare_exchange_strong(top, top + 1, seq_cst, relaxed)) return nullptr;
     note_acquire(&bottom_);
     return item;
   }
@@ -73,6 +77,7 @@ class StealDeque {
   };
 
   [[gnu::noinline]] bool pop_last(std::int64_t top, std::int64_t newest) noexcept {
+    Sync::weak_point();
     const bool won = top == newest && top_.compare_exchange_strong(top, top + 1, seq_cst, relaxed);
     bottom_.store(newest + 1, release);
     return won;

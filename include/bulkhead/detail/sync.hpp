@@ -65,6 +65,14 @@ struct NativeSync {
   static void wait(Word& word, std::uint32_t value) noexcept;
   /// Only the address is used, so `word` may be gone by now.
   static void wake(Word& word) noexcept;
+
+  /// Marks where a protocol is most exposed to other threads. Test builds sometimes pause there.
+  [[gnu::always_inline]] static void weak_point() noexcept {
+#ifdef BULKHEAD_INJECT_YIELDS
+    sometimes_yield();
+#endif
+  }
+  static void sometimes_yield() noexcept;
 };
 
 /// A mutex of four bytes, for short sections. Its next owner may destroy it at once.
