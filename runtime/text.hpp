@@ -5,20 +5,39 @@
 
 namespace bulkhead::detail {
 
-/// Users' text made safe for a log line or a terminal: control characters become \xNN.
+/// The length of the UTF-8 character that `text` starts with, or 0 if it starts with none.
+inline std::size_t utf8_length(std::string_view text) noexcept {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
+  char32_t code = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3f);
+  }
+  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return overlong || surrogate || code > 0x10ffff ? 0 : length;
+}
+
+/// Users' text made safe for a log line or a terminal: control characters, and bytes that are not
+/// UTF-8, become \xNN.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string out;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
+  while (!text.empty()) {
+    const std::size_t length = utf8_length(text);
+    const std::string_view character = text.substr(0, length != 0 ? length : 1);
+    const auto last = static_cast<unsigned char>(character.back());
     // U+0080 to U+009F are controls too, and terminals obey them.
-    const bool c1_control = byte >= 0x80 && byte < 0xa0 && i > 0 && text[i - 1] == '\xc2';
-    if (c1_control) out.pop_back();
-    if (byte < 0x20 || byte == 0x7f || c1_control) {
-      out += {'\\', 'x', digits[byte >> 4], digits[byte & 15]};
+    const bool c1_control = character.front() == '\xc2' && last < 0xa0;
+    if (length == 0 || last < 0x20 || last == 0x7f || c1_control) {
+      out += {'\\', 'x', digits[last >> 4], digits[last & 15]};
     } else {
-      out += text[i];
+      out += character;
     }
+    text.remove_prefix(character.size());
   }
   return out;
 }
