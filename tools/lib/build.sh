@@ -12,7 +12,7 @@ reference_compiler=clang++-19
 build_tools=(meson ninja-build pkg-config)
 libraries=(libhwloc-dev liburing-dev libconcurrentqueue-dev libssl-dev libcli11-dev
   nlohmann-json3-dev)
-test_libraries=(doctest-dev libseccomp-dev)
+test_libraries=(doctest-dev libseccomp-dev relacy-dev)
 benchmark_peers=(libtbb-dev)
 
 need_build_packages() { need_packages "${build_tools[@]}" "${libraries[@]}"; }
