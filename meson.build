@@ -46,6 +46,7 @@ private_headers = include_directories('.')
 
 core_sources = []
 subdir('runtime')
+subdir('io')
 
 libbulkhead = library(
   'bulkhead',

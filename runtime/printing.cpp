@@ -37,6 +37,8 @@ std::ostream& operator<<(std::ostream& out, const Stats& stats) {
       {stats.local_steals, "local steals"},
       {stats.remote_steals, "remote steals"},
       {stats.sleeps, "sleeps"},
+      {stats.bytes_read, "bytes read"},
+      {stats.bytes_written, "bytes written"},
   };
   for (const auto& [count, what] : parts) {
     if (count != 0) out << ", " << count << ' ' << what;

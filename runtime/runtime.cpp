@@ -4,6 +4,7 @@
 #include <deque>
 #include <sstream>
 
+#include "io/io_core.hpp"
 #include "runtime/pools/compute_pool.hpp"
 #include "runtime/pools/elastic_pool.hpp"
 #include "runtime/pools/shutdown.hpp"
@@ -32,6 +33,7 @@ struct Runtime::Parts {
     const Plan plan = services->plan();
     add<detail::ComputePool>(cpu, config.cpu, plan);
     add<detail::ElasticPool>(blocking, config.blocking, plan);
+    add<detail::IoCore>(io, config.io, plan);  // Last, so that jobs are cancelled before their IO.
     if (!cpu.empty()) services->first_compute_pool = &cpu.front().core();
     services->placer.wait_for_starts();
   }
@@ -101,6 +103,7 @@ struct Runtime::Parts {
 
   std::shared_ptr<detail::Services> services;
   std::deque<CpuPool> cpu;
+  std::deque<IoPool> io;
   std::deque<BlockingPool> blocking;
   std::vector<detail::ManagedPool*> all;
   std::vector<detail::ManagedPool*> stuck;
@@ -126,6 +129,8 @@ Runtime::~Runtime() {
 }
 
 CpuPool& Runtime::cpu(std::string_view name) { return find_pool(parts_->cpu, name, "cpu"); }
+
+IoPool& Runtime::io(std::string_view name) { return find_pool(parts_->io, name, "io"); }
 
 BlockingPool& Runtime::blocking(std::string_view name) {
   return find_pool(parts_->blocking, name, "blocking");

@@ -27,6 +27,7 @@ endif
 subdir('topology')
 subdir('bench')
 subdir('scheduler')
+subdir('io')
 subdir('coordination')
 subdir('algorithms')
 subdir('model')

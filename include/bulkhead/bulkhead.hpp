@@ -2,11 +2,13 @@
 
 #include "bulkhead/as_result.hpp"
 #include "bulkhead/batch.hpp"
+#include "bulkhead/buffer_pool.hpp"
 #include "bulkhead/channel.hpp"
 #include "bulkhead/config.hpp"
 #include "bulkhead/context.hpp"
 #include "bulkhead/errors.hpp"
 #include "bulkhead/future.hpp"
+#include "bulkhead/io_pool.hpp"
 #include "bulkhead/join.hpp"
 #include "bulkhead/manual_clock.hpp"
 #include "bulkhead/map_ordered.hpp"

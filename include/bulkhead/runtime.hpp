@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bulkhead/config.hpp"
+#include "bulkhead/io_pool.hpp"
 #include "bulkhead/plan.hpp"
 #include "bulkhead/pool.hpp"
 
@@ -24,6 +25,7 @@ class Runtime {
 
   /// Without a name, the first pool of the kind.
   CpuPool& cpu(std::string_view name = {});
+  IoPool& io(std::string_view name = {});
   BlockingPool& blocking(std::string_view name = {});
 
   template <Work W>

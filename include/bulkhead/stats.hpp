@@ -25,6 +25,10 @@ struct Stats {
   std::uint64_t local_steals = 0;
   std::uint64_t remote_steals = 0;  ///< From a worker on another node.
   std::uint64_t sleeps = 0;
+
+  // IO pools, since the start.
+  std::uint64_t bytes_read = 0;
+  std::uint64_t bytes_written = 0;
 };
 
 /// One line, leaving out what is zero.

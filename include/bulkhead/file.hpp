@@ -1,0 +1,90 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/io_error.hpp"
+#include "bulkhead/task.hpp"
+
+namespace bulkhead {
+
+enum class FileType : unsigned char {
+  unknown,
+  regular,
+  directory,
+  symlink,
+  fifo,
+  socket,
+  character_device,
+  block_device,
+};
+
+struct FileStatus {
+  FileType type = FileType::unknown;
+  std::uint64_t size = 0;
+  unsigned permissions = 0;
+  unsigned links = 0;
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::chrono::system_clock::time_point modified{};
+};
+
+/// The default is to read a file that exists. `append` and the next three each imply `write`.
+struct OpenOptions {
+  bool read = true;
+  bool write = false;
+  bool append = false;     ///< Every write goes to the end, whatever its offset.
+  bool create = false;     ///< If it does not exist.
+  bool exclusive = false;  ///< Create it, and fail if it exists.
+  bool truncate = false;
+  bool direct = false;  ///< O_DIRECT: see `File::alignment`.
+  bool follow_symlink = true;
+  unsigned permissions = 0666;  ///< For a new file, less the umask.
+};
+
+/// An open file, from `IoPool::open`. Any number of operations may be under way at once, and all
+/// must end before it does. It may outlive its runtime; all but `close` then throw `Rejected`.
+class File {
+ public:
+  File() = default;
+  explicit File(detail::OwnedDescriptor descriptor) noexcept : descriptor_(std::move(descriptor)) {}
+
+  /// Gives the number of bytes read, which is short only at the end of the file.
+  detail::IoRead read(std::span<std::byte> buffer, std::uint64_t offset) const;
+
+  /// Writes all of the bytes, or throws an error that has `bytes_done()`.
+  detail::IoOperation write(std::span<const std::byte> bytes, std::uint64_t offset) const;
+  detail::IoOperation write(std::string_view text, std::uint64_t offset) const {
+    return write(std::as_bytes(std::span(text)), offset);
+  }
+
+  detail::IoOperation sync() const;       ///< fsync
+  detail::IoOperation sync_data() const;  ///< fdatasync
+  detail::IoOperation resize(std::uint64_t size) const;
+  Task<FileStatus> stat() const;
+
+  /// Never cancelled or rejected. A `File` that is dropped instead is closed in the background,
+  /// and a failure of that goes to `Config::on_error`.
+  Task<> close();
+
+  explicit operator bool() const noexcept { return descriptor_ != nullptr; }
+  /// -1 if not open.
+  int fd() const noexcept;
+  const std::string& path() const;
+  FileType type() const;
+  /// What addresses, lengths and offsets must be multiples of: 1 unless opened `direct`.
+  std::size_t alignment() const;
+
+ private:
+  detail::Descriptor& opened() const;
+
+  detail::OwnedDescriptor descriptor_;
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,204 @@
+#include "io/io_core.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "io/reactor.hpp"
+#include "runtime/pools/validate.hpp"
+#include "runtime/text.hpp"
+#include "runtime/topology/layout.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+/// Which of a node's reactors takes an operation.
+std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
+  if (count == 1) return 0;
+  // Waiters on one descriptor take turns, which they can do only in one reactor.
+  if (is_stream(op)) return static_cast<unsigned>(op.fd) % count;
+  constexpr unsigned run_length = 16;  // Long enough to make a batch.
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned submitted = 0;
+  return (own_shard() + submitted++ / run_length) % count;
+}
+
+}  // namespace
+
+IoCore::IoCore(std::shared_ptr<Services> shared, const IoPoolConfig& config, const Plan& plan)
+    : ManagedPool(std::move(shared), config.name),
+      machine_(plan.machine),
+      is_strict_(services().config().strict) {
+  sets_.reserve(1);
+  replace(start_reactors(config, plan.pool(config.name)));
+}
+
+IoCore::~IoCore() { stop_threads(); }
+
+std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& config,
+                                                         const PoolPlan& plan) {
+  auto set = std::make_unique<Reactors>();
+  const bool must_have_ring = is_strict_ || config.backend == IoBackend::io_uring;
+  for (const ThreadPlan& where : plan.threads) {
+    const ThreadSpec spec{.pool = name(),
+                          .where = where,
+                          .nice = plan.nice,
+                          .stack_size = config.stack_size,
+                          .runs_user_code = false};
+    set->all.push_back(make_placed<Reactor>(services().placer, where.node, *this, config, spec,
+                                            must_have_ring, machine_.is_this_host));
+  }
+  for (const Machine::Node& node : machine_.nodes) {
+    const auto how_far = [&](const ThreadPlan& where) {
+      return where.node == node.id ? -1 : distance(machine_, node.id, where.node);
+    };
+    const int least = how_far(*std::ranges::min_element(plan.threads, {}, how_far));
+    std::vector<Reactor*>& nearest = set->nearest.emplace_back();
+    for (std::size_t i = 0; i < plan.threads.size(); ++i) {
+      if (how_far(plan.threads[i]) == least) nearest.push_back(set->all[i].get());
+    }
+  }
+  return set;
+}
+
+/// `sets_` must have room for `next`.
+void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
+  note_release(&current_);
+  const Reactors* old = current_.exchange(next.get(), seq_cst);
+  threads_.store(next ? next->all.size() : 0, relaxed);
+  if (next) {
+    const bool all_have_rings = std::ranges::all_of(next->all, &Reactor::has_ring);
+    backend_.store(all_have_rings ? IoBackend::io_uring : IoBackend::fallback, relaxed);
+    sets_.push_back(std::move(next));
+  }
+  if (old == nullptr) return;
+  for (const Routing& shard : routing_) {
+    while (shard.threads.load(seq_cst) != 0) std::this_thread::yield();
+    note_acquire(&shard);
+  }
+  for (const Placed<Reactor>& reactor : old->all) reactor->give(Reactor::retire);
+}
+
+bool IoCore::route(IoOperation& op) noexcept {
+  Routing& shard = routing_[own_shard()];
+  shard.threads.fetch_add(1, seq_cst);
+  const Reactors* set = current_.load(seq_cst);
+  if (set != nullptr) {
+    note_acquire(&current_);
+    // The caller may belong to another runtime, with other nodes.
+    const std::size_t node = op.home.affinity.node;
+    const std::vector<Reactor*>& nearest = set->nearest[node < set->nearest.size() ? node : 0];
+    nearest[choose(op, nearest.size())]->submit(op);  // `op` may be gone from here on.
+  }
+  note_release(&shard);
+  shard.threads.fetch_sub(1, release);  // Pairs with `replace`.
+  return set != nullptr;
+}
+
+Status IoCore::stop_reason(const IoOperation& op) const noexcept {
+  if (op.code == IoCode::close) return Status::ok;
+  const Status own = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
+  return own == Status::ok && is_cancelled_.load(seq_cst) ? Status::cancelled : own;
+}
+
+bool IoCore::submit(IoOperation& op) noexcept {
+  open();
+  if (op.code == IoCode::close) {
+    if (!route(op)) close_elsewhere(op);
+    return true;
+  }
+  // A shutdown cancels jobs before IO, so a job that it ends hears of its stop, not of a refusal.
+  const bool admitted = state() == State::running || (is_follow_up() && !is_cancelled_.load());
+  op.status = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
+  if (op.status == Status::ok) {
+    if (admitted && op.error == 0 && route(op)) return true;
+    op.status = admitted && op.error != 0 ? Status::failed : Status::rejected;
+  }
+  count(op.status);
+  close();
+  return false;
+}
+
+/// The IO threads are gone, and the caller may be a worker.
+void IoCore::close_elsewhere(IoOperation& op) noexcept {
+  op.run = [](Runnable& runnable) noexcept {
+    auto& op = static_cast<IoOperation&>(runnable);
+    op.error = -perform(op);
+    op.status = op.error == 0 ? Status::ok : Status::failed;
+    op.pool->count(op.status);
+    op.pool->close();
+    op.run = [](Runnable& self) noexcept {
+      this_thread.resume_next = static_cast<IoOperation&>(self).coroutine;
+    };
+    op.dispatch();
+  };
+  services().send_by_courier(op);
+}
+
+void IoCore::publish(const IoTally& tally) noexcept {
+  if (tally.held != 0) held_.fetch_add(tally.held, relaxed);
+  if (tally.queued != 0) queued_.fetch_add(tally.queued, relaxed);
+  if (tally.bytes_read != 0) bytes_read_.fetch_add(tally.bytes_read, relaxed);
+  if (tally.bytes_written != 0) bytes_written_.fetch_add(tally.bytes_written, relaxed);
+  if (tally.ended != 0) close(tally.ended);
+}
+
+void IoCore::add_gauges(Stats& stats) const {
+  const std::int64_t queued = queued_.load(relaxed);
+  stats.queued = static_cast<std::uint64_t>(queued);
+  stats.active =
+      static_cast<std::uint64_t>(std::max<std::int64_t>(held_.load(relaxed) - queued, 0));
+  stats.threads = threads_.load(relaxed);
+  stats.bytes_read = bytes_read_.load(relaxed);
+  stats.bytes_written = bytes_written_.load(relaxed);
+}
+
+/// The jobs that wait for the operations are named by their own pools.
+std::vector<RunningJob> IoCore::running() const {
+  const std::int64_t held = held_.load(relaxed);
+  if (held == 0) return {};
+  const std::string what = std::to_string(held) + (held == 1 ? " IO operation" : " IO operations");
+  return {{.pool = name(), .name = what, .context = {}}};
+}
+
+void IoCore::cancel_running() noexcept {
+  is_cancelled_.store(true, seq_cst);
+  const std::lock_guard locked(sets_lock_);
+  for (const auto& set : sets_) {
+    for (const Placed<Reactor>& reactor : set->all) reactor->give(Reactor::cancel_everything);
+  }
+}
+
+void IoCore::stop_threads() noexcept {
+  const std::lock_guard locked(sets_lock_);
+  replace(nullptr);
+  sets_.clear();
+}
+
+IoBackend IoCore::backend() const { return backend_.load(relaxed); }
+
+IoPoolConfig IoCore::config() const {
+  const Config all = services().config();
+  IoPoolConfig config = *std::ranges::find(all.io, name(), &IoPoolConfig::name);
+  if (config.threads == 0) config.threads = services().plan().pool(name()).threads.size();
+  return config;
+}
+
+void IoCore::reconfigure(const IoPoolConfig& config) {
+  auto edit = [&](Config& all) {
+    IoPoolConfig& own = *std::ranges::find(all.io, name(), &IoPoolConfig::name);
+    require_fixed_settings_kept(own, config);
+    own = config;
+  };
+  services().reconfigure(name(), edit, [&](const PoolPlan& plan) {
+    const std::lock_guard locked(sets_lock_);
+    if (state() != State::running) {
+      throw UsageError("pool " + in_quotes(name()) + " is " + std::string(to_string(state())) +
+                       ": reconfigure it before shutdown");
+    }
+    std::erase_if(sets_,
+                  [](auto& set) { return std::ranges::all_of(set->all, &Reactor::has_ended); });
+    sets_.reserve(sets_.size() + 1);
+    replace(start_reactors(config, plan));
+  });
+}
+
+}  // namespace bulkhead::detail

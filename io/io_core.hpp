@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "bulkhead/detail/io_operation.hpp"
+#include "runtime/pools/managed_pool.hpp"
+#include "runtime/topology/placed.hpp"
+
+namespace bulkhead::detail {
+
+/// What a reactor has to add to its pool's counters.
+struct IoTally {
+  std::int64_t held = 0;
+  std::int64_t queued = 0;
+  std::uint64_t ended = 0;
+  std::uint64_t bytes_read = 0;
+  std::uint64_t bytes_written = 0;
+};
+
+/// The inside of an `IoPool`: admits operations, and routes each to a reactor near its caller.
+///
+/// The reactors are replaced as a set. Invariant: a thread is counted in `routing_` before it reads
+/// `current_` and until it is done with the reactor, and `replace` writes `current_` before it
+/// waits to see each count at zero. So nothing reaches a reactor after it is told to retire.
+class IoCore final : public ManagedPool {
+ public:
+  IoCore(std::shared_ptr<Services> shared, const IoPoolConfig& config, const Plan& plan);
+  ~IoCore() override;
+
+  std::shared_ptr<IoCore> share() { return std::static_pointer_cast<IoCore>(shared_from_this()); }
+
+  /// False if the operation has ended already. If not, it will be sent to its `home`.
+  bool submit(IoOperation& op) noexcept;
+
+  IoBackend backend() const;
+  IoPoolConfig config() const;
+  void reconfigure(const IoPoolConfig& config);
+
+  // For reactors.
+  bool is_strict() const noexcept { return is_strict_; }
+  Status stop_reason(const IoOperation& op) const noexcept;
+  /// False if the threads have been stopped.
+  bool route(IoOperation& op) noexcept;
+  void publish(const IoTally& tally) noexcept;
+
+  std::vector<RunningJob> running() const override;
+  void begin_drain() noexcept override {}
+  void evict_waiting() noexcept override {}
+  void cancel_running() noexcept override;
+  std::vector<UnstartedJob> collect_unstarted() override { return {}; }
+  void stop_threads() noexcept override;
+
+ private:
+  struct Reactors {
+    std::vector<Placed<Reactor>> all;
+    std::vector<std::vector<Reactor*>> nearest;  // By `Affinity::node`.
+  };
+  struct alignas(cache_line) Routing {
+    std::atomic<unsigned> threads{0};
+  };
+
+  std::unique_ptr<Reactors> start_reactors(const IoPoolConfig& config, const PoolPlan& plan);
+  void replace(std::unique_ptr<Reactors> next) noexcept;
+  void close_elsewhere(IoOperation& op) noexcept;
+  void add_gauges(Stats& stats) const override;
+
+  const Machine machine_;
+  const bool is_strict_;
+  std::atomic<bool> is_cancelled_{false};
+  std::atomic<Reactors*> current_{nullptr};
+  std::array<Routing, shard_count> routing_{};
+
+  alignas(cache_line) std::atomic<std::int64_t> held_{0};
+  std::atomic<std::int64_t> queued_{0};
+  std::atomic<std::uint64_t> bytes_read_{0};
+  std::atomic<std::uint64_t> bytes_written_{0};
+  std::atomic<std::size_t> threads_{0};
+  std::atomic<IoBackend> backend_{IoBackend::fallback};
+
+  std::mutex sets_lock_;
+  std::vector<std::unique_ptr<Reactors>> sets_;  // The current one, and those still retiring.
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,268 @@
+#include "io/reactor.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "runtime/scheduler/futex.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// For each IO thread: of its own helpers, and of each of the kernel's two kinds.
+constexpr std::size_t helper_limit = 16;
+// About what it costs to be woken.
+constexpr auto spin_length = 20us;
+constexpr unsigned longest_spin_penalty = 255;
+
+IoOperation& operation_of(Runnable& runnable) noexcept {
+  return static_cast<IoOperation&>(runnable);
+}
+
+const char* hint_for(const std::system_error& refusal) noexcept {
+  if (refusal.code().value() == ENOMEM) return " (is RLIMIT_MEMLOCK, ulimit -l, too low?)";
+  return refusal.code().value() == EINVAL ? " (Linux 6.1 or later is needed)" : "";
+}
+
+}  // namespace
+
+Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spec,
+                 bool must_have_ring, bool pins)
+    : pool_(pool),
+      depth_(config.depth),
+      most_helpers_(std::min(depth_, helper_limit)),
+      helpers_(pool.services().placer, spec, {.min = 0, .max = most_helpers_, .keep_alive = 10s},
+               {.on_start = [this] { pool_.services().adopt_thread(Role::service); },
+                .serve =
+                    [this](Runnable& runnable) {
+                      IoOperation& op = operation_of(runnable);
+                      op.helper_result = perform(op);
+                      helpers_.about_to_finish();
+                      submit(op);
+                    },
+                .expects_work = [] { return true; }}) {
+  const auto started = std::make_shared<std::promise<void>>();
+  std::future<void> outcome = started->get_future();
+  // A ring belongs to the thread that makes it.
+  thread_ = Thread(pool.services().placer, spec, [&, this, started] {
+    try {
+      pool_.services().adopt_thread(Role::service);
+      if (config.backend != IoBackend::fallback) {
+        set_up_ring(must_have_ring, pins ? spec.where.cpus : std::vector<int>());
+      }
+      if (!ring_) watch_.add_doorbell(doorbell_.fd());
+    } catch (...) {
+      ring_.reset();
+      return started->set_exception(std::current_exception());
+    }
+    started->set_value();
+    serve();
+    ring_.reset();
+    helpers_.stop();
+    has_ended_.store(true, relaxed);
+  });
+  outcome.wait();
+  try {
+    outcome.get();
+  } catch (...) {
+    thread_.join();  // It shares the exception.
+    throw;
+  }
+}
+
+Reactor::~Reactor() { give(retire); }
+
+void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
+  Services& services = pool_.services();
+  const std::string name = "pool " + in_quotes(pool_.name());
+  try {
+    ring_.emplace(depth_, static_cast<unsigned>(most_helpers_), doorbell_.fd());
+  } catch (const std::system_error& refusal) {
+    const std::string what = "io_uring for " + name + hint_for(refusal);
+    if (required) throw std::system_error(refusal.code(), what);
+    services.placer.note_refusal(what + ": " + refusal.what() + "; it uses the fallback, epoll " +
+                                 "and up to " + std::to_string(most_helpers_) + " helper threads");
+    return;
+  }
+  has_ring_ = true;
+  if (pin_to.empty()) return;
+  if (const std::error_code error = ring_->pin_kernel_threads(pin_to)) {
+    const std::string what = "pinning the kernel's threads for " + name;
+    if (pool_.is_strict()) throw std::system_error(error, what);
+    services.placer.note_refusal(what + ": " + error.message() + "; the kernel places them");
+  }
+}
+
+void Reactor::submit(IoOperation& op) noexcept {
+  inbox_.push(op);
+  doorbell_.ring();
+}
+
+void Reactor::give(Order order) noexcept {
+  orders_.fetch_or(order, seq_cst);
+  doorbell_.ring();
+}
+
+// The loop.
+
+void Reactor::serve() noexcept {
+  for (Inbox::Reader reader(inbox_);; rest()) {
+    take_arrivals(reader);
+    if (orders_.load(relaxed) != 0) obey_orders();
+    start_queued();
+    take_results();
+    listen_for_stops();
+    send_home();
+    if (retiring_ && listening_.empty() && inbox_.empty()) return;
+  }
+}
+
+void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
+  for (std::size_t i = 0; i < batch_size; ++i) {
+    Runnable* arrival = inbox_.pop(&reader);
+    if (arrival == nullptr) return;
+    IoOperation& op = operation_of(*arrival);
+    if (op.stage == Stage::with_helper) {
+      --with_helpers_;
+      step_ended(op, op.helper_result);
+      continue;
+    }
+    op.reactor = this;
+    fresh_.push_back(op);
+    ++tally_.held;
+    if (op.code == IoCode::close) ++closes_begun_;
+    proceed(op, false);
+  }
+}
+
+void Reactor::obey_orders() noexcept {
+  const unsigned orders = orders_.exchange(0, seq_cst);
+  for (;;) {
+    stops_lock_.lock();
+    IoOperation* op = stops_.pop_front();
+    stops_lock_.unlock();
+    if (op == nullptr) break;
+    op->is_stop_posted = false;
+    interrupt(*op);
+  }
+  retiring_ |= (orders & retire) != 0;
+  if ((orders & (cancel_everything | retire)) == 0) return;
+  for (Operations* all : {&listening_, &fresh_}) {
+    for (IoOperation* next = all->front(); next != nullptr;) {
+      IoOperation& op = *std::exchange(next, all->after(*next));
+      if ((orders & cancel_everything) != 0 && op.code != IoCode::close) {
+        interrupt(op);
+      } else if (withdraw(op)) {
+        proceed(op, false);
+      }
+    }
+  }
+}
+
+bool Reactor::has_room() const noexcept {
+  return working_ + (ring_ ? ring_->cancels_owed() : 0) < depth_;
+}
+
+bool Reactor::can_start() const noexcept {
+  return has_room() &&
+         (!for_depth_.empty() || (!for_helper_.empty() && with_helpers_ < most_helpers_));
+}
+
+void Reactor::start_queued() noexcept {
+  for (std::size_t i = 0; i < batch_size && can_start(); ++i) {
+    const bool helper_is_due = !for_helper_.empty() && with_helpers_ < most_helpers_;
+    IoOperation& op = *(helper_is_due ? for_helper_ : for_depth_).front();
+    dequeue(op);
+    op.closes_seen = closes_ended_;
+    helper_is_due ? give_to_helper(op) : start(op);
+  }
+}
+
+void Reactor::take_results() noexcept {
+  if (!ring_) {
+    if (!watch_.empty()) take_ready(false);
+    return;
+  }
+  for (const auto [op, result] : ring_->exchange()) {
+    op != nullptr ? step_ended(*op, result) : take_ready(false);
+  }
+  if (!watch_.empty()) ring_->watch(watch_.fd());
+}
+
+void Reactor::take_ready(bool wait) noexcept {
+  IoQueue ready;
+  watch_.collect(wait, ready);
+  while (IoOperation* op = ready.pop_front()) enqueue(*op, for_depth_);
+}
+
+/// Listening takes a lock, which the many operations that end in their first pass are spared.
+void Reactor::listen_for_stops() noexcept {
+  while (IoOperation* op = fresh_.pop_front()) {
+    listening_.push_back(*op);
+    op->is_listening = true;
+    op->on_stop = nullptr;
+    if (op->code == IoCode::close || op->scope == nullptr || op->scope->tree == nullptr) continue;
+    op->on_stop = &on_stop;
+    if (op->scope->listen(*op) == Status::ok) continue;
+    op->on_stop = nullptr;
+    interrupt(*op);
+  }
+}
+
+void Reactor::on_stop(StopListener& listener, Status /*reason*/) noexcept {
+  // `let_go` waits for this call to end, so the operation and its reactor outlive it.
+  auto& op = static_cast<IoOperation&>(listener);
+  Reactor& self = *op.reactor;
+  {
+    const Locked locked(self.stops_lock_);
+    op.is_stop_posted = true;
+    self.stops_.push_back(op);
+  }
+  self.give(look_at_stops);
+}
+
+void Reactor::send_home() noexcept {
+  pool_.publish(std::exchange(tally_, {}));
+  std::array<Runnable*, batch_size> batch;
+  std::size_t size = 0;
+  Home home;
+  const auto flush = [&] {
+    if (size != 0) home.executor->schedule({batch.data(), std::exchange(size, 0)}, home.affinity);
+  };
+  while (Runnable* runnable = finished_.pop_front()) {
+    const Home wanted = operation_of(*runnable).home;
+    if (wanted != home || size == batch.size()) flush();
+    home = wanted;
+    batch[size++] = runnable;
+  }
+  flush();
+}
+
+bool Reactor::has_work() const noexcept {
+  return !inbox_.empty() || orders_.load(seq_cst) != 0 || can_start() ||
+         (ring_ && ring_->has_news());
+}
+
+void Reactor::rest() noexcept {
+  if (has_work()) return;
+  // On a CPU shared with a worker, a spin in vain holds up the very work that it waits for. Each
+  // one doubles the number of rests that go straight to sleep.
+  if (spins_to_skip_ == 0) {
+    const auto until = std::chrono::steady_clock::now() + spin_length;
+    while (std::chrono::steady_clock::now() < until) {
+      cpu_relax();
+      if (!has_work()) continue;
+      spin_penalty_ /= 2;
+      return;
+    }
+    spins_to_skip_ = spin_penalty_ = std::min(2 * spin_penalty_ + 1, longest_spin_penalty);
+  } else {
+    --spins_to_skip_;
+  }
+  doorbell_.sleep_unless([this] { return has_work(); },
+                         [this] { ring_ ? ring_->sleep() : take_ready(true); });
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "io/doorbell.hpp"
+#include "io/io_core.hpp"
+#include "io/readiness.hpp"
+#include "io/ring.hpp"
+#include "runtime/scheduler/crew.hpp"
+#include "runtime/scheduler/lane.hpp"
+
+namespace bulkhead::detail {
+
+/// One IO thread. It takes operations through their steps and sends their callers home.
+///
+/// A step is made by the ring, or by a helper thread if the ring cannot make it. The fallback back
+/// end is a reactor without a ring. Other threads reach it only through `inbox_`, `stops_` and
+/// `orders_`, and then ring the doorbell.
+class Reactor {
+ public:
+  enum Order : unsigned {
+    look_at_stops = 1,
+    cancel_everything = 2,
+    /// Nothing more will be submitted: pass on what can move, finish the rest, and end.
+    retire = 4,
+  };
+
+  /// Returns once the thread is serving. Throws std::system_error if it cannot be.
+  Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spec, bool must_have_ring,
+          bool pins);
+  ~Reactor();
+
+  void submit(IoOperation& op) noexcept;
+  void give(Order order) noexcept;
+
+  bool has_ring() const noexcept { return has_ring_; }
+  bool has_ended() const noexcept { return has_ended_.load(relaxed); }
+
+ private:
+  using Stage = IoOperation::Stage;
+  using Operations = List<IoOperation, &IoOperation::in_reactor>;
+  using Inbox = Lane<Runnable, &Runnable::next>;
+
+  /// Operations taken in, started or sent home at a time. Small enough that the workers have one
+  /// batch to resume while the kernel has the next.
+  static constexpr std::size_t batch_size = 16;
+
+  void set_up_ring(bool required, const std::vector<int>& pin_to);
+  void serve() noexcept;
+  void take_arrivals(Inbox::Reader& reader) noexcept;
+  void obey_orders() noexcept;
+  void start_queued() noexcept;
+  void take_results() noexcept;
+  void take_ready(bool wait) noexcept;
+  void listen_for_stops() noexcept;
+  void send_home() noexcept;
+  void rest() noexcept;
+
+  bool has_room() const noexcept;
+  bool can_start() const noexcept;
+  bool has_work() const noexcept;
+
+  // The life of one operation.
+  void proceed(IoOperation& op, bool await_readiness) noexcept;
+  void enqueue(IoOperation& op, IoQueue& queue) noexcept;
+  void dequeue(IoOperation& op) noexcept;
+  void start(IoOperation& op) noexcept;
+  void give_to_helper(IoOperation& op) noexcept;
+  void step_ended(IoOperation& op, int result) noexcept;
+  bool outwait_closes(IoOperation& op) noexcept;
+  bool withdraw(IoOperation& op) noexcept;
+  void interrupt(IoOperation& op) noexcept;
+  void let_go(IoOperation& op) noexcept;
+  void finish(IoOperation& op, Status status) noexcept;
+  static void on_stop(StopListener& listener, Status reason) noexcept;
+
+  Inbox inbox_;
+  Doorbell doorbell_;
+  std::atomic<unsigned> orders_{0};
+  Lock stops_lock_;
+  List<IoOperation, &IoOperation::in_stops> stops_;
+  bool has_ring_ = false;
+  std::atomic<bool> has_ended_{false};
+
+  alignas(cache_line) IoCore& pool_;
+  const std::size_t depth_;
+  const std::size_t most_helpers_;
+  std::optional<Ring> ring_;
+  DescriptorWatch watch_;
+
+  // Every operation here is in one of these two.
+  Operations fresh_;
+  Operations listening_;
+
+  IoQueue for_depth_;
+  IoQueue for_helper_;
+  IoQueue for_descriptor_;  // Opens that met the limit on descriptors while a close was under way.
+  std::size_t working_ = 0;
+  std::size_t with_helpers_ = 0;
+  unsigned closes_begun_ = 0;
+  unsigned closes_ended_ = 0;
+
+  RunnableFifo finished_;
+  IoTally tally_;
+  unsigned spins_to_skip_ = 0;
+  unsigned spin_penalty_ = 0;
+  bool retiring_ = false;
+
+  Crew helpers_;
+  Thread thread_;
+};
+
+}  // namespace bulkhead::detail

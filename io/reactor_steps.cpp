@@ -1,0 +1,141 @@
+// How a reactor takes one operation from its arrival to its end.
+
+#include "io/reactor.hpp"
+
+namespace bulkhead::detail {
+
+using Approach = IoOperation::Approach;
+
+/// For an operation that is between steps and waits nowhere.
+void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
+  op.stage = Stage::arriving;
+  if (const Status stop = pool_.stop_reason(op); stop != Status::ok) return finish(op, stop);
+  // A close stays: the pool takes one even when it has no other thread left.
+  if (retiring_ && op.code != IoCode::close) {
+    let_go(op);
+    if (pool_.route(op)) return;
+    op.status = Status::rejected;
+    pool_.count(op.status);
+    ++tally_.ended;
+    return finished_.push_back(op);
+  }
+  if (await_readiness || op.approach == Approach::once_ready) {
+    op.error = watch_.add(op);
+    if (op.error == 0) {
+      op.stage = Stage::watching;
+      return;
+    }
+    if (op.error != EPERM) return finish(op, Status::failed);
+    op.error = 0;
+    op.approach = Approach::plainly;
+  }
+  enqueue(op, for_depth_);
+}
+
+void Reactor::enqueue(IoOperation& op, IoQueue& queue) noexcept {
+  op.stage = Stage::queued;
+  op.queue = &queue;
+  queue.push_back(op);
+  ++tally_.queued;
+}
+
+void Reactor::dequeue(IoOperation& op) noexcept {
+  op.queue->remove(op);
+  --tally_.queued;
+}
+
+void Reactor::start(IoOperation& op) noexcept {
+  if (ring_ && ring_can_do(op)) {
+    ++working_;
+    op.stage = Stage::in_ring;
+    ring_->start(op);
+  } else if (int result = 0; try_perform(op, result)) {
+    ++working_;
+    step_ended(op, result);
+  } else if (with_helpers_ < most_helpers_) {
+    give_to_helper(op);
+  } else {
+    enqueue(op, for_helper_);  // Here, and not in the crew's queue, a stop can still reach it.
+  }
+}
+
+void Reactor::give_to_helper(IoOperation& op) noexcept {
+  ++working_;
+  try {
+    helpers_.ensure(1);
+  } catch (const std::exception&) {
+    // A descriptor must not leak for want of a thread.
+    if (op.code == IoCode::close) return step_ended(op, perform(op));
+    --working_;
+    op.error = EAGAIN;
+    return finish(op, Status::failed);
+  }
+  ++with_helpers_;
+  op.stage = Stage::with_helper;
+  helpers_.post(op);
+}
+
+void Reactor::step_ended(IoOperation& op, int result) noexcept {
+  --working_;
+  if (op.has_turn) watch_.remove(op);
+  if (result == -EMFILE && outwait_closes(op)) return;
+  // The result comes before any stop: work that was done is never thrown away.
+  const Next next = absorb(op, result);
+  if (next == Next::end) return finish(op, op.error == 0 ? Status::ok : Status::failed);
+  proceed(op, next == Next::readiness);
+}
+
+/// A dropped file is closed in the background, and an open must not fail for overtaking that.
+bool Reactor::outwait_closes(IoOperation& op) noexcept {
+  if (op.closes_seen != closes_ended_ || op.is_interrupted) {
+    proceed(op, false);
+  } else if (closes_begun_ != closes_ended_) {
+    enqueue(op, for_descriptor_);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+/// Takes an operation out of where it waits. False if a step is under way.
+bool Reactor::withdraw(IoOperation& op) noexcept {
+  if (op.stage != Stage::queued && op.stage != Stage::watching) return false;
+  if (op.stage == Stage::queued) dequeue(op);
+  if (op.stage == Stage::watching || op.has_turn) watch_.remove(op);
+  return true;
+}
+
+void Reactor::interrupt(IoOperation& op) noexcept {
+  if (std::exchange(op.is_interrupted, true)) return;
+  if (withdraw(op)) return finish(op, pool_.stop_reason(op));
+  if (op.stage == Stage::in_ring) ring_->cancel(op);
+}
+
+void Reactor::let_go(IoOperation& op) noexcept {
+  --tally_.held;
+  if (!std::exchange(op.is_listening, false)) return fresh_.remove(op);
+  listening_.remove(op);
+  if (op.on_stop != nullptr) op.scope->unlisten(op);
+  if (std::exchange(op.is_stop_posted, false)) {
+    const Locked locked(stops_lock_);
+    stops_.remove(op);
+  }
+}
+
+void Reactor::finish(IoOperation& op, Status status) noexcept {
+  if (op.has_turn) watch_.remove(op);
+  let_go(op);
+  op.status = status;
+  pool_.count(status);
+  ++tally_.ended;
+  (is_output(op) ? tally_.bytes_written : tally_.bytes_read) += op.done;
+  finished_.push_back(op);
+  if (op.code != IoCode::close) return;
+  ++closes_ended_;
+  while (IoOperation* open = for_descriptor_.front()) {
+    dequeue(*open);
+    enqueue(*open, for_depth_);
+  }
+}
+
+}  // namespace bulkhead::detail

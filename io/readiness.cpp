@@ -1,0 +1,89 @@
+#include "io/readiness.hpp"
+
+#include <sys/epoll.h>
+
+#include <cstdint>
+#include <new>
+
+namespace bulkhead::detail {
+namespace {
+
+constexpr std::array<std::uint32_t, 2> events_of{EPOLLIN, EPOLLOUT};
+
+int control(int epoll, int action, int fd, std::uint32_t events) noexcept {
+  epoll_event event{.events = events, .data = {.fd = fd}};
+  return static_cast<int>(-system_call(SYS_epoll_ctl, epoll, action, fd, &event));
+}
+
+}  // namespace
+
+DescriptorWatch::DescriptorWatch()
+    : epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create for an IO thread") {}
+
+void DescriptorWatch::add_doorbell(int doorbell) {
+  // Each write is an edge, so the count need never be read.
+  if (const int error = control(fd(), EPOLL_CTL_ADD, doorbell, EPOLLIN | EPOLLET)) {
+    throw std::system_error(error, std::generic_category(), "epoll_ctl for an IO thread");
+  }
+  doorbell_ = doorbell;
+}
+
+int DescriptorWatch::update(int fd, const Directions& directions, int action) noexcept {
+  std::uint32_t events = 0;
+  bool in_use = false;
+  for (const bool output : {false, true}) {
+    const auto& [waiters, turn_is_taken] = directions[output];
+    if (!waiters.empty() && !turn_is_taken) events |= events_of[output];
+    in_use |= turn_is_taken || !waiters.empty();
+  }
+  if (events != 0) return control(epoll_.get(), action, fd, events | EPOLLONESHOT);
+  if (!in_use) {
+    control(epoll_.get(), EPOLL_CTL_DEL, fd, 0);
+    watched_.erase(fd);
+  }
+  return 0;
+}
+
+int DescriptorWatch::add(IoOperation& op) noexcept {
+  try {
+    const auto [entry, is_new] = watched_.try_emplace(op.fd);
+    entry->second[is_output(op)].waiters.push_back(op);
+    const int error = update(op.fd, entry->second, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD);
+    if (error != 0) remove(op);
+    return error;
+  } catch (const std::bad_alloc&) {
+    return ENOMEM;
+  }
+}
+
+void DescriptorWatch::remove(IoOperation& op) noexcept {
+  Directions& directions = watched_.find(op.fd)->second;
+  Direction& own = directions[is_output(op)];
+  if (std::exchange(op.has_turn, false)) {
+    own.turn_is_taken = false;
+  } else {
+    own.waiters.remove(op);
+  }
+  update(op.fd, directions, EPOLL_CTL_MOD);
+}
+
+void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {
+  std::array<epoll_event, 64> events;
+  const int count = epoll_wait(fd(), events.data(), events.size(), wait ? -1 : 0);
+  for (int i = 0; i < count; ++i) {
+    const int fd = events[i].data.fd;
+    const auto entry = watched_.find(fd);
+    if (fd == doorbell_ || entry == watched_.end()) continue;
+    for (const bool output : {false, true}) {
+      auto& [waiters, turn_is_taken] = entry->second[output];
+      const bool is_ready = (events[i].events & (events_of[output] | EPOLLERR | EPOLLHUP)) != 0;
+      if (!is_ready || turn_is_taken || waiters.empty()) continue;
+      IoOperation& op = *waiters.pop_front();
+      op.has_turn = turn_is_taken = true;
+      ready.push_back(op);
+    }
+    update(fd, entry->second, EPOLL_CTL_MOD);
+  }
+}
+
+}  // namespace bulkhead::detail

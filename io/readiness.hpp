@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "io/steps.hpp"
+#include "io/system.hpp"
+
+namespace bulkhead::detail {
+
+/// Operations that wait for their descriptors to become ready. Both back ends keep them in an
+/// epoll set, where any number cost no thread and no room in a ring, and leave at once on a stop.
+///
+/// In each direction of a descriptor one waiter at a time has the turn, since what is ready for one
+/// might block a second. A descriptor leaves the set before its last operation ends.
+class DescriptorWatch {
+ public:
+  DescriptorWatch();
+
+  /// Readable when `collect` has something to give.
+  int fd() const noexcept { return epoll_.get(); }
+  bool empty() const noexcept { return watched_.empty(); }
+
+  /// Makes `collect` also return when this eventfd is written to.
+  void add_doorbell(int doorbell);
+
+  /// Gives 0 or an error. EPERM means that the descriptor is of a kind that is always ready.
+  int add(IoOperation& op) noexcept;
+  /// For an operation that waits, or has the turn.
+  void remove(IoOperation& op) noexcept;
+
+  /// Gives the turn to waiters whose descriptors are ready, and moves them to `ready`.
+  void collect(bool wait, IoQueue& ready) noexcept;
+
+ private:
+  struct Direction {
+    IoQueue waiters;
+    bool turn_is_taken = false;
+  };
+  using Directions = std::array<Direction, 2>;  // Input, output.
+
+  int update(int fd, const Directions& directions, int action) noexcept;
+
+  PrivateFd epoll_;
+  int doorbell_ = -1;
+  std::unordered_map<int, Directions> watched_;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <system_error>
+#include <vector>
+
+#include "bulkhead/detail/io_operation.hpp"
+
+struct io_uring;
+struct io_uring_sqe;
+
+namespace bulkhead::detail {
+
+/// One io_uring, made and used by a single thread.
+///
+/// Invariant: the completions owed are at most `depth` steps, a cancel for each, the doorbell and
+/// the poll. Both queues have room for that, so an entry is always free and nothing overflows.
+class Ring {
+ public:
+  struct Result {
+    IoOperation* op;  ///< Null: the descriptor given to `watch` is readable.
+    int value;
+  };
+
+  /// Throws std::system_error if the system denies a ring, or is older than Linux 6.1.
+  Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell);
+  Ring(const Ring&) = delete;
+  Ring& operator=(const Ring&) = delete;
+  /// No step may be under way.
+  ~Ring();
+
+  std::error_code pin_kernel_threads(const std::vector<int>& cpus);
+
+  void start(IoOperation& op) noexcept;
+  /// The step still gives a result, which may be a success.
+  void cancel(IoOperation& op) noexcept;
+  /// Each counts against the depth, as it may outlast its target.
+  std::size_t cancels_owed() const noexcept { return cancels_owed_; }
+  /// Asks for one `Result` when `fd` is readable, unless that is asked already.
+  void watch(int fd) noexcept;
+
+  /// Whether `exchange` has anything to do. Makes no system call.
+  bool has_news() const noexcept;
+  /// Submits what was started, and gives the results that are in. They last until the next call.
+  std::span<const Result> exchange() noexcept;
+  /// Until there is a result or the doorbell rings. May return for no reason.
+  void sleep() noexcept;
+
+ private:
+  struct Exit {
+    void operator()(io_uring* ring) const noexcept;
+  };
+
+  io_uring_sqe* entry(std::uint64_t tag) noexcept;
+  bool needs_entering() const noexcept;
+
+  std::unique_ptr<io_uring, Exit> ring_;
+  std::vector<Result> results_;
+  std::size_t cancels_owed_ = 0;
+  int doorbell_;
+  std::uint64_t doorbell_count_ = 0;
+  bool doorbell_armed_ = false;
+  bool watching_ = false;
+};
+
+}  // namespace bulkhead::detail

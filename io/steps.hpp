@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "bulkhead/detail/io_operation.hpp"
+
+// An operation is a series of steps, each one system call. What they are and what their results
+// mean is the same on both back ends. A new kind of operation needs a case in `perform`, in
+// `absorb` and in `Ring::start`; one that waits for a descriptor, as accept would, is a stream.
+
+namespace bulkhead::detail {
+
+using IoQueue = List<IoOperation, &IoOperation::in_queue>;
+
+inline bool is_stream(const IoOperation& op) noexcept {
+  return op.code == IoCode::read_some || op.code == IoCode::write_all;
+}
+
+inline bool is_output(const IoOperation& op) noexcept {
+  return op.code == IoCode::write || op.code == IoCode::write_all;
+}
+
+inline bool ring_can_do(const IoOperation& op) noexcept {
+  return !op.needs_helper && op.code != IoCode::resize && op.code != IoCode::list;
+}
+
+/// The next step of a read or a write.
+struct Transfer {
+  explicit Transfer(const IoOperation& op) noexcept;
+
+  std::byte* data;
+  unsigned size;
+  std::int64_t offset;  ///< -1: the descriptor's own position.
+  int flags;            ///< As for preadv2.
+};
+
+/// The path to give statx, which takes an empty one with a descriptor.
+inline const char* stat_path(const IoOperation& op) noexcept { return op.fd < 0 ? op.path : ""; }
+
+/// Makes the next step here, for as long as it takes. Gives its result, or minus the error.
+int perform(IoOperation& op) noexcept;
+
+/// Makes the next step here if that cannot block. False if it is still to be made.
+bool try_perform(IoOperation& op, int& result) noexcept;
+
+enum class Next : unsigned char {
+  end,        ///< With `op.error` set if it failed.
+  step,       ///< Make another.
+  readiness,  ///< Make another when the descriptor is ready.
+};
+
+/// Takes in the result of a step.
+Next absorb(IoOperation& op, int result) noexcept;
+
+/// The one step of `IoCode::list`. It opens the `Descriptor` if need be and closes it at the end.
+int list_some(IoOperation& op) noexcept;
+
+}  // namespace bulkhead::detail
