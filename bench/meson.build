@@ -45,3 +45,8 @@ executable(
   override_options: 'optimization=2',
   build_by_default: not meson.is_subproject(),
 )
+
+suite_option = get_option('suite').disable_auto_if(meson.is_subproject())
+if suite_option.require(cli11.found() and nlohmann_json.found(), error_message: 'it needs the harness').allowed()
+  subdir('suite')
+endif

@@ -13,12 +13,20 @@ build_tools=(meson ninja-build pkg-config)
 libraries=(libhwloc-dev liburing-dev libconcurrentqueue-dev libssl-dev libcli11-dev
   nlohmann-json3-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
-benchmark_peers=(libtbb-dev)
+benchmark_peers=(libtbb-dev libuv1-dev fio openssl time)
 
 need_build_packages() { need_packages "${build_tools[@]}" "${libraries[@]}"; }
 
 need_test_packages() {
   need_packages "${build_tools[@]}" "${libraries[@]}" "${test_libraries[@]}" "${benchmark_peers[@]}"
+}
+
+# Call it after choosing CXX: GCC brings its own OpenMP, and each Clang has a package for it.
+need_benchmark_packages() {
+  local clang
+  clang=$(compile_with "$CXX" -dM -E <<<'' | sed -n 's/^#define __clang_major__ //p')
+  need_packages "${build_tools[@]}" "${libraries[@]}" "${benchmark_peers[@]}" python3-matplotlib \
+    ${clang:+"libomp-$clang-dev"}
 }
 
 # compile_with COMMAND ARG...: compiles standard input. As in CXX, COMMAND may be several words.
@@ -89,6 +97,9 @@ configure() {
   env CXX="$compiler" ${linker:+"CXX_LD=$linker"} meson setup "$dir" "$root" "$@" >&2 || return
   printf '%s\n' "$settings" >"$record"
 }
+
+# configure_release DIR: the optimised build, which tools/run and tools/bench share.
+configure_release() { configure "$1" --buildtype=release -Dexamples=enabled; }
 
 # run_tests DIR [MESON_TEST_ARG...]: builds and tests, closing with the count of cases. When the
 # arguments select tests, Meson builds only those.

@@ -1,0 +1,37 @@
+# Every peer is optional: a row whose peer is missing says so in the summary.
+peers = []
+peer_flags = []
+foreach package, flag : {'tbb': 'TBB', 'libuv': 'LIBUV'}
+  peer = dependency(package, include_type: 'system', required: false)
+  if peer.found()
+    peers += peer
+    peer_flags += '-DSUITE_HAS_' + flag
+  endif
+endforeach
+# Meson's own search for OpenMP does not know the versions that recent compilers announce.
+if cxx.links('#include <omp.h>\nint main() { return omp_get_max_threads(); }', args: '-fopenmp', name: 'OpenMP')
+  peers += declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
+endif
+# Task groups came with Taskflow 4.
+if cxx.has_header('taskflow/core/task_group.hpp', prefix: '#include <taskflow/taskflow.hpp>')
+  peer_flags += '-DSUITE_HAS_TASKFLOW'
+endif
+
+bulkhead_suite = executable(
+  'bulkhead-suite',
+  'costs.cpp',
+  'fork_join.cpp',
+  'loops.cpp',
+  'main.cpp',
+  'overload.cpp',
+  'scaling.cpp',
+  'score.cpp',
+  'submission.cpp',
+  'suite.cpp',
+  'system.cpp',
+  cpp_args: peer_flags,
+  include_directories: private_headers,
+  dependencies: [bulkhead, bulkhead_bench, cli11, nlohmann_json, liburing, peers],
+)
+
+test('suite', bulkhead_suite, args: '--smoke', suite: 'bench', timeout: 120)

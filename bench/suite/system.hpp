@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace suite {
+
+/// Returns once every other thread of this process sleeps, so that no side's spinning takes time
+/// from the next.
+void settle();
+
+double resident_bytes();
+double peak_resident_bytes();
+
+bool is_installed(std::string_view program);
+
+/// Runs a program and returns its standard output. Throws, with its standard error, if it fails.
+std::string output_of(const std::vector<std::string>& command);
+
+/// Throws `errno` if `result` is negative, and otherwise returns it.
+int checked(long result, const std::string& what);
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd) noexcept : fd_(fd) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int get() const noexcept { return fd_; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace suite
