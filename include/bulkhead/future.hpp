@@ -32,7 +32,10 @@ std::exception_ptr give_up(Completion& completion, Status reason) noexcept;
 
 template <class T>
 Result<T> take_after_wait(Completion& completion, Status waited) {
-  if (waited == Status::ok || completion.ready()) return completion.take<T>();
+  // A job that the waiter's own stop has cancelled ends the wait as that stop.
+  if (waited == Status::ok || (completion.ready() && completion.status != Status::cancelled)) {
+    return completion.take<T>();
+  }
   return Result<T>(waited, give_up(completion, waited), completion.origin());
 }
 
@@ -93,7 +96,8 @@ class Future : public detail::NativeAwaitable {
     if (state_) state_->cancel();
   }
 
-  /// Blocks, and gives the value or throws. Not on a compute worker: `co_await` there.
+  /// Blocks, and gives the value or throws. Not on a compute worker: `co_await` there. On a
+  /// blocking pool, a job of that same pool that has no thread runs on the caller's.
   T get() { return wait_and_take("Future::get").value(); }
   /// Blocks, and never throws for the job.
   Result<T> result() { return wait_and_take("Future::result"); }

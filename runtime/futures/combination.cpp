@@ -17,11 +17,12 @@ void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration
   const auto lead =
       std::ranges::find_if(inputs_, [](auto& input) { return input->pool != nullptr; });
   if (lead != inputs_.end()) {
+    (*lead)->pool->services().require_own_process();
     pool = (*lead)->pool;
     pool_owner = (*lead)->pool_owner;
     context = (*lead)->context;
   }
-  timed_ = limit != Duration::never() && pool != nullptr;
+  timed_ = limit != Duration::never() && pool != nullptr && !inputs_[0]->ready();
   undecided_.store(inputs_.size(), relaxed);
   users_.store(inputs_.size() + (timed_ ? 2 : 1), relaxed);
   retain();

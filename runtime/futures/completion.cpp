@@ -3,6 +3,7 @@
 #include "bulkhead/future.hpp"
 #include "runtime/futures/in_place.hpp"
 #include "runtime/pools/pool_core.hpp"
+#include "runtime/scheduler/inbox.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -64,30 +65,55 @@ void walk(Completion& first, Visit&& visit) noexcept {
   }
 }
 
-/// Cancels a job that runs in place when its waiter is stopped.
-struct Relay : StopListener {
-  explicit Relay(Job& to) noexcept : StopListener{&pass_on, {}}, job(to) {}
-  static void pass_on(StopListener& self, Status /*reason*/) noexcept {
-    static_cast<Relay&>(self).job.root.stop(Status::cancelled);
-  }
-  Job& job;
-};
-
-/// On a blocking pool's thread: runs the jobs of that pool that `awaited` waits for.
-void run_awaited_jobs(Completion& awaited, Job& waiter) noexcept {
-  Scope& scope = *this_thread.scope;
-  for (bool ran = true; ran && !awaited.ready();) {
-    ran = false;
-    walk(awaited, [&](Completion& completion) {
-      Job* job = completion.as_job();
-      if (job == nullptr || job->pool != waiter.pool) return;
-      Relay relay(*job);
-      if (scope.listen(relay) != Status::ok) return;
-      ran |= waiter.pool->run_for(*job, waiter);
-      scope.unlisten(relay);
+/// A blocking pool's thread in a wait for a future. The jobs of that pool that the future needs
+/// run on this thread if they are queued, or find no other when they fall due, so nested waits
+/// cannot starve the pool.
+class Host {
+ public:
+  Host(Completion& awaited, Job& waiter) noexcept
+      : awaited_(awaited), waiter_(waiter), pool_(*waiter.pool) {
+    for_each_job([&](Job& job) {
+      if (!job.is_step && !is_delayed(job)) return;
+      guests_.push_back(Ref<Job>::share(&job));
+      pool_.set_host(job, &inbox_);
     });
   }
-}
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+
+  ~Host() {
+    for (const Ref<Job>& guest : guests_) pool_.set_host(*guest, nullptr);
+    while (Runnable* late = inbox_.take(TimePoint())) run(*late);
+  }
+
+  Status wait() {
+    for (bool ran = true; ran && !awaited_.ready();) {
+      ran = false;
+      for_each_job([&](Job& job) { ran |= pool_.run_for(job, waiter_); });
+    }
+    awaited_.lend_place();
+    Readiness readiness(awaited_);
+    const bool waits = readiness.begin_for(inbox_);
+    for (Runnable* next = nullptr; waits && (next = inbox_.take()) != &readiness;) run(*next);
+    return readiness.end();
+  }
+
+ private:
+  template <class Visit>
+  void for_each_job(Visit&& visit) noexcept {
+    walk(awaited_, [&](Completion& completion) {
+      if (Job* job = completion.as_job(); job != nullptr && job->pool == &pool_) visit(*job);
+    });
+  }
+
+  void run(Runnable& guest) noexcept { pool_.run_awaited(static_cast<Job&>(guest)); }
+
+  Completion& awaited_;
+  Job& waiter_;
+  PoolCore& pool_;
+  Inbox inbox_;
+  std::vector<Ref<Job>> guests_;
+};
 
 }  // namespace
 
@@ -134,7 +160,7 @@ Status Completion::block(Duration limit) {
   Job* waiter = current_job();
   if (waiter != nullptr && limit == Duration::never()) {
     if (this_thread.role == Role::blocking && waiter->pool->may_block()) {
-      run_awaited_jobs(*this, *waiter);
+      return Host(*this, *waiter).wait();
     }
     lend_place();
   }

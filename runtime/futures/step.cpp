@@ -16,13 +16,16 @@ void on_ready(Runnable& runnable) noexcept {
     const Locked locked(job.tree.lock);
     before = std::move(step.before);
   }
-  if (before->status != Status::ok) {
+  if (!before->ready()) {
+    // The step was stopped, and `submit` will end it. A cancel has reached its inputs already.
+    if (job.root.stop_reason() == Status::timed_out) before->cancel();
+  } else if (before->status != Status::ok) {
     step.status = before->status;
     step.origin = before->origin();
     if (step.needs_success) {
       // The failure passes on without a turn in the pool, which may be the very thing that hangs.
       before->observed = true;
-      step.passed_on.store(true, relaxed);
+      step.passed_on.store(true, release);
       return job.pool->skip(job, step.status, std::move(before->error));
     }
     step.error = before->error;
@@ -33,6 +36,16 @@ void on_ready(Runnable& runnable) noexcept {
 }
 
 }  // namespace
+
+bool stop_following(Job& job) noexcept {
+  StepLink& step = *job.extras->step;
+  {
+    const Locked locked(job.tree.lock);
+    if (!step.before || !step.before->slot.detach(step)) return false;
+  }
+  step.dispatch();
+  return true;
+}
 
 Ref<Completion> chain(Completion& before, Ref<Job> job, Step when, Pool* pool,
                       const JobOptions& options) {
@@ -53,8 +66,18 @@ Ref<Completion> chain(Completion& before, Ref<Job> job, Step when, Pool* pool,
   step.entry = target == before.pool && !options.when_full ? Entry::follow_on : Entry::step;
 
   Ref<Job> future = give_future(*job);
+  target->arm_stops(*job);
   job.leak();
-  if (before.slot.attach(step) != CompletionSlot<Callback>::Attach::attached) step.dispatch();
+  bool follows = false;
+  {
+    // Under this lock, so that a stop is either seen here or finds the step attached.
+    const Locked locked(future->tree.lock);
+    follows = future->root.stop_reason() == Status::ok &&
+              before.slot.attach(step) == CompletionSlot<Callback>::Attach::attached;
+  }
+  if (follows) return future;
+  if (!before.ready()) before.cancel();
+  step.dispatch();
   return future;
 }
 

@@ -1,29 +1,11 @@
-// How a job gets into a pool, waits there, and leaves without having started.
+// How a job gets into a pool, and what a full pool does with it.
+
+#include <unordered_set>
 
 #include "bulkhead/unstarted_job.hpp"
 #include "runtime/pools/pool_core.hpp"
 
 namespace bulkhead::detail {
-namespace {
-
-constexpr const char* is_full = "it is full";
-constexpr const char* is_shutting_down = "it is shutting down";
-constexpr const char* no_memory = "there is no memory";
-constexpr const char* waited_too_long = "the job waited longer than max_wait";
-
-bool is_delayed(const Job& job) noexcept {
-  return job.extras != nullptr && job.extras->start_at != TimePoint::min();
-}
-
-Job& job_of(Timer& timer) noexcept { return *static_cast<JobTimer&>(timer).job; }
-
-void arm_timer(Job& job, JobTimer& timer, void (*fire)(Timer&) noexcept, TimePoint when) {
-  timer.job = &job;
-  timer.fire = fire;
-  job.pool->services().timers.arm(timer, when);
-}
-
-}  // namespace
 
 void PoolCore::prepare(Job& job, const JobOptions* options) {
   services().require_own_process();
@@ -59,6 +41,7 @@ void PoolCore::prepare(Job& job, const JobOptions* options) {
 Status PoolCore::submit(Job& job, Entry entry, Ref<Job>* parked) noexcept {
   open();
   const bool follow_up = entry == Entry::follow_on || is_follow_up() ||
+                         (job.is_borrowed && job.lender != nullptr) ||
                          (entry == Entry::step && services().draining.load());
   if (const State now = state(); now != State::running) [[unlikely]] {
     if (now != State::draining || !follow_up)
@@ -89,7 +72,8 @@ Status PoolCore::submit(Job& job, Entry entry, Ref<Job>* parked) noexcept {
 
 /// Throws bad_alloc only while the job is still the caller's.
 Status PoolCore::admit(Job& job, Entry entry, bool follow_up) {
-  arm(job);
+  if (!job.is_step) arm_stops(job);  // A step's were armed when it was chained.
+  arm_max_wait(job);
   const char* why = nullptr;
   if (const Status stop = verdict(job, why); stop != Status::ok) return refuse(job, stop, why);
   if (const char* trouble = ensure_thread()) return refuse(job, Status::rejected, trouble);
@@ -101,47 +85,10 @@ Status PoolCore::admit(Job& job, Entry entry, bool follow_up) {
   return try_admit_in_turn(job, false) ? Status::ok : overflow(job, entry, follow_up);
 }
 
-void PoolCore::arm(Job& job) {
-  Timers& timers = services().timers;
-  if (const Duration max_wait = max_wait_.load(relaxed); max_wait != Duration::never()) {
-    JobExtras& extras = extras_of(job);
-    const TimePoint since = std::max(timers.now(), extras.start_at);
-    arm_timer(job, extras.shed_timer, on_max_wait, max_wait.after(since));
-  }
-  JobExtras* extras = job.extras;
-  if (extras == nullptr) return;
-  if (extras->deadline != TimePoint::max()) {
-    if (extras->deadline <= timers.now()) return job.root.stop(Status::timed_out);
-    arm_timer(job, extras->deadline_timer, on_deadline, extras->deadline);
-  }
-  if (extras->stop_token.stop_possible()) {
-    extras->on_stop_token.emplace(extras->stop_token, CancelJob{&job});
-  }
-}
-
-/// Why a job that has not begun should not.
-Status PoolCore::verdict(const Job& job, const char*& why) const noexcept {
-  if (const Status stop = job.root.stop_reason(); stop != Status::ok) return stop;
-  if (job.extras == nullptr) return Status::ok;
-  if (job.extras->daemon && state() != State::running) return Status::cancelled;
-  if (!job.extras->shed.load(seq_cst)) return Status::ok;
-  why = waited_too_long;
-  return Status::rejected;
-}
-
 bool PoolCore::try_place_locked(Job& job) noexcept {
   if (!is_delayed(job)) return try_admit_locked(job);
   if (!waiting_.try_enter()) return false;
-  job.phase.store(Phase::delayed, seq_cst);
-  delayed_.push_back(job);
-  try {
-    arm_timer(job, job.extras->delay_timer, on_delay, job.extras->start_at);
-  } catch (const std::bad_alloc&) {
-    // Too early beats never, but it must not run: `verdict` turns it away when its turn comes.
-    job.extras->shed.store(true);
-    delayed_.remove(job);
-    enqueue_locked(job);
-  }
+  delay_locked(job);
   return true;
 }
 
@@ -149,7 +96,7 @@ bool PoolCore::try_place_locked(Job& job) noexcept {
 bool PoolCore::try_admit_in_turn(Job& job, bool park) noexcept {
   {
     Section section(*this);
-    if (job.lender == nullptr) {
+    if (job.lender == nullptr || is_delayed(job)) {
       section.settle();
       if (!park) return parked_.empty() && try_place_locked(job);
       job.phase.store(Phase::parked, seq_cst);
@@ -160,7 +107,7 @@ bool PoolCore::try_admit_in_turn(Job& job, bool park) noexcept {
     }
     job.phase.store(Phase::started, seq_cst);
   }
-  Home{&executor(), job.affinity}.schedule(start(job, false));
+  start_lent(job, job.is_borrowed);
   return true;
 }
 
@@ -191,26 +138,16 @@ Status PoolCore::overflow(Job& job, Entry entry, bool follow_up) {
   const WhenFull when_full =
       job.extras != nullptr && job.extras->when_full ? *job.extras->when_full : rules()->when_full;
   WhenFull::Policy policy = entry == Entry::follow_on ? WhenFull::wait : when_full.policy();
-  // Neither a coroutine nor a continuation has a thread of its own to offer.
-  if (policy == WhenFull::caller_runs && (entry == Entry::awaited || job.is_step)) {
+  // A coroutine or a continuation has no thread to offer, and a daemon would never give it back.
+  if (policy == WhenFull::caller_runs &&
+      (entry == Entry::awaited || job.is_step || is_daemon(job))) {
     policy = WhenFull::wait;
   }
   if (job.is_step && policy != WhenFull::wait) policy = WhenFull::reject;
 
   switch (policy) {
-    case WhenFull::wait: {
-      if (entry == Entry::immediate && this_thread.role != Role::outside) {
-        return refuse(job, Status::rejected,
-                      "it is full, and the runtime's own threads do not wait: co_await admit");
-      }
-      JobExtras& extras = extras_of(job);
-      extras.is_follow_up = follow_up;
-      extras.submitter_waits = !job.is_step && !job.is_borrowed;
-      extras.was_parked = extras.submitter_waits;
-      try_admit_in_turn(job, true);
-      if (!follow_up && state() != State::running) begin_drain();
-      return Status::ok;
-    }
+    case WhenFull::wait:
+      return park(job, entry, follow_up);
     case WhenFull::caller_runs:
       if (is_delayed(job)) break;
       if (this_thread.role == Role::compute && (may_block() || job.is_coroutine)) {
@@ -223,8 +160,9 @@ Status PoolCore::overflow(Job& job, Entry entry, bool follow_up) {
     case WhenFull::drop_oldest:
       if (Job* oldest = is_delayed(job) ? nullptr : take_oldest()) {
         {
-          const Section section(*this);
+          Section section(*this);
           enqueue_locked(job);  // On the place of the dropped one.
+          section.settle();
         }
         discard(*oldest, Status::rejected, "it is full, and dropped its oldest job");
         return Status::ok;
@@ -247,123 +185,51 @@ Status PoolCore::overflow(Job& job, Entry entry, bool follow_up) {
   return refuse(job, Status::rejected, is_full);
 }
 
+Status PoolCore::park(Job& job, Entry entry, bool follow_up) {
+  if (is_delayed(job) && waiting_.limit() == 0) return refuse(job, Status::rejected, cannot_delay);
+  if (entry == Entry::immediate && this_thread.role != Role::outside) {
+    return refuse(job, Status::rejected,
+                  "it is full, and the runtime's own threads do not wait: co_await admit");
+  }
+  JobExtras& extras = extras_of(job);
+  extras.is_follow_up = follow_up;
+  extras.submitter_waits = !job.is_step && !job.is_borrowed;
+  extras.was_parked = extras.submitter_waits;
+  if (Job* submitter = extras.was_parked ? enclosing_job() : nullptr) {
+    if (const Job& holder = place_holder(*submitter); holder.has_place) extras.stalls = &holder;
+  }
+  try_admit_in_turn(job, true);
+  if (!follow_up && state() != State::running) begin_drain();
+  if (extras.stalls != nullptr && every_place_is_stalled()) {
+    withdraw(job, Status::rejected, "it is full, and each of its active jobs waits for room in it");
+  }
+  return Status::ok;
+}
+
+/// If so, nothing can start, and so no room can come.
+bool PoolCore::every_place_is_stalled() const noexcept {
+  const auto places = static_cast<std::size_t>(active_.limit());
+  if (parked_count_.load(relaxed) < places) return false;
+  try {
+    std::unordered_set<const Job*> stalled;
+    const Locked locked(lock_);
+    for (Job* job = parked_.front(); job != nullptr; job = parked_.after(*job)) {
+      if (job->extras->stalls != nullptr) stalled.insert(job->extras->stalls);
+    }
+    return stalled.size() >= places;
+  } catch (const std::bad_alloc&) {
+    return true;
+  }
+}
+
 Status PoolCore::refuse(Job& job, Status status, const char* why) noexcept {
-  if (!job.has_future) job.is_accounted_for = true;  // `post` returns the status.
+  if (!job.has_future && !job.is_borrowed) job.is_accounted_for = true;  // `post` returns it.
   if (job.is_step) {
     const Locked locked(lock_);  // From here on `lend` leaves it alone.
     job.phase.store(Phase::started, seq_cst);
   }
   discard(job, status, why);
   return status;
-}
-
-/// Takes the job out of whichever queue it waits in, and frees its waiting place.
-bool PoolCore::take_waiting(Job& job) noexcept {
-  Phase phase = job.phase.load(seq_cst);
-  if (phase == Phase::parked || phase == Phase::delayed) {
-    const Locked locked(lock_);
-    phase = job.phase.load(relaxed);
-    if (phase == Phase::parked) {
-      parked_.remove(job);
-      parked_count_.fetch_sub(1, relaxed);
-    } else if (phase == Phase::delayed) {
-      delayed_.remove(job);
-    }
-    if (phase == Phase::parked || phase == Phase::delayed) job.phase.store(Phase::started, seq_cst);
-  }
-  if (phase == Phase::parked) return true;
-  if (phase != Phase::delayed && (phase != Phase::queued || !take_back(job))) return false;
-  leave_waiting();
-  return true;
-}
-
-// The stopper sets its flag and then reads the phase; `submit` sets the phase and then reads the
-// flags. All four are sequentially consistent, so one of the two finds the job.
-void PoolCore::withdraw(Job& job, Status status, const char* why) noexcept {
-  if (take_waiting(job)) discard(job, status, why);
-}
-
-void PoolCore::borrow_place(Job& job, Job& waiter) noexcept {
-  Job& holder = waiter.lender != nullptr ? *waiter.lender : waiter;
-  holder.place_users.fetch_add(1, relaxed);
-  holder.retain();
-  job.lender = &holder;
-}
-
-void PoolCore::lend(Job& job, Job& waiter) noexcept {
-  if (job.phase.load(relaxed) == Phase::created) {
-    const Locked locked(lock_);
-    if (job.phase.load(relaxed) == Phase::created) {
-      if (job.lender == nullptr && !is_delayed(job)) borrow_place(job, waiter);
-      return;
-    }
-  }
-  if (is_delayed(job) && services().timers.now() < job.extras->start_at) return;
-  if (!take_waiting(job)) return;
-  tidy();
-  borrow_place(job, waiter);
-  Home{&executor(), job.affinity}.schedule(start(job, false));
-}
-
-bool PoolCore::run_for(Job& job, Job& waiter) noexcept {
-  if (is_delayed(job) && services().timers.now() < job.extras->start_at) return false;
-  if (!take_waiting(job)) return false;
-  borrow_place(job, waiter);
-  run_in_place(job, false);
-  return true;
-}
-
-void PoolCore::run_unqueued(Job& job, Job& waiter) noexcept {
-  open();
-  job.phase.store(Phase::started, seq_cst);
-  borrow_place(job, waiter);
-  try {
-    arm(job);
-  } catch (const std::bad_alloc&) {
-    return discard(job, Status::rejected, no_memory);
-  }
-  run_in_place(job, false);
-}
-
-Job* PoolCore::enclosing_job() const noexcept {
-  for (Job* job = current_job(); job != nullptr;) {
-    if (job->pool == this) return job;
-    job = job->root.parent() != nullptr ? job->root.parent()->job : nullptr;
-  }
-  return nullptr;
-}
-
-void PoolCore::on_deadline(Timer& timer) noexcept {
-  // `end` waits for a firing timer, so the job is alive throughout.
-  Job& job = job_of(timer);
-  PoolCore& pool = *job.pool;
-  job.root.stop(Status::timed_out);
-  const Status reason = job.root.stop_reason();
-  if (pool.take_waiting(job)) return pool.discard(job, reason);
-  if (job.phase.load(seq_cst) != Phase::started) return;
-  if (job.has_begun.load(relaxed)) {
-    job.extras->overrunning.store(true, relaxed);
-    pool.overrunning_.fetch_add(1, relaxed);
-  }
-  if (job.has_future && job.slot.claim()) {
-    pool.count(reason);
-    job.publish(reason, pool.error_for(job, reason, nullptr));
-  }
-}
-
-void PoolCore::on_delay(Timer& timer) noexcept {
-  Job& job = job_of(timer);
-  PoolCore& pool = *job.pool;
-  const Section section(pool);
-  if (job.phase.load(relaxed) != Phase::delayed) return;
-  pool.delayed_.remove(job);
-  pool.enqueue_locked(job);
-}
-
-void PoolCore::on_max_wait(Timer& timer) noexcept {
-  Job& job = job_of(timer);
-  job.extras->shed.store(true, seq_cst);
-  job.pool->withdraw(job, Status::rejected, waited_too_long);
 }
 
 }  // namespace bulkhead::detail

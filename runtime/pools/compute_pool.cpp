@@ -82,6 +82,11 @@ void ComputePool::enqueue(Job& job) noexcept {
   scheduler_.announce(scheduler_.node(affinity.node), affinity.strict);
 }
 
+bool ComputePool::schedule_lent(Job& job, bool /*caller_waits*/) noexcept {
+  Home{&scheduler_, job.affinity}.schedule(job);
+  return true;
+}
+
 bool ComputePool::try_admit(Job& job) noexcept {
   if (!waiting_.try_enter()) return false;
   enqueue(job);

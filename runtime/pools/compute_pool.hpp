@@ -21,8 +21,8 @@ class ComputePool final : public PoolCore {
  private:
   class WorkerIntake;
 
-  Executor& executor() noexcept override { return scheduler_; }
   Affinity affinity_for(const JobOptions* options) override;
+  bool schedule_lent(Job& job, bool caller_waits) noexcept override;
   bool try_admit(Job& job) noexcept override;
   bool try_admit_locked(Job& job) noexcept override;
   void enqueue_locked(Job& job) noexcept override { enqueue(job); }

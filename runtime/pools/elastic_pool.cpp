@@ -9,6 +9,8 @@
 namespace bulkhead::detail {
 namespace {
 
+thread_local const ElasticPool* pool_of_this_thread = nullptr;
+
 Crew::Limits limits_of(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
   return {config.min_threads, std::max(config.min_threads, plan.max_threads), config.keep_alive};
 }
@@ -28,6 +30,7 @@ ElasticPool::ElasticPool(std::shared_ptr<Services> shared, const BlockingPoolCon
                  [this] {
                    services().adopt_thread(Role::blocking);
                    this_thread.home.executor = this;
+                   pool_of_this_thread = this;
                    call_thread_hook(&Hooks::thread_start);
                  },
              .serve =
@@ -145,6 +148,22 @@ void ElasticPool::schedule(std::span<Runnable* const> batch, Affinity /*affinity
       resumptions_.push_back(*runnable);
     }
   }
+}
+
+bool ElasticPool::schedule_lent(Job& job, bool caller_waits) noexcept {
+  // A coroutine that runs in place frees no seat when it suspends.
+  const bool caller_keeps_seat = pool_of_this_thread == this && this_thread.home.executor != this;
+  const Locked locked(lock_);
+  if (seats_ < limits_.max) {
+    seat(job);
+  } else if (job.extras != nullptr && job.extras->host != nullptr) {
+    Home{job.extras->host, {}}.schedule(job);
+  } else if (caller_waits && caller_keeps_seat) {
+    return false;
+  } else {
+    resumptions_.push_back(job);
+  }
+  return true;
 }
 
 bool ElasticPool::take_back(Job& job) noexcept {

@@ -22,9 +22,9 @@ class ElasticPool final : public PoolCore, private Executor {
  private:
   void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
 
-  Executor& executor() noexcept override { return *this; }
   Affinity affinity_for(const JobOptions* options) override;
   const char* ensure_thread() noexcept override;
+  bool schedule_lent(Job& job, bool caller_waits) noexcept override;
   bool try_admit_locked(Job& job) noexcept override;
   void enqueue_locked(Job& job) noexcept override;
   void fill_seats_locked() noexcept override;

@@ -13,7 +13,7 @@ std::string_view Job::name() const noexcept {
 }
 
 std::string_view Job::origin() const noexcept {
-  const bool passed_on = is_step && extras->step->passed_on.load(relaxed);
+  const bool passed_on = is_step && extras->step->passed_on.load(acquire);
   return passed_on ? extras->step->origin : name();
 }
 

@@ -43,7 +43,7 @@ struct StepLink : Callback, PooledObject {
   Status status = Status::ok;
   std::exception_ptr error;
   std::string origin;
-  std::atomic<bool> passed_on{false};
+  std::atomic<bool> passed_on{false};  ///< Releases `origin` to `Job::origin`.
 };
 
 /// The parts of a job that a plain submit does without.
@@ -62,11 +62,13 @@ struct JobExtras : PooledObject {
   std::atomic<bool> shed{false};
   std::atomic<bool> overrunning{false};
   bool daemon = false;
+  Executor* host = nullptr;  ///< Under the pool's lock: see `PoolCore::set_host`.
 
   // For a job that is parked. Its submitter, if it waits, is told through `admitted`.
   bool is_follow_up = false;
   bool was_parked = false;       ///< Belongs to the submitter.
   bool submitter_waits = false;  ///< Belongs to whoever owns the job's phase.
+  const Job* stalls = nullptr;   ///< Whose place in this pool the waiting submitter runs on.
   Status admission = Status::ok;
   Signal admitted;
   JobExtras* next_admitted = nullptr;
@@ -76,5 +78,19 @@ inline JobExtras& extras_of(Job& job) {
   if (job.extras == nullptr) job.extras = new JobExtras;
   return *job.extras;
 }
+
+inline bool is_delayed(const Job& job) noexcept {
+  return job.extras != nullptr && job.extras->start_at != TimePoint::min();
+}
+
+inline bool is_daemon(const Job& job) noexcept {
+  return job.extras != nullptr && job.extras->daemon;
+}
+
+/// The job whose share of `max_active` this one runs on.
+inline Job& place_holder(Job& job) noexcept { return job.lender != nullptr ? *job.lender : job; }
+
+/// Lets a stopped step end without the future before it. False if it no longer waits for that.
+bool stop_following(Job& job) noexcept;
 
 }  // namespace bulkhead::detail

@@ -20,12 +20,16 @@ Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
   return job;
 }
 
+/// The clock may be ahead of the timer that stops the job.
+bool PoolCore::is_late(const Job& job) const noexcept {
+  return job.root.deadline != TimePoint::max() && job.root.deadline <= services().timers.now();
+}
+
 void PoolCore::begin(Runnable& runnable) noexcept {
   Job& job = static_cast<Job&>(runnable);
   PoolCore& pool = *job.pool;
   job.shard = static_cast<std::uint16_t>(own_shard());
-  const bool is_late =
-      job.root.deadline != TimePoint::max() && job.root.deadline <= pool.services().timers.now();
+  const bool is_late = pool.is_late(job);
   const char* why = nullptr;
   Status refusal = Status::ok;
   {
@@ -92,14 +96,16 @@ void PoolCore::finish(Job& job, std::exception_ptr error) noexcept {
   Status status = Status::ok;
   if (error) [[unlikely]] {
     StepLink* step = job.is_step ? job.extras->step.get() : nullptr;
-    const Status stop = job.root.stop_reason();
+    Status stop = job.root.stop_reason();
+    if (stop == Status::ok && is_late(job)) stop = Status::timed_out;
     const Status thrown = status_of(error);
     status = Status::failed;
     if (step != nullptr && error == step->error) {
       status = step->status;
-      step->passed_on.store(true, relaxed);
+      step->passed_on.store(true, release);
     } else if (stop != Status::ok && (thrown == Status::timed_out || thrown == Status::cancelled)) {
       status = stop;
+      if (thrown != stop) error = job.root.stop_error(stop);
     }
   }
   end(job, status, std::move(error), Remains::destroy);
@@ -120,8 +126,7 @@ void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
   tidy();
   Remains remains = Remains::destroy;
   const bool by_shutdown = status == Status::cancelled && job.root.stop_reason() == Status::ok;
-  const bool is_daemon = job.extras != nullptr && job.extras->daemon;
-  if (by_shutdown && !job.is_borrowed && !is_daemon) {
+  if (by_shutdown && !job.is_borrowed && !is_daemon(job)) {
     try {
       const Locked locked(lock_);
       if (!collected_) {
@@ -135,7 +140,7 @@ void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
     // Work that cannot be handed back is a drop, which somebody must hear of.
     if (remains == Remains::destroy) {
       status = Status::rejected;
-      why = "it is shutting down";
+      why = is_shutting_down;
     }
   }
   end(job, status, error_for(job, status, why), remains);
@@ -148,23 +153,14 @@ void PoolCore::skip(Job& job, Status status, std::exception_ptr error) noexcept 
     job.phase.store(Phase::ended, seq_cst);
   }
   job.destroy_work();
+  disarm(job);
   release_place(job);
   job.publish(status, std::move(error));
   job.drop();
 }
 
-void PoolCore::disarm(Job& job) noexcept {
-  JobExtras& extras = *job.extras;
-  for (JobTimer* timer : {&extras.deadline_timer, &extras.delay_timer, &extras.shed_timer}) {
-    if (timer->job != nullptr) services().timers.disarm(*timer);
-  }
-  extras.on_stop_token.reset();
-  if (extras.overrunning.exchange(false, relaxed)) overrunning_.fetch_sub(1, relaxed);
-  if (extras.step) extras.step->error = nullptr;
-}
-
 void PoolCore::release_place(Job& job) noexcept {
-  Job& holder = job.lender != nullptr ? *job.lender : job;
+  Job& holder = place_holder(job);
   // Only jobs that use the place can add users, so a lone user needs no atomic.
   const bool last = holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1) == 1;
   const bool frees_place = last && holder.has_place;

@@ -5,6 +5,7 @@ core_sources += files(
   'elastic_pool.cpp',
   'job.cpp',
   'job_life.cpp',
+  'lending.cpp',
   'managed_pool.cpp',
   'pool.cpp',
   'pool_core.cpp',
@@ -12,4 +13,5 @@ core_sources += files(
   'shutdown.cpp',
   'submission.cpp',
   'validate.cpp',
+  'withdrawal.cpp',
 )

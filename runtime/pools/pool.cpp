@@ -38,8 +38,16 @@ Status block_until_admitted(Job& job) {
 
 std::string_view PoolBase::name() const noexcept { return pool_->name(); }
 State PoolBase::state() const noexcept { return pool_->state(); }
-Stats PoolBase::stats() const { return pool_->stats(); }
-std::vector<RunningJob> PoolBase::running() const { return pool_->running(); }
+
+Stats PoolBase::stats() const {
+  pool_->services().require_own_process();
+  return pool_->stats();
+}
+
+std::vector<RunningJob> PoolBase::running() const {
+  pool_->services().require_own_process();
+  return pool_->running();
+}
 
 void PoolBase::wait_idle() {
   detail::ManagedPool* pool = pool_.get();

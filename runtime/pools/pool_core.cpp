@@ -16,18 +16,6 @@ void PoolCore::require_running() const {
   }
 }
 
-void PoolCore::set_rules(std::shared_ptr<const Rules> rules) noexcept {
-  waiting_.set_limit(static_cast<std::int64_t>(rules->capacity));
-  active_.set_limit(static_cast<std::int64_t>(rules->max_active));
-  max_wait_.store(rules->max_wait, relaxed);
-  has_job_hooks_.store(rules->hooks.before_job || rules->hooks.after_job, relaxed);
-  {
-    const Locked locked(rules_lock_);
-    rules_.swap(rules);
-  }
-  Section(*this).settle();
-}
-
 std::shared_ptr<const PoolCore::Rules> PoolCore::rules() const noexcept {
   const Locked locked(rules_lock_);
   return rules_;
@@ -93,7 +81,7 @@ std::vector<RunningJob> PoolCore::running() const {
 
 /// Ends the parked and delayed jobs for which `outcome` is not `ok`.
 template <class Outcome>
-void PoolCore::discard_listed(Outcome&& outcome) noexcept {
+void PoolCore::discard_listed(const char* why, Outcome&& outcome) noexcept {
   JobList taken;
   {
     Section section(*this);
@@ -114,24 +102,42 @@ void PoolCore::discard_listed(Outcome&& outcome) noexcept {
     }
     section.settle();
   }
-  while (Job* job = taken.pop_front()) discard(*job, job->discarded_as, "it is shutting down");
+  while (Job* job = taken.pop_front()) discard(*job, job->discarded_as, why);
+}
+
+void PoolCore::set_rules(std::shared_ptr<const Rules> rules) noexcept {
+  const bool has_queue = rules->capacity != 0;
+  waiting_.set_limit(static_cast<std::int64_t>(rules->capacity));
+  active_.set_limit(static_cast<std::int64_t>(rules->max_active));
+  max_wait_.store(rules->max_wait, relaxed);
+  has_job_hooks_.store(rules->hooks.before_job || rules->hooks.after_job, relaxed);
+  {
+    const Locked locked(rules_lock_);
+    rules_.swap(rules);
+  }
+  if (has_queue) return Section(*this).settle();
+  // These would never be admitted, nor would anything that is parked behind them.
+  discard_listed(cannot_delay, [](const Job& job) {
+    const bool is_parked = job.phase.load(relaxed) == Phase::parked;
+    return is_parked && is_delayed(job) ? Status::rejected : Status::ok;
+  });
 }
 
 void PoolCore::begin_drain() noexcept {
-  discard_listed([](const Job& job) {
+  discard_listed(is_shutting_down, [](const Job& job) {
     if (job.phase.load(relaxed) == Phase::parked && !job.extras->is_follow_up) {
       return Status::rejected;
     }
     return job.extras->daemon ? Status::cancelled : Status::ok;
   });
   for_each_running([](Job& job) {
-    if (job.extras != nullptr && job.extras->daemon) job.root.stop(Status::cancelled);
+    if (is_daemon(job)) job.root.stop(Status::cancelled);
   });
 }
 
 void PoolCore::evict_waiting() noexcept {
   // A submitter that still waits for room is refused, and so keeps the job of telling its user.
-  discard_listed([](const Job& job) {
+  discard_listed(is_shutting_down, [](const Job& job) {
     return job.extras->submitter_waits ? Status::rejected : Status::cancelled;
   });
   while (Job* job = take_oldest()) {

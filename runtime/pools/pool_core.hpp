@@ -16,6 +16,12 @@ using JobList = List<Job, &Job::link>;
 
 inline constexpr unsigned priority_count = 3;
 
+// Reasons for a rejection.
+inline constexpr const char* is_full = "it is full";
+inline constexpr const char* is_shutting_down = "it is shutting down";
+inline constexpr const char* no_memory = "there is no memory";
+inline constexpr const char* cannot_delay = "a delayed job needs a capacity of 1 or more";
+
 /// The priorities in the order to try them. Of 16 turns, normal leads in 3 and low in 1.
 constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
   if (turn % 16 == 15) return {2, 0, 1};
@@ -38,14 +44,24 @@ class PoolCore : public ManagedPool {
   /// Takes one count of the job. Returns `ok` if it was admitted or parked, else how it ended.
   /// If it sets `parked`, the caller must wait for `JobExtras::admitted`, stopped or not.
   Status submit(Job& job, Entry entry, Ref<Job>* parked = nullptr) noexcept;
-  /// Ends the job if it has not started. The caller holds a count of it.
-  void withdraw(Job& job, Status status, const char* why = nullptr) noexcept;
-  /// Starts a waiting job at once, on the place of `waiter`.
+
+  // withdrawal.cpp
+  /// Lets the job's deadline and stop token stop it. Throws bad_alloc, with neither armed.
+  void arm_stops(Job& job);
+  /// Ends the job if it has not started, and says so. The caller holds a count of it.
+  bool withdraw(Job& job, Status status, const char* why = nullptr) noexcept;
+
+  // lending.cpp
+  /// Starts a waiting job as soon as it is due, on the place of `waiter`.
   void lend(Job& job, Job& waiter) noexcept;
   /// As `lend`, but runs it to its end on the calling thread. False if it was not waiting.
   bool run_for(Job& job, Job& waiter) noexcept;
   /// The same for a prepared job, in place of `submit`.
   void run_unqueued(Job& job, Job& waiter) noexcept;
+  /// Names the blocked thread that takes the job if no other is free when it is due. Null: none.
+  void set_host(Job& job, Executor* host) noexcept;
+  /// Runs a started job to its end on the calling thread, which waits for it.
+  void run_awaited(Job& job) noexcept;
   /// The nearest job of this pool that the caller is part of.
   Job* enclosing_job() const noexcept;
 
@@ -96,10 +112,12 @@ class PoolCore : public ManagedPool {
   using ManagedPool::ManagedPool;
 
   // What differs between the kinds. Those that end in `_locked` run under `lock_`.
-  virtual Executor& executor() noexcept = 0;
   virtual Affinity affinity_for(const JobOptions* options) = 0;
   /// Why no job could run now, or null. The job is rejected with that reason.
   virtual const char* ensure_thread() noexcept { return nullptr; }
+  /// Finds a thread for a started job that runs on its waiter's place. False if the caller is that
+  /// waiter, and must run it.
+  virtual bool schedule_lent(Job& job, bool caller_waits) noexcept = 0;
   /// Queues the job without a lock, if the pool can and has room.
   virtual bool try_admit(Job& /*job*/) noexcept { return false; }
   /// Queues or starts the job, if there is room.
@@ -153,14 +171,22 @@ class PoolCore : public ManagedPool {
   bool try_admit_in_turn(Job& job, bool park) noexcept;
   bool try_place_locked(Job& job) noexcept;
   Status overflow(Job& job, Entry entry, bool follow_up);
+  Status park(Job& job, Entry entry, bool follow_up);
+  bool every_place_is_stalled() const noexcept;
   Status refuse(Job& job, Status status, const char* why) noexcept;
+
+  // withdrawal.cpp
+  void arm_max_wait(Job& job);
+  void delay_locked(Job& job) noexcept;
+  void disarm(Job& job) noexcept;
   bool take_waiting(Job& job) noexcept;
-  static void borrow_place(Job& job, Job& waiter) noexcept;
-  void arm(Job& job);
   Status verdict(const Job& job, const char*& why) const noexcept;
   static void on_deadline(Timer& timer) noexcept;
   static void on_delay(Timer& timer) noexcept;
   static void on_max_wait(Timer& timer) noexcept;
+
+  // lending.cpp
+  void start_lent(Job& job, bool caller_waits) noexcept;
 
   // job_life.cpp
   static void begin(Runnable& runnable) noexcept;
@@ -168,7 +194,7 @@ class PoolCore : public ManagedPool {
   void run_in_place(Job& job, bool serial) noexcept;
   void finish(Job& job, std::exception_ptr error) noexcept;
   void end(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept;
-  void disarm(Job& job) noexcept;
+  bool is_late(const Job& job) const noexcept;
   void release_place(Job& job) noexcept;
   std::exception_ptr error_for(const Job& job, Status status, const char* why) const noexcept;
 
@@ -176,7 +202,7 @@ class PoolCore : public ManagedPool {
   template <class Visit>
   void for_each_running(Visit&& visit) const;
   template <class Outcome>
-  void discard_listed(Outcome&& outcome) noexcept;
+  void discard_listed(const char* why, Outcome&& outcome) noexcept;
 
   JobList parked_;
   JobList delayed_;

@@ -84,11 +84,13 @@ void Services::report(const ErrorReport& report, const ContextValues* context) c
 }
 
 Config Services::config() const {
+  require_own_process();
   const std::lock_guard locked(settings_lock_);
   return config_;
 }
 
 Plan Services::plan() const {
+  require_own_process();
   const std::lock_guard locked(settings_lock_);
   Plan plan = plan_;
   for (std::string& refusal : placer.refusals()) plan.refusals.push_back(std::move(refusal));
@@ -98,13 +100,14 @@ Plan Services::plan() const {
 void Services::reconfigure(std::string_view name, const std::function<void(Config&)>& edit,
                            const std::function<void(const PoolPlan&)>& apply) {
   require_own_process();
+  Config config;  // Ends up with the old hooks, whose destructors must run outside the lock.
   const std::lock_guard locked(settings_lock_);
-  Config config = config_;
+  config = config_;
   edit(config);
   validate(config);
   Plan plan = replan(plan_, config, name);
   apply(plan.pool(name));
-  config_ = std::move(config);
+  std::swap(config_, config);
   plan_ = std::move(plan);
 }
 
@@ -117,7 +120,7 @@ void Services::require_own_process() const {
 void Services::stop() noexcept {
   timers.stop();
   courier_.stop();
-  stopped_.store(true);
+  drop_callbacks();
 }
 
 }  // namespace bulkhead::detail

@@ -54,6 +54,8 @@ class Services {
 
   /// The runtime is being destroyed: ends the threads here, and calls none of its callbacks again.
   void stop() noexcept;
+  /// From now on errors and log lines go to standard error: what the callbacks use may be gone.
+  void drop_callbacks() noexcept { stopped_.store(true); }
 
  private:
   static inline constinit std::atomic<unsigned> forks_seen{0};

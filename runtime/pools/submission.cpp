@@ -21,8 +21,9 @@ void submit_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry 
 }
 
 void run_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry entry) {
-  if (Job* waiter = pool.enclosing_job();
-      waiter != nullptr && waiter == current_job() && this_thread.role == Role::blocking) {
+  const bool at_once = options == nullptr || options->delay <= Duration();
+  if (Job* waiter = pool.enclosing_job(); waiter != nullptr && waiter == current_job() &&
+                                          this_thread.role == Role::blocking && at_once) {
     // The caller's thread is the pool's own, and may be its only one.
     job.is_borrowed = true;
     pool.prepare(job, options);

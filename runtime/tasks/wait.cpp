@@ -35,11 +35,15 @@ Status Wait::end() noexcept {
   return stopped_;
 }
 
+bool Wait::begin_for(Executor& executor) {
+  scope = this_thread.scope;
+  home = {&executor, {}};
+  return begin();
+}
+
 void Wait::block(Duration limit) {
   Inbox inbox;
-  scope = this_thread.scope;
-  home = {&inbox, {}};
-  if (!begin()) return;
+  if (!begin_for(inbox)) return;
   const bool unlimited = limit == Duration::never();
   const TimePoint until = unlimited ? TimePoint::max() : limit.after(TimePoint::clock::now());
   if (inbox.take(until) == nullptr && !withdraw()) inbox.take();

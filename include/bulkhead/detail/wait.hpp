@@ -25,6 +25,9 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   /// Waits on the calling thread instead, for `limit` of real time at most. Call `end` afterwards.
   void block(Duration limit = Duration::never());
 
+  /// Begins a wait that ends by handing this to `executor`. False if there is no need to wait.
+  bool begin_for(Executor& executor);
+
   /// `ok` if the source ended the wait, else why the scope was stopped.
   Status end() noexcept;
 
