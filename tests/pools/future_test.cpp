@@ -1,0 +1,326 @@
+// Composition of futures and coroutines, errors that nobody observes, and context.
+
+#include "tests/pools/rig.hpp"
+
+namespace test {
+namespace {
+
+using Step = std::function<int(int)>;
+using Handler = std::function<int(const bh::Result<int>&)>;
+
+const Step add_one = [](int n) { return n + 1; };
+
+TEST_CASE("then takes a value, a coroutine or a future, and move-only things") {
+  Rig rig(each_kind());
+  auto future =
+      rig.pool.submit([owned = std::make_unique<int>(1)]() mutable { return std::move(owned); })
+          .then([](std::unique_ptr<int> n) { return nap(0s, *n + 1); })
+          .then([&](int n) { return rig.db.submit(Number([n] { return n * 10; })); })
+          .then([](int n) { CHECK(n == 20); })
+          .then([] { return std::string("done"); });
+  CHECK(future.get() == "done");
+  CHECK_FALSE(future.valid());
+  CHECK(mentions(misuse([&] { future.get(); }), "only once"));
+}
+
+TEST_CASE("a step runs in the pool of the step before, unless given another") {
+  Rig rig(each_kind());
+  std::string pools;
+  const Step note = [&](int n) {
+    pools += std::string(bh::this_task::pool_name()) + ' ';
+    return n;
+  };
+  CHECK(rig.pool.submit(one).then(note).then(rig.db, note).then(note).get() == 1);
+  CHECK(pools == "main db db ");
+}
+
+TEST_CASE("a step waits its turn in a full pool instead of being rejected") {
+  Rig rig(each_kind(), {.capacity = 0, .when_full = bh::WhenFull::reject});
+  const bh::Promise<int> promise(rig.pool);
+  auto future = promise.future().then(add_one);
+  Blocker blocker(rig.pool);
+  promise.set_value(1);
+  CHECK_FALSE(future.ready());
+  blocker.open();
+  CHECK(future.get() == 2);
+}
+
+TEST_CASE("a failure skips then, and keeps its status and the name of its job") {
+  Rig rig(each_kind());
+  int seen = 0;
+  const Handler watch = [&](const bh::Result<int>& result) { return seen += result.ok() ? 1 : 10; };
+  const bh::Result<int> failed =
+      rig.pool.submit(boom, {.name = "source"}).then(add_one).observe(watch).then(add_one).result();
+  CHECK(failed.status() == Status::failed);
+  CHECK(failed.message() == "boom");
+  CHECK(failed.job() == "source");
+  const bh::Result<int> late =
+      rig.pool.submit(one, {.name = "late", .timeout = 0s}).observe(watch).result();
+  CHECK(late.status() == Status::timed_out);
+  CHECK(late.job() == "late");
+  CHECK(rig.pool.submit(one).observe(watch).get() == 1);
+  CHECK(seen == 21);
+  CHECK(rig.errors.all().empty());
+}
+
+TEST_CASE("recover, handle and or_value turn a failure into a value") {
+  Rig rig(each_kind());
+  const Handler length = [](const bh::Result<int>& result) {
+    return static_cast<int>(result.message().size());
+  };
+  CHECK(rig.pool.submit(boom).recover(length).get() == 4);
+  CHECK(rig.pool.submit(one).recover(length).get() == 1);
+  CHECK(rig.pool.submit(boom).handle(length).get() == 4);
+  CHECK(rig.pool.submit(one).handle(length).get() == 0);
+  CHECK(rig.pool.submit(boom).or_value(9).get() == 9);
+  CHECK(rig.pool.submit(one).or_value(9).get() == 1);
+  CHECK(rig.errors.all().empty());
+}
+
+TEST_CASE("all and combine give every value, or the first failure, which cancels the rest") {
+  Rig rig(each_kind());
+  CHECK(rig.pool.submit(one).combine(rig.db.submit(nap(0s, 2)), std::plus<>()).get() == 3);
+  CHECK(bh::all(std::vector<bh::Future<int>>()).get().empty());
+  std::vector<bh::Future<int>> futures(3);
+  for (int i = 0; i < 3; ++i) futures[static_cast<std::size_t>(i)] = rig.pool.submit(nap(0s, i));
+  CHECK(bh::all(std::move(futures)).get() == std::vector{0, 1, 2});
+
+  const auto result =
+      bh::all(rig.pool.submit(forever()), rig.db.submit(boom, {.name = "bad"})).result();
+  CHECK(result.message() == "boom");
+  CHECK(result.job() == "bad");
+  CHECK(rig.settled().cancelled == 1);
+  CHECK(rig.errors.all().empty());
+}
+
+TEST_CASE("any gives the first to end, and cancels the rest") {
+  Rig rig(each_kind());
+  CHECK(bh::any(rig.pool.submit(forever()), rig.db.submit(nap(0s, 2))).get() == 2);
+  CHECK(rig.settled().cancelled == 1);
+  CHECK(mentions(misuse([] { bh::any(std::vector<bh::Future<int>>()); }), "at least one"));
+}
+
+TEST_CASE("timeout and or_value need no thread of a pool that hangs") {
+  Rig rig(each_kind());
+  const Blocker blocker(rig.pool);
+  const Probe probe;
+  auto timed = rig.pool.submit(probe.work(), {.name = "slow"}).timeout(1s).then(add_one);
+  auto defaulted = rig.pool.submit(probe.work()).timeout(1s).or_value(9);
+  rig.advance(1s, 2);
+  const bh::Result<int> result = timed.result();
+  CHECK(result.status() == Status::timed_out);
+  CHECK(result.job() == "slow");
+  CHECK(defaulted.get() == 9);
+  CHECK(probe.closures() == 0);
+}
+
+TEST_CASE("a future that is ready never times out") {
+  Rig rig(Kind::compute);
+  for (int i = 0; i < 200; ++i) {
+    const bh::Promise<int> promise(rig.pool);
+    promise.set_value(i);
+    REQUIRE(promise.future().timeout(0s).get() == i);
+  }
+}
+
+TEST_CASE("a step's own deadline, token or cancel ends it while the job before it hangs") {
+  Rig rig(each_kind(), {.threads = 3});
+  std::latch started(3);
+  std::latch gate(1);
+  const Number hangs = [&] {
+    started.count_down();
+    gate.wait();
+    CHECK(bh::this_task::stop_requested());
+    return 1;
+  };
+  std::stop_source source;
+  auto timed = rig.pool.submit(hangs).then(add_one, {.timeout = 1s});
+  auto tokened = rig.pool.submit(hangs).then(add_one, {.stop_token = source.get_token()});
+  auto cancelled = rig.pool.submit(hangs).then(add_one).then(add_one);
+  started.wait();
+  rig.advance(1s);
+  source.request_stop();
+  cancelled.cancel();
+  CHECK(timed.result().status() == Status::timed_out);
+  CHECK(tokened.result().status() == Status::cancelled);
+  CHECK(cancelled.result().status() == Status::cancelled);
+  gate.count_down();
+  CHECK(rig.settled().ok == 3);
+  CHECK(rig.errors.all().empty());
+}
+
+TEST_CASE("a chain of 100,000 steps runs, fails and is cancelled on a flat stack") {
+  Rig rig(Kind::compute);
+  const auto chain = [](const bh::Promise<int>& promise) {
+    bh::Future<int> future = promise.future();
+    for (int i = 0; i < 100'000; ++i) future = future.then(add_one);
+    return future;
+  };
+  const bh::Promise<int> kept(rig.pool);
+  auto future = chain(kept);
+  kept.set_value(0);
+  CHECK(future.get() == 100'000);
+
+  future = chain(bh::Promise<int>(rig.pool));
+  CHECK(future.result().status() == Status::failed);
+
+  const bh::Promise<int> unwanted(rig.pool);
+  future = chain(unwanted);
+  future.cancel();
+  CHECK(future.result().status() == Status::cancelled);
+  CHECK(unwanted.done());
+  CHECK(rig.settled().ok == 100'000);
+}
+
+TEST_CASE("a promise is completed once, from any thread, and its steps run in its pool") {
+  Rig rig(each_kind());
+  const bh::Promise<int> promise(rig.pool, "callback");
+  auto future = promise.future().then(Step([](int n) {
+    CHECK(bh::this_task::pool_name() == "main");
+    return n;
+  }));
+  CHECK(mentions(misuse([&] { promise.future(); }), "once"));
+  std::atomic<int> winners{0};
+  {
+    const auto complete = [&, promise] { winners += promise.set_value(5) ? 1 : 0; };
+    const std::jthread first(complete);
+    const std::jthread second(complete);
+  }
+  CHECK(winners == 1);
+  CHECK(future.get() == 5);
+}
+
+TEST_CASE("a promise can fail, be cancelled or be forgotten") {
+  Rig rig(Kind::compute);
+  const bh::Promise<int> failing(rig.pool, "callback");
+  failing.set_error(std::make_exception_ptr(std::runtime_error("boom")));
+  CHECK(failing.future().result().job() == "callback");
+
+  const bh::Promise<int> unwanted(rig.pool);
+  auto future = unwanted.future();
+  future.cancel();
+  CHECK_FALSE(unwanted.set_value(1));
+  CHECK(future.result().status() == Status::cancelled);
+
+  future = bh::Promise<int>(rig.pool).future();
+  CHECK(mentions(future.result().message(), "destroyed without a value"));
+}
+
+TEST_CASE("when_any gives the winner and every result, and as_result never throws") {
+  Rig rig(each_kind());
+  rig.pool.run(Coroutine([&]() -> bh::Task<int> {
+    const auto race = co_await bh::when_any(forever(), nap(0s, 2));
+    CHECK(race.index == 1);
+    CHECK(std::get<0>(race.results).status() == Status::cancelled);
+    CHECK(std::get<1>(race.results).value() == 2);
+    CHECK((co_await bh::as_result(boom)).message() == "boom");
+    CHECK((co_await bh::as_result(rig.db.submit(boom, {.name = "bad"}))).job() == "bad");
+    co_return 1;
+  }));
+  CHECK(rig.errors.all().empty());
+}
+
+TEST_CASE("when_all stops the siblings of a failure, waits for them and rethrows") {
+  Rig rig(each_kind());
+  bool sibling_ended = false;
+  const Coroutine sibling = [&]() -> bh::Task<int> {
+    sibling_ended = (co_await bh::as_result(forever())).status() == Status::cancelled;
+    co_return 1;
+  };
+  CHECK_THROWS_WITH(rig.pool.run(bh::when_all(sibling, Number(boom))), "boom");
+  CHECK(sibling_ended);
+  CHECK(rig.settled().failed == 1);
+}
+
+TEST_CASE("another job's rejection or timeout that escapes a job is a failure") {
+  Rig rig(each_kind());
+  const Number rejected = []() -> int { throw bh::Rejected("elsewhere"); };
+  CHECK(rig.pool.submit(rejected).result().status() == Status::failed);
+  const Coroutine waits = [&]() -> bh::Task<int> {
+    co_return co_await rig.db.submit(one, {.timeout = 0s});
+  };
+  CHECK(rig.pool.submit(waits, {.timeout = 1h}).result().status() == Status::failed);
+}
+
+TEST_CASE("each exception reaches a waiter or on_error, once, and the threads live on") {
+  Rig rig(each_kind());
+  REQUIRE(rig.pool.post(boom, {.name = "posted"}) == Status::ok);
+  {
+    const Blocker blocker(rig.pool);
+    rig.pool.submit(boom, {.name = "dropped early"});
+    rig.pool.submit(boom, {.name = "before a dropped step"}).then(add_one);
+  }
+  rig.pool.wait_idle();
+  rig.pool.submit(boom, {.name = "dropped late"}).wait_for(bh::Duration::never());
+  rig.pool.wait_idle();
+  CHECK_THROWS_WITH(rig.pool.run(bh::when_all(Number(boom), Number(boom)), {.name = "siblings"}),
+                    "boom");
+  std::vector<std::string> jobs;
+  for (const Errors::Entry& entry : rig.errors.all()) {
+    CHECK(entry.pool == "main");
+    CHECK(entry.message == "boom");
+    jobs.push_back(entry.job);
+  }
+  CHECK(jobs == std::vector<std::string>{"posted", "dropped early", "before a dropped step",
+                                         "dropped late", "siblings"});
+  CHECK(rig.pool.run(one) == 1);
+}
+
+TEST_CASE("by default an unobserved failure is logged with its pool, job and cause") {
+  std::vector<std::string> lines;
+  {
+    bh::Config config = workers(1);
+    config.log = [&](std::string_view line) { lines.emplace_back(line); };
+    bh::Runtime runtime(config);
+    REQUIRE(runtime.cpu().post(boom, {.name = "two\nlines"}) == Status::ok);
+    runtime.cpu().wait_idle();
+  }
+  REQUIRE(lines.size() == 1);
+  for (const char* part : {"cpu", "two", "failed", "boom"}) CHECK(mentions(lines[0], part));
+  CHECK_FALSE(mentions(lines[0], "\n"));
+}
+
+TEST_CASE("context follows a job across forks, awaits, pools and steps, and reaches no other") {
+  Rig rig(each_kind(), {.threads = 2});
+  const auto traced = [](const char* expected) {
+    return Number([expected] { return current_trace() == expected; });
+  };
+  const Coroutine changes_its_own = []() -> bh::Task<int> {
+    const auto guard = trace.set("branch");
+    co_await bh::yield();
+    co_return current_trace() == "branch";
+  };
+  const Coroutine request = [&]() -> bh::Task<int> {
+    const auto [left, right] = bh::join(traced("a1"), traced("a1"));
+    const auto [changed, sibling] = co_await bh::when_all(changes_its_own, traced("a1"));
+    const int borrowed = co_await bh::on(rig.db, traced("a1"));
+    const int owned = co_await rig.db.submit(traced("a1"));
+    co_return left + right + changed + sibling + borrowed + owned;
+  };
+  bh::Future<int> future;
+  {
+    const auto guard = trace.set("a1");
+    future = rig.pool.submit(request);
+  }
+  CHECK(future.then(rig.db, Step([&](int n) { return n + traced("a1")(); })).get() == 7);
+  CHECK(rig.pool.run(traced("none")) + rig.db.run(traced("none")) == 2);
+}
+
+TEST_CASE("on_error sees the context of the job that failed") {
+  std::string seen;
+  bh::Config config = workers(1);
+  config.on_error = [&](const bh::ErrorReport&) { seen += current_trace(); };
+  bh::Runtime runtime(config);
+  bh::Future<int> future;
+  {
+    const auto guard = trace.set("a1");
+    REQUIRE(runtime.cpu().post(boom) == Status::ok);
+    future = runtime.cpu().submit(boom);
+  }
+  runtime.cpu().wait_idle();
+  future = {};
+  CHECK(seen == "a1a1");
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,14 @@
+test(
+  'pools',
+  executable(
+    'pools-test',
+    'admission_test.cpp',
+    'future_test.cpp',
+    'life_cycle_test.cpp',
+    'load_test.cpp',
+    'settings_test.cpp',
+    'time_test.cpp',
+    dependencies: [bulkhead, test_support],
+  ),
+  suite: 'pools',
+)
