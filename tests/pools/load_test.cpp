@@ -49,8 +49,8 @@ TEST_CASE("jobs that leave the queue of a stuck pool leave no memory behind") {
 TEST_CASE("submitters that come and go leave no memory behind") {
   Rig rig(each_kind());
   const auto submit_from_new_threads = [&](int count) {
-    for (int i = 0; i < count; i += 4) {
-      std::array<std::jthread, 4> threads;
+    for (int i = 0; i < count; i += 25) {
+      std::array<std::jthread, 25> threads;
       for (std::jthread& thread : threads) {
         thread = std::jthread([&] { CHECK(rig.pool.submit(one).get() == 1); });
       }
