@@ -6,6 +6,10 @@ endif
 # Run this under tools/numa-vm too, for the oldest kernel whose io_uring is used.
 test(
   'io',
-  executable('io-test', 'file_test.cpp', dependencies: [bulkhead, test_support, libseccomp]),
+  executable(
+    'io-test',
+    files('file_test.cpp', 'pool_test.cpp', 'stream_test.cpp'),
+    dependencies: [bulkhead, test_support, libseccomp],
+  ),
   suite: 'io',
 )

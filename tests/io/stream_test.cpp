@@ -1,0 +1,226 @@
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+
+#include "tests/io/support.hpp"
+
+using namespace test;
+
+namespace {
+
+bh::Task<std::string> read_to_end(bh::IoPool& io, int fd) {
+  for (std::string all;;) {
+    const std::string part = co_await read_text(io, fd, 1 << 16);
+    if (part.empty()) co_return all;
+    all += part;
+  }
+}
+
+bh::Task<> write_and_shut(bh::IoPool& io, Channel& channel, const std::string& data) {
+  co_await io.write_all(channel.in, data);
+  Channel::shut(channel.in);
+}
+
+bh::Task<> dawdle(std::uint64_t turns) {
+  while (turns-- > 0) co_await bh::yield();
+}
+
+}  // namespace
+
+TEST_CASE("8 MiB pass exactly through tiny buffers, on one place of depth") {
+  const std::string data = random_bytes(std::size_t{8} << 20);
+  bh::Runtime rt(io_config(each_backend(), 1));
+  for (const Channel::Kind kind : channel_kinds) {
+    Channel channel(kind);
+    const auto [nothing, got] = rt.run(
+        bh::when_all(write_and_shut(rt.io(), channel, data), read_to_end(rt.io(), channel.out)));
+    CHECK((got == data));
+    CHECK((fcntl(channel.out, F_GETFL) & O_NONBLOCK) == 0);
+  }
+}
+
+TEST_CASE("streams work on regular files, eventfds, terminals and non-blocking descriptors") {
+  const Folder folder;
+  bh::Runtime rt(io_config(each_backend()));
+  bh::IoPool& io = rt.io();
+
+  const std::string data = random_bytes(300'000);
+  const bh::File file = rt.run(io.open(folder / "a", {.create = true}));
+  rt.run(io.write_all(file.fd(), "head"));
+  rt.run(io.write_all(file.fd(), data));
+  rt.run(io.write_all(file.fd(), ""));
+  rt.run(file.sync());
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+  REQUIRE(lseek(file.fd(), 0, SEEK_SET) == 0);
+  CHECK((rt.run(read_to_end(io, file.fd())) == "head" + data));
+
+  const int event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  auto count = rt.cpu().submit(read_text(io, event));
+  until_active(io, 1);
+  REQUIRE(eventfd_write(event, 1) == 0);
+  CHECK(count.get().size() == 8);
+  close(event);
+
+  const int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+  if (master < 0) return skip("there are no pseudo-terminals here");
+  std::array<char, 64> name{};
+  REQUIRE(unlockpt(master) == 0);
+  REQUIRE(ptsname_r(master, name.data(), name.size()) == 0);
+  const bh::File terminal = rt.run(io.open(name.data()));
+  auto line = rt.cpu().submit(read_text(io, terminal.fd()));
+  until_active(io, 1);
+  rt.run(io.write_all(master, "typed\n"));
+  CHECK(line.get() == "typed\n");
+  close(master);
+}
+
+TEST_CASE("idle reads hold no place of depth, so the writes that feed them get through") {
+  bh::Runtime rt(io_config(each_backend(), 8));
+  bh::IoPool& io = rt.io();
+  std::deque<Channel> channels;
+  std::vector<bh::Future<std::string>> reads;
+  reads.reserve(100);
+  for (std::size_t i = 0; i < 100; ++i) {
+    reads.push_back(
+        rt.cpu().submit(read_text(io, channels.emplace_back(channel_kinds[i % 3]).out)));
+  }
+  until_active(io, 100);
+  const Channel silent;
+  error_of<bh::TimedOut>(rt, bh::with_timeout(1ms, read_text(io, silent.out)));
+  for (std::size_t i = 0; i < 100; ++i) rt.run(io.write_all(channels[i].in, std::to_string(i)));
+  for (std::size_t i = 0; i < 100; ++i) CHECK(reads[i].get() == std::to_string(i));
+  check_balanced(io.stats());
+}
+
+TEST_CASE("of several readers of one descriptor, those left without data can still be stopped") {
+  bh::Runtime rt(io_config(each_backend()));
+  for (const Channel::Kind kind : channel_kinds) {
+    const Channel channel(kind);
+    std::vector<bh::Future<std::string>> reads;
+    reads.reserve(5);
+    for (int i = 0; i < 5; ++i)
+      reads.push_back(rt.cpu().submit(read_text(rt.io(), channel.out, 1)));
+    until_active(rt.io(), 5);
+    channel.put("ab");
+    until([&] { return std::ranges::count(reads, true, &bh::Future<std::string>::ready) == 2; });
+    for (auto& read : reads) read.cancel();
+    rt.cpu().wait_idle();
+  }
+  CHECK(rt.io().stats().ok == 6);
+  CHECK(rt.io().stats().cancelled == 9);
+}
+
+TEST_CASE("a deadline ends a write, which says how many bytes were done") {
+  bh::Config config = io_config(each_backend());
+  const auto clock = config.clock = std::make_shared<bh::ManualClock>();
+  bh::Runtime rt(config);
+  const std::string data = random_bytes(std::size_t{2} << 20);
+  for (const Channel::Kind kind : channel_kinds) {
+    Channel channel(kind);
+    auto write = rt.cpu().submit(bh::with_timeout(1s, rt.io().write_all(channel.in, data)));
+    char first = 0;
+    REQUIRE(read(channel.out, &first, 1) == 1);
+    clock->advance(1s);
+    const auto error = error_of<bh::TimedOut>(rt, std::move(write));
+    CHECK((first + channel.rest() == data.substr(0, error.bytes_done())));
+    CHECK(mentions(error, "write descriptor"));
+  }
+  CHECK(rt.io().stats().timed_out == 3);
+}
+
+TEST_CASE("a deadline cancels a read that the kernel holds, and one that waits for its place") {
+  if (!has_io_uring()) return skip("io_uring is denied here");
+  bh::Config config = io_config(bh::IoBackend::io_uring, 1);
+  const auto clock = config.clock = std::make_shared<bh::ManualClock>();
+  const Folder folder;
+  bh::Runtime rt(config);
+  // A file whose reads never end, as on a dead server.
+  const bh::File file = rt.run(rt.io().open(folder.file("a")));
+  Channel channel;
+  REQUIRE(dup3(channel.out, file.fd(), O_CLOEXEC) == file.fd());
+
+  std::string buffer(8, '\0');
+  auto held = rt.cpu().submit(bh::with_timeout(2s, file.read(bytes_of(buffer), 0)));
+  until_active(rt.io(), 1);
+  auto waiting = rt.cpu().submit(bh::with_timeout(1s, rt.io().stat("/")));
+  until([&] { return rt.io().stats().queued == 1 && rt.io().stats().active == 1; });
+  clock->advance(1s);
+  CHECK_THROWS_AS(waiting.get(), bh::TimedOut);
+  CHECK(!held.ready());
+  clock->advance(1s);
+  CHECK_THROWS_AS(held.get(), bh::TimedOut);
+
+  channel.put("too late");
+  CHECK(rt.run(rt.io().stat("/")).type == bh::FileType::directory);
+  CHECK(channel.rest() == "too late");
+  CHECK(buffer == std::string(8, '\0'));
+}
+
+TEST_CASE("a cancel that races a read loses no byte") {
+  bh::Runtime rt(io_config(each_backend()));
+  std::mt19937_64 random(seed());
+  for (const Channel::Kind kind : channel_kinds) {
+    Channel channel(kind);
+    std::string sent;
+    std::string received;
+    rt.run([&]() -> bh::Task<> {
+      for (int i = 0; i < 3400; ++i) {
+        const auto feed = [&, turns = random() % 32, byte = std::to_string(i)]() -> bh::Task<> {
+          co_await dawdle(turns);
+          if (sent.size() != received.size()) co_return;
+          channel.put(byte);
+          sent += byte;
+        };
+        auto race = co_await bh::when_any(read_text(rt.io(), channel.out), feed);
+        received += std::get<0>(race.results).value_or("");
+      }
+    });
+    CHECK((received + channel.rest() == sent));
+  }
+  check_balanced(rt.io().stats());
+}
+
+TEST_CASE("a cancel that races an open leaks no descriptor") {
+  const Folder folder;
+  const std::string path = folder.file("a");
+  bh::Runtime rt(io_config(each_backend()));
+  const std::size_t before = open_descriptors();
+  std::mt19937_64 random(seed());
+  rt.run([&]() -> bh::Task<> {
+    for (int i = 0; i < 10'000; ++i) {
+      // With `create` the ring hands the open to a kernel thread.
+      const bh::OpenOptions options{.create = i % 2 == 0};
+      static_cast<void>(co_await bh::when_any(rt.io().open(path, options), dawdle(random() % 64)));
+    }
+  });
+  rt.io().wait_idle();
+  CHECK(open_descriptors() == before);
+  CHECK(rt.io().stats().failed == 0);
+  check_balanced(rt.io().stats());
+}
+
+TEST_CASE("a stopped job starts no IO, but its close goes through") {
+  const Folder folder;
+  bh::Runtime rt(io_config(each_backend()));
+  bh::File file = rt.run(rt.io().open(folder / "a", {.create = true}));
+  const int fd = file.fd();
+  error_of<bh::TimedOut>(rt, bh::with_timeout(0s, file.write("x", 0)));
+  CHECK(contents_of(folder / "a").empty());
+  rt.run(bh::with_timeout(0s, file.close()));
+  CHECK(fcntl(fd, F_GETFD) == -1);
+}
+
+TEST_CASE("a write with no reader fails without SIGPIPE") {
+  bh::Runtime rt(io_config(each_backend()));
+  const std::string data(1 << 20, 'x');
+  for (const Channel::Kind kind : channel_kinds) {
+    Channel channel(kind);
+    auto write = rt.cpu().submit(rt.io().write_all(channel.in, data));
+    CHECK(rt.run(read_text(rt.io(), channel.out, 1)) == "x");
+    Channel::shut(channel.out);
+    CHECK(error_of(rt, std::move(write)).bytes_done() > 0);
+    CHECK(error_of(rt, rt.io().write_all(channel.in, data)).code() == std::errc::broken_pipe);
+  }
+}
