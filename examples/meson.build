@@ -1,2 +1,3 @@
 # Whole programs, a folder each.
 subdir('microbench')
+subdir('checksum')
