@@ -55,8 +55,10 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
       if (!ring_) watch_.add_doorbell(doorbell_.fd());
     } catch (...) {
       ring_.reset();
+      note_release(started.get());
       return started->set_exception(std::current_exception());
     }
+    note_release(started.get());
     started->set_value();
     serve();
     ring_.reset();
@@ -64,6 +66,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
     has_ended_.store(true, relaxed);
   });
   outcome.wait();
+  note_acquire(started.get());
   try {
     outcome.get();
   } catch (...) {
