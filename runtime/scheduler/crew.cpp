@@ -110,11 +110,10 @@ void Crew::set_limits(Limits limits) noexcept {
 void Crew::move_to(const ThreadPlan& where) noexcept {
   const std::lock_guard locked(lock_);
   if (where == spec_.where) return;
+  for (Member& member : members_) member.thread.move_or_note(placer_, where);
   try {
     spec_.where = where;
-    for (Member& member : members_) member.thread.move_to(placer_, where);
-  } catch (const std::exception& refusal) {
-    placer_.note_refusal(refusal.what());
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): new threads start as before
   }
 }
 

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <system_error>
 
 #include "runtime/scheduler/scheduler.hpp"
 
@@ -98,11 +97,7 @@ void Scheduler::commit(const std::vector<Assignment>& assignments) noexcept {
   for (const auto& [worker, node, where, was] : assignments) {
     worker->cache_group.store(where->cache_group, relaxed);
     worker->only_cpu.store(where->cpus.size() == 1 ? where->cpus[0] : -1, relaxed);
-    try {
-      if (was != Duty::gone) worker->thread.move_to(placer_, *where);
-    } catch (const std::system_error& refusal) {
-      placer_.note_refusal(refusal.what());
-    }
+    if (was != Duty::gone) worker->thread.move_or_note(placer_, *where);
   }
   for (const Placed<Node>& node : nodes_) {
     node->serving.store(

@@ -249,4 +249,15 @@ void Thread::move_to(Placer& placer, const ThreadPlan& where) {
   }
 }
 
+void Thread::move_or_note(Placer& placer, const ThreadPlan& where) noexcept {
+  try {
+    try {
+      move_to(placer, where);
+    } catch (const std::exception& refusal) {
+      placer.note_refusal(std::string("a thread was not moved: ") + refusal.what());
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the thread works where it is
+  }
+}
+
 }  // namespace bulkhead::detail

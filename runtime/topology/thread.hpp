@@ -59,6 +59,8 @@ class Thread {
   void detach() noexcept;
   /// Gives a joinable thread a new mask; its stack and its new pages follow.
   void move_to(Placer& placer, const ThreadPlan& where);
+  /// For a change that is past undoing: a failure goes to the plan's refusals, memory allowing.
+  void move_or_note(Placer& placer, const ThreadPlan& where) noexcept;
 
  private:
   struct State;
