@@ -35,7 +35,7 @@ class Batch : public Completion {
 
   std::string_view origin() const noexcept final { return name_; }
   void stop(Status reason) noexcept final;
-  void list_inputs(std::vector<Ref<Completion>>& inputs) final;
+  Ref<Completion> input(std::size_t index) noexcept final;
 
  protected:
   struct Item : Callback {

@@ -23,7 +23,7 @@ class PromiseState : public Completion {
 
   std::string_view origin() const noexcept final { return name_; }
   void stop(Status reason) noexcept final;
-  void list_inputs(std::vector<Ref<Completion>>& /*inputs*/) final {}
+  Ref<Completion> input(std::size_t /*index*/) noexcept final { return {}; }
 
  private:
   std::string name_;

@@ -124,9 +124,9 @@ void Combination::leave() noexcept {
   drop();
 }
 
-void Combination::list_inputs(std::vector<Ref<Completion>>& inputs) {
+Ref<Completion> Combination::input(std::size_t index) noexcept {
   const Locked locked(lock_);
-  inputs.insert(inputs.end(), inputs_.rbegin(), inputs_.rend());
+  return index < inputs_.size() ? inputs_[index] : Ref<Completion>();
 }
 
 }  // namespace bulkhead::detail

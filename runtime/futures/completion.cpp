@@ -1,5 +1,7 @@
 #include "bulkhead/detail/completion.hpp"
 
+#include <cstdio>
+
 #include "bulkhead/future.hpp"
 #include "runtime/futures/in_place.hpp"
 #include "runtime/pools/pool_core.hpp"
@@ -54,14 +56,23 @@ struct Report : Runnable, Pooled {
 /// Visits `first` and all that it waits for, each before its inputs.
 template <class Visit>
 void walk(Completion& first, Visit&& visit) noexcept {
-  std::vector<Ref<Completion>> stack;
+  // Those with more inputs to visit, and the index of the next. A chain of steps needs no entry.
+  std::vector<std::pair<Ref<Completion>, std::size_t>> unfinished;
   Ref<Completion> held;
-  for (Completion* next = &first;; next = held.get()) {
-    next->list_inputs(stack);
-    visit(*next);
-    if (stack.empty()) return;
-    held = std::move(stack.back());
-    stack.pop_back();
+  for (Completion* current = &first; current != nullptr; current = held.get()) {
+    Ref<Completion> next = current->input(0);  // A visit may make it let go.
+    visit(*current);
+    try {
+      if (next && current->input(1)) unfinished.emplace_back(Ref<Completion>::share(current), 1);
+    } catch (const std::bad_alloc&) {
+      for (std::size_t i = 1; const auto input = current->input(i); ++i) walk(*input, visit);
+    }
+    while (!next && !unfinished.empty()) {
+      auto& [owner, index] = unfinished.back();
+      next = owner->input(index++);
+      if (!next) unfinished.pop_back();
+    }
+    held = std::move(next);
   }
 }
 
@@ -128,7 +139,11 @@ void Completion::publish(Status outcome, std::exception_ptr cause) noexcept {
   Callback* observer = slot.publish();
   if (observer == &nobody()) {
     if (this_thread.role != Role::service) return report_if_failed(*this);
-    this_thread.services->send_by_courier(*new Report(*this));
+    try {
+      this_thread.services->send_by_courier(*new Report(*this));
+    } catch (const std::bad_alloc&) {
+      std::fputs("bulkhead: a job timed out, and there is no memory to report it\n", stderr);
+    }
   } else if (observer != nullptr) {
     observer->dispatch();
   }

@@ -23,10 +23,10 @@ void Job::stop(Status reason) noexcept {
   pool->withdraw(*this, root.stop_reason());
 }
 
-void Job::list_inputs(std::vector<Ref<Completion>>& inputs) {
-  if (!is_step) return;
+Ref<Completion> Job::input(std::size_t index) noexcept {
+  if (!is_step || index != 0) return {};
   const Locked locked(tree.lock);
-  if (extras->step->before) inputs.push_back(extras->step->before);
+  return extras->step->before;
 }
 
 namespace {

@@ -88,11 +88,10 @@ void Batch::count_down() noexcept {
   drop();
 }
 
-// The last listed is visited first, so a waiter that runs items in place meets each once it is fed.
-void Batch::list_inputs(std::vector<Ref<Completion>>& inputs) {
-  for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
-    if (!item->job->ready()) inputs.emplace_back(item->job);
-  }
+// In order, so that a waiter that runs items in place meets each once it is fed.
+Ref<Completion> Batch::input(std::size_t index) noexcept {
+  if (index >= items_.size()) return {};
+  return items_[index].job;
 }
 
 // The items are stopped after this, one by one, and the end of one must not start another.

@@ -27,7 +27,7 @@ class Combination : public Completion, private Timer, private Runnable {
 
   std::string_view origin() const noexcept final { return ready() ? origin_ : std::string_view(); }
   void stop(Status /*reason*/) noexcept final {}
-  void list_inputs(std::vector<Ref<Completion>>& inputs) final;
+  Ref<Completion> input(std::size_t index) noexcept final;
 
  protected:
   Combination() noexcept : Runnable{} {}
@@ -47,7 +47,7 @@ class Combination : public Completion, private Timer, private Runnable {
 
   Rule rule_ = Rule::all;
   bool timed_ = false;
-  Lock lock_;  // Lets `list_inputs` run while the last input lets go of them.
+  Lock lock_;  // Lets `input` run while the last input lets go of them.
   std::vector<Ref<Completion>> inputs_;
   std::vector<Watch> watches_;
   std::atomic<std::size_t> undecided_{0};

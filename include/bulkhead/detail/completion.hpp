@@ -58,8 +58,8 @@ class Completion : public PooledObject {
   virtual Job* as_job() noexcept { return nullptr; }
   /// Stops this alone.
   virtual void stop(Status reason) noexcept = 0;
-  /// Appends the futures that this is still waiting for.
-  virtual void list_inputs(std::vector<Ref<Completion>>& inputs) = 0;
+  /// The futures that this waits for, counted from 0. Null after the last.
+  virtual Ref<Completion> input(std::size_t index) noexcept = 0;
 
   CompletionSlot<Callback> slot;
   RefCount refs;

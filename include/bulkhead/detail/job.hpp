@@ -32,7 +32,7 @@ class Job : public Completion, public Runnable {
   std::string_view origin() const noexcept final;
   Job* as_job() noexcept final { return this; }
   void stop(Status reason) noexcept final;
-  void list_inputs(std::vector<Ref<Completion>>& inputs) final;
+  Ref<Completion> input(std::size_t index) noexcept final;
 
   std::atomic<Phase> phase{Phase::created};
   unsigned char priority = 1;
