@@ -59,7 +59,7 @@ struct JobExtras : PooledObject {
   JobTimer deadline_timer;
   JobTimer delay_timer;
   JobTimer shed_timer;
-  std::atomic<bool> shed{false};
+  std::atomic<const char*> shed_for{nullptr};  ///< Why it must not start.
   std::atomic<bool> overrunning{false};
   bool daemon = false;
   Executor* host = nullptr;  ///< Under the pool's lock: see `PoolCore::set_host`.

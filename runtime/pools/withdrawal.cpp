@@ -45,7 +45,7 @@ void PoolCore::delay_locked(Job& job) noexcept {
     delayed_.push_back(job);
   } catch (const std::bad_alloc&) {
     // It must not run early: `verdict` turns it away when its turn comes.
-    job.extras->shed.store(true);
+    job.extras->shed_for.store("there is no memory for its timer");
     enqueue_locked(job);
   }
 }
@@ -65,8 +65,9 @@ Status PoolCore::verdict(const Job& job, const char*& why) const noexcept {
   if (const Status stop = job.root.stop_reason(); stop != Status::ok) return stop;
   if (job.extras == nullptr) return Status::ok;
   if (job.extras->daemon && state() != State::running) return Status::cancelled;
-  if (!job.extras->shed.load(seq_cst)) return Status::ok;
-  why = waited_too_long;
+  const char* shed_for = job.extras->shed_for.load(seq_cst);
+  if (shed_for == nullptr) return Status::ok;
+  why = shed_for;
   return Status::rejected;
 }
 
@@ -135,7 +136,7 @@ void PoolCore::on_delay(Timer& timer) noexcept {
 
 void PoolCore::on_max_wait(Timer& timer) noexcept {
   Job& job = job_of(timer);
-  job.extras->shed.store(true, seq_cst);
+  job.extras->shed_for.store(waited_too_long, seq_cst);
   job.pool->withdraw(job, Status::rejected, waited_too_long);
 }
 
