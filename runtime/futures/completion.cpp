@@ -85,8 +85,11 @@ class Host {
       : awaited_(awaited), waiter_(waiter), pool_(*waiter.pool) {
     for_each_job([&](Job& job) {
       if (!job.is_step && !is_delayed(job)) return;
-      guests_.push_back(Ref<Job>::share(&job));
-      pool_.set_host(job, &inbox_);
+      try {
+        guests_.push_back(Ref<Job>::share(&job));
+        pool_.set_host(job, &inbox_);
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits for a thread
+      }
     });
   }
   Host(const Host&) = delete;
