@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <bulkhead/bulkhead.hpp>
+#include <cstdint>
+#include <cstdio>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bh = bulkhead;
+
+namespace stress {
+
+using Value = std::uint64_t;
+using Random = std::mt19937_64;
+
+/// Prints the cause and the round's seed, and aborts.
+[[noreturn]] void fail(std::string_view cause);
+
+inline void require(bool holds, std::string_view rule) {
+  if (!holds) fail(rule);
+}
+
+/// How a step computes its children.
+enum class Kind : unsigned char {
+  // Plain functions, whose children are plain too.
+  leaf,
+  join,
+  failing_join,
+  loop,
+  blocking_hop,  ///< A coroutine with a plain child.
+  // Coroutines with two or more children.
+  sequence,
+  when_all,
+  all_futures,
+  // Coroutines with one.
+  pool_hop,
+  future,
+  strict_future,
+  then,
+  promise,
+  post,
+  sleep,
+  yield,
+  file,
+  pipe,
+  // These try to stop their child, and run it again if they succeed.
+  timeout,
+  job_deadline,
+  cancel,
+  race,
+  failing_sibling,
+  count,
+};
+
+/// Whatever its kind, a step's value is a hash of its salt and its children's values, in order.
+struct Step {
+  Kind kind;
+  Value salt;
+  std::vector<Step> children;
+};
+
+Step random_graph(Random& random);
+Value run_serially(const Step& step);
+
+/// The exception that graphs throw on purpose.
+struct Planted {};
+
+/// A file whose contents follow from the offset.
+class DataFile {
+ public:
+  static constexpr std::size_t words = 8192;
+
+  DataFile();
+  DataFile(const DataFile&) = delete;
+  DataFile& operator=(const DataFile&) = delete;
+  ~DataFile();
+
+  std::string path() const;
+
+ private:
+  std::FILE* file_;
+};
+
+/// What the graphs of one round share. It must outlive their jobs.
+struct World {
+  bh::Runtime& runtime;
+  std::string data_path;
+  std::vector<int> nodes;  ///< Those that had workers at the start.
+  bool is_resizing;
+  std::atomic<std::int64_t> posts_not_run{0};
+  std::atomic<std::int64_t> live_frames{0};
+  std::atomic<std::uint64_t> steps{0};
+  std::atomic<std::uint64_t> stops{0};
+};
+
+/// Needs compute pools "main" and "side", an IO pool and a blocking pool.
+bh::Task<Value> run(World& world, const Step& step);
+
+}  // namespace stress

@@ -1,0 +1,295 @@
+// Runs random graphs of work on random runtimes, and checks each against a serial run.
+//
+//     stress [--seconds N]
+//
+// Each round has its own seed, which fixes the runtime and the graphs but not the interleaving.
+// BULKHEAD_SEED gives the first round's.
+
+#include <getopt.h>
+#include <malloc.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "tests/stress/graph.hpp"
+
+namespace stress {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr unsigned seconds_until_hang = 120;
+constexpr std::size_t graphs_per_round = 24;
+
+std::atomic<std::uint64_t> round_seed;
+
+void print_error(std::string_view text) {
+  std::ignore = write(STDERR_FILENO, text.data(), text.size());
+}
+
+}  // namespace
+
+// Also called from signal handlers.
+void fail(std::string_view cause) {
+  std::array<char, 20> digits{};
+  const char* end = std::to_chars(digits.begin(), digits.end(), round_seed.load()).ptr;
+  print_error(cause);
+  print_error("\nTo begin with this round, set BULKHEAD_SEED=");
+  print_error({digits.data(), end});
+  print_error("\n");
+  std::signal(SIGABRT, SIG_DFL);
+  std::abort();
+}
+
+namespace {
+
+std::uint64_t whole_number(std::string_view name, std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc{} && end == text.end()) return number;
+  std::cerr << "error: " << name << " must be a whole number, not negative\n";
+  std::exit(2);
+}
+
+std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr && *text != '\0' ? whole_number(name, text) : otherwise;
+}
+
+void handle_signals() {
+  std::signal(SIGALRM, [](int) { fail("the round hangs"); });
+  std::signal(SIGABRT, [](int) { fail("the program aborted"); });
+
+  // Makes whichever thread is running yield, at any instruction, and interrupts system calls.
+  struct sigaction action = {};
+  action.sa_handler = [](int) {
+    const int saved = errno;
+    sched_yield();
+    errno = saved;
+  };
+  sigaction(SIGPROF, &action, nullptr);
+  const itimerval often{.it_interval = {0, 500}, .it_value = {0, 500}};
+  setitimer(ITIMER_PROF, &often, nullptr);
+}
+
+void allow_many_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::ptrdiff_t open_descriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+template <class T>
+T one_of(Random& random, std::initializer_list<T> choices) {
+  return choices.begin()[random() % choices.size()];
+}
+
+/// From 1 to 64, mostly few.
+std::size_t random_workers(Random& random) { return 1 + random() % (2U << random() % 6); }
+
+void on_error(const bh::ErrorReport& report) {
+  if (report.status != bh::Status::failed) return;  // Of a future that a stopped step dropped.
+  try {
+    std::rethrow_exception(report.error);
+  } catch (const Planted&) {  // NOLINT(bugprone-empty-catch): second to another failure
+  } catch (const std::exception& error) {
+    fail(std::string("a job failed: ") + error.what());
+  }
+}
+
+bh::Config random_config(Random& random) {
+  static const std::array machines{
+      std::make_shared<const bh::Machine>(bh::Machine::detect()),
+      std::make_shared<const bh::Machine>(bh::Machine::describe("pack:2 numa:1 core:2 pu:1")),
+      std::make_shared<const bh::Machine>(bh::Machine::describe("pack:4 numa:1 l3:2 core:2 pu:1")),
+  };
+  bh::Config config;
+  config.cpu = {{.name = "main",
+                 .workers = random_workers(random),
+                 .capacity = one_of<std::size_t>(random, {0, 4, 65536, 65536}),
+                 .max_active = one_of<std::size_t>(random, {2, 16, 65536, 65536}),
+                 .idle_spin = one_of(random, {0us, 5us, 50us})},
+                {.name = "side", .workers = 1 + random() % 3}};
+  config.io = {{.depth = one_of<std::size_t>(random, {1, 8, 256}),
+                .backend = one_of(random, {bh::IoBackend::automatic, bh::IoBackend::fallback})}};
+  config.blocking = {
+      {.max_threads = 1 + random() % 4, .keep_alive = one_of(random, {1ms, 1000ms})}};
+  config.machine = machines[random() % machines.size()];
+  config.on_error = on_error;
+  return config;
+}
+
+void resize_until_stopped(const std::stop_token& stop, bh::Runtime& runtime, std::uint64_t seed) {
+  Random random(seed);
+  while (!stop.stop_requested()) {
+    bh::CpuPoolConfig cpu = runtime.cpu().config();
+    cpu.workers = random_workers(random);
+    runtime.cpu().reconfigure(cpu);
+    bh::BlockingPoolConfig blocking = runtime.blocking().config();
+    blocking.max_threads = 1 + random() % 4;
+    runtime.blocking().reconfigure(blocking);
+    bh::IoPoolConfig io = runtime.io().config();
+    io.threads = 1 + random() % 3;
+    io.depth = one_of<std::size_t>(random, {1, 8, 256});
+    runtime.io().reconfigure(io);
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 4000));
+  }
+}
+
+void submit_and_check(World& world, std::span<const Step> graphs) {
+  std::vector<bh::Future<Value>> futures;
+  futures.reserve(graphs.size());
+  for (const Step& graph : graphs) futures.push_back(world.runtime.cpu().submit(run(world, graph)));
+  for (std::size_t i = 0; i < graphs.size(); ++i) {
+    const bh::Result<Value> result = futures[i].result();
+    require(result.ok(), "a graph failed: " + result.message());
+    require(result.value() == run_serially(graphs[i]), "a result differs from the serial run's");
+  }
+}
+
+/// Jobs that were given up on may still run, and start others in any pool.
+void settle(bh::Runtime& runtime) {
+  const std::array<bh::PoolBase*, 4> pools{&runtime.cpu("main"), &runtime.cpu("side"),
+                                           &runtime.blocking(), &runtime.io()};
+  for (bh::PoolBase* pool : pools) pool->wait_idle();
+  runtime.cpu("main").wait_idle();
+  for (const bh::PoolBase* pool : pools) {
+    const bh::Stats s = pool->stats();
+    require(s.queued + s.active + s.overrunning == 0, "an idle pool has work");
+    require(s.submitted == s.ok + s.failed + s.rejected + s.timed_out + s.cancelled,
+            "a job has no outcome, or two");
+  }
+}
+
+struct Totals {
+  std::uint64_t rounds = 0;
+  std::uint64_t steps = 0;
+  std::uint64_t stops = 0;
+};
+
+void play_round(bh::Runtime& runtime, Random& random, const DataFile& data, Totals& totals) {
+  std::vector<Step> graphs;
+  while (graphs.size() < graphs_per_round) graphs.push_back(random_graph(random));
+  const bh::Plan plan = runtime.plan();
+  std::set<int> nodes;
+  for (const bh::ThreadPlan& worker : plan.pool("main").threads) nodes.insert(worker.node);
+  World world{runtime, data.path(), {nodes.begin(), nodes.end()}, random() % 2 == 0};
+  {
+    std::jthread resizer;
+    if (world.is_resizing)
+      resizer = std::jthread(resize_until_stopped, std::ref(runtime), random());
+    const std::span<const Step> all = graphs;
+    const std::jthread second([&] { submit_and_check(world, all.first(all.size() / 2)); });
+    submit_and_check(world, all.subspan(all.size() / 2));
+  }
+  settle(runtime);
+  require(world.posts_not_run == 0, "an admitted job never ran, or ran twice");
+  require(world.live_frames == 0, "a coroutine was left suspended");
+  ++totals.rounds;
+  totals.steps += world.steps;
+  totals.stops += world.stops;
+}
+
+/// Caches fill and empty, so growth is the least use late in the run over the most use early on.
+class MemoryWatch {
+ public:
+  void sample(double progress) {
+    std::int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    const struct mallinfo2 heap = mallinfo2();
+    const std::array now{static_cast<std::int64_t>(heap.uordblks + heap.hblkhd),
+                         pages * getpagesize()};
+    for (std::size_t i = 0; i < now.size(); ++i) {
+      if (progress < 0.3 || early_[i] == 0) early_[i] = std::max(early_[i], now[i]);
+      late_[i] = progress < 0.7 ? now[i] : std::min(late_[i], now[i]);
+    }
+  }
+
+  void check() const {
+    if (IS_SANITIZED) {
+      std::cout << "Memory growth is not checked: the sanitizer has its own allocator.\n";
+      return;
+    }
+    std::cout << "Heap " << (early_[0] >> 10) << " KiB early, " << (late_[0] >> 10)
+              << " KiB late; resident " << (early_[1] >> 10) << " KiB early, " << (late_[1] >> 10)
+              << " KiB late." << std::endl;
+    require(late_[0] - early_[0] < 8 << 20 && late_[1] - early_[1] < 64 << 20, "memory grows");
+  }
+
+ private:
+  std::array<std::int64_t, 2> early_{};
+  std::array<std::int64_t, 2> late_{};
+};
+
+void play(std::chrono::duration<double> length) {
+  const std::uint64_t first_seed = from_environment("BULKHEAD_SEED", std::random_device{}());
+  const auto patience = seconds_until_hang * from_environment("BULKHEAD_TIME_SCALE", 1);
+  std::cout << "To repeat this run, set BULKHEAD_SEED=" << first_seed << std::endl;
+  const DataFile data;
+  const std::ptrdiff_t descriptors = open_descriptors();
+  Totals totals;
+  MemoryWatch memory;
+
+  // Every fourth round uses the same runtime, where a slow leak can add up.
+  Random random(first_seed);
+  std::optional<bh::Runtime> lasting(random_config(random));
+  const Clock::time_point start = Clock::now();
+  for (double progress = 0; progress < 1; progress = (Clock::now() - start) / length) {
+    round_seed = first_seed + totals.rounds;
+    random.seed(round_seed);
+    alarm(static_cast<unsigned>(patience));
+    const bh::Config config = random_config(random);
+    if (totals.rounds % 4 == 3) {
+      play_round(*lasting, random, data, totals);
+    } else {
+      const std::ptrdiff_t before = open_descriptors();
+      {
+        bh::Runtime runtime(config);
+        play_round(runtime, random, data, totals);
+      }
+      require(open_descriptors() <= before, "a descriptor leaked");
+    }
+    memory.sample(progress);
+  }
+  lasting.reset();
+  require(open_descriptors() == descriptors, "a descriptor leaked");
+  std::cout << totals.rounds << " rounds, " << totals.steps << " steps, " << totals.stops
+            << " of them stopped and run again.\n";
+  memory.check();
+}
+
+}  // namespace
+}  // namespace stress
+
+int main(int argc, char** argv) {
+  const std::array<option, 2> options{{{"seconds", required_argument, nullptr, 's'}, {}}};
+  std::uint64_t seconds = 5;
+  int found = 0;
+  while ((found = getopt_long(argc, argv, "", options.data(), nullptr)) == 's') {
+    seconds = stress::whole_number("--seconds", optarg);
+  }
+  if (found != -1 || optind != argc) {
+    std::cerr << "usage: stress [--seconds N]\n";
+    return 2;
+  }
+  stress::allow_many_descriptors();
+  stress::handle_signals();
+  stress::play(std::chrono::duration<double>(seconds));
+}

@@ -1,0 +1,13 @@
+test(
+  'stress',
+  executable(
+    'stress',
+    'graph.cpp',
+    'main.cpp',
+    include_directories: private_headers,
+    dependencies: bulkhead,
+    cpp_args: '-DIS_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),
+  ),
+  args: ['--seconds', '5'],
+  suite: 'stress',
+)
