@@ -1,0 +1,89 @@
+// The linker's --wrap sends calls here. Unlike a replaced operator new, that also works under the
+// sanitizers, and reaches the malloc calls of ConcurrentQueue.
+
+#include "tests/faults/inject.hpp"
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <limits>
+#include <new>
+
+namespace test {
+namespace {
+
+constexpr std::int64_t plenty = std::numeric_limits<std::int64_t>::max();
+
+struct Supply {
+  bool grants() {
+    requests.fetch_add(1, std::memory_order_relaxed);
+    const std::int64_t before = left.fetch_sub(1, std::memory_order_relaxed);
+    return before > 0 || (before < 0 && lasting.load(std::memory_order_relaxed) == Lasting::once);
+  }
+
+  std::atomic<std::int64_t> left{plenty};
+  std::atomic<Lasting> lasting{Lasting::once};
+  std::atomic<std::uint64_t> requests{0};
+};
+
+Supply& supply_of(Resource resource) {
+  static constinit std::array<Supply, 2> supplies;
+  return supplies[static_cast<std::size_t>(resource)];
+}
+
+void claim_memory() {
+  if (!supply_of(Resource::memory).grants()) throw std::bad_alloc();
+}
+
+}  // namespace
+
+Shortage::Shortage(Resource resource, std::int64_t successes, Lasting lasting)
+    : resource_(resource) {
+  supply_of(resource).lasting = lasting;
+  supply_of(resource).left = successes;
+}
+
+Shortage::~Shortage() { supply_of(resource_).left = plenty; }
+
+bool Shortage::has_struck() const { return supply_of(resource_).left < 0; }
+
+std::uint64_t allocations() { return supply_of(Resource::memory).requests; }
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+extern "C" {
+
+void* __real__Znwm(std::size_t size);
+void* __wrap__Znwm(std::size_t size) {
+  claim_memory();
+  return __real__Znwm(size);
+}
+
+void* __real__Znam(std::size_t size);
+void* __wrap__Znam(std::size_t size) {
+  claim_memory();
+  return __real__Znam(size);
+}
+
+void* __real__ZnwmSt11align_val_t(std::size_t size, std::align_val_t alignment);
+void* __wrap__ZnwmSt11align_val_t(std::size_t size, std::align_val_t alignment) {
+  claim_memory();
+  return __real__ZnwmSt11align_val_t(size, alignment);
+}
+
+void* __real_malloc(std::size_t size);
+void* __wrap_malloc(std::size_t size) {
+  return supply_of(Resource::memory).grants() ? __real_malloc(size) : nullptr;
+}
+
+int __real_pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*);
+int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*main)(void*),
+                          void* argument) {
+  if (!supply_of(Resource::threads).grants()) return EAGAIN;
+  return __real_pthread_create(thread, attributes, main, argument);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace test
