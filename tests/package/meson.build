@@ -19,3 +19,31 @@ test(
   suite: 'package',
   is_parallel: false,
 )
+
+# A user's ThreadSanitizer build, against a library that was built without it.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
+probe = cxx.run('int main() {}', args: '-fsanitize=thread', name: 'ThreadSanitizer')
+if not probe.compiled() or probe.returncode() != 0
+  warning('The test of a ThreadSanitizer build is left out: the sanitizer does not run here.')
+  subdir_done()
+endif
+test(
+  'installed-package-tsan',
+  find_program('install-and-consume'),
+  args: [
+    meson.project_build_root(),
+    files('races.cpp'),
+    cxx.cmd_array(),
+    consumer_flags,
+    '-fsanitize=thread',
+  ],
+  env: {
+    'PKG_CONFIG_PATH': ':'.join(get_option('pkg_config_path')),
+    'RUN_WITH': meson.current_source_dir() / 'check-races',
+  },
+  depends: libbulkhead,
+  suite: 'package',
+  is_parallel: false,
+)
