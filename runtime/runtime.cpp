@@ -123,6 +123,7 @@ Runtime::~Runtime() {
     if (pool->has_stuck_jobs) parts.stuck.push_back(pool);
   }
   if (parts.wind_down(std::uncaught_exceptions() > parts.exceptions_at_start)) return;
+  parts.services->drop_callbacks();
   // Kept reachable, so that a leak checker sees it is left on purpose.
   static constinit std::atomic<Parts*> left_behind{nullptr};
   parts.next_left_behind = left_behind.exchange(parts_.release());

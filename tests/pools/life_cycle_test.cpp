@@ -147,6 +147,7 @@ TEST_CASE("shutdown names a stuck job, and the destructor does not wait for it")
   gate->count_down();
   future.wait_for(bh::Duration::never());
   future = {};
+  CHECK(errors.all().empty());  // What `on_error` refers to may end with the runtime.
 }
 
 TEST_CASE("one pool can be shut down while the others go on") {
