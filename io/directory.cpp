@@ -32,7 +32,7 @@ class Record {
   char* start_;
 };
 
-struct Batch {
+struct Listing {
   Descriptor& directory;
   std::size_t size = 0;
   bool is_last = false;
@@ -50,7 +50,7 @@ void fill_in_type(int directory, Record record) noexcept {
 }  // namespace
 
 int list_some(IoOperation& op) noexcept {
-  auto& batch = *static_cast<Batch*>(op.data);
+  auto& batch = *static_cast<Listing*>(op.data);
   int& fd = batch.directory.fd;
   if (fd < 0) {
     const long opened = system_call(SYS_openat, AT_FDCWD, op.path, O_DIRECTORY | O_CLOEXEC);
@@ -83,7 +83,7 @@ Directory::Directory(std::shared_ptr<detail::IoCore> pool, std::string path)
 const std::string& Directory::path() const noexcept { return descriptor_->name; }
 
 Task<> Directory::refill() {
-  const auto batch = std::make_unique<detail::Batch>(detail::Batch{*descriptor_});
+  const std::unique_ptr<detail::Listing> batch(new detail::Listing{*descriptor_});
   co_await detail::IoOperation(*descriptor_->pool, {.code = detail::IoCode::list,
                                                     .path = descriptor_->path,
                                                     .data = batch.get(),

@@ -127,7 +127,7 @@ bool try_perform(IoOperation& op, int& result) noexcept {
   // trusted.
   if (is_stream(op) && op.approach == Approach::without_waiting) {
     result = perform(op);
-    if (result == 0 && op.size != 0 && system_call(SYS_lseek, op.fd, 0L, SEEK_CUR) > 0) {
+    if (result == 0 && op.size != 0 && system_call(SYS_lseek, op.fd, 0L, SEEK_CUR) >= 0) {
       op.approach = Approach::plainly;
       return false;
     }
