@@ -19,11 +19,15 @@ endif
 
 bulkhead_suite = executable(
   'bulkhead-suite',
+  'checksum.cpp',
   'costs.cpp',
   'fork_join.cpp',
+  'inputs.cpp',
+  'isolation.cpp',
   'loops.cpp',
   'main.cpp',
   'overload.cpp',
+  'reads.cpp',
   'scaling.cpp',
   'score.cpp',
   'submission.cpp',

@@ -16,12 +16,7 @@ using Seconds = std::chrono::duration<double>;
 constexpr auto time_limit = 50ms;
 
 /// About a millisecond of work.
-void compute() {
-  Answer value = 0;
-  bench::keep(value);
-  for (int i = 0; i < 300'000; ++i) value = mix(value);
-  bench::keep(value);
-}
+void compute() { burn(300'000); }
 
 /// Jobs a second, when there is always one to start and none to turn away.
 double peak_rate(std::size_t jobs) {

@@ -82,7 +82,9 @@ Standings Row::hold(const Contest& contest) {
   for (std::size_t i = 0; i < sides.size(); ++i) {
     Standing& standing = standings[sides[i]->name];
     standing.time = std::move(comparison.measurements[i]);
-    if (contest.weigh && !setup.skip_memory) standing.peak_bytes = weigh(*sides[i]);
+    if (contest.weigh && !setup.skip_memory && !sides[i]->own_time) {
+      standing.peak_bytes = weigh(*sides[i]);
+    }
   }
   return standings;
 }

@@ -49,12 +49,20 @@ constexpr std::uint64_t mix(std::uint64_t x) {
   return x ^ x >> 31;
 }
 
+/// A fixed amount of work, of a few nanoseconds a step.
+inline void burn(int steps) {
+  Answer value = 0;
+  bench::keep(value);
+  for (int i = 0; i < steps; ++i) value = mix(value);
+  bench::keep(value);
+}
+
 /// One way of doing a contest's work.
 struct Side {
   std::string name;
   /// Does the work `repeats` times, and adds up the answers.
   std::function<Answer(std::size_t repeats)> run;
-  /// For a program that times itself: how long the last `run` took.
+  /// For another program, which times itself: how long the last `run` took. It is not weighed.
   std::function<bh::Duration()> own_time{};
 };
 
@@ -143,5 +151,8 @@ void add_submission(Suite& suite);
 void add_costs(Suite& suite);
 void add_scaling(Suite& suite);
 void add_overload(Suite& suite);
+void add_isolation(Suite& suite);
+void add_reads(Suite& suite);
+void add_checksum(Suite& suite);
 
 }  // namespace suite

@@ -1,5 +1,6 @@
 #include "bench/suite/system.hpp"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -85,6 +86,7 @@ std::string output_of(const std::vector<std::string>& command) {
   // Files in memory rather than pipes: no reader competes with the program that is being timed.
   const Descriptor out(checked(memfd_create("out", MFD_CLOEXEC), "memfd_create"));
   const Descriptor err(checked(memfd_create("err", MFD_CLOEXEC), "memfd_create"));
+  checked(fcntl(out.get(), F_SETFL, O_APPEND), "fcntl");  // Its children may all write at once.
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
@@ -115,5 +117,9 @@ int checked(long result, const std::string& what) {
 }
 
 Descriptor::~Descriptor() { close(fd_); }
+
+Descriptor open_file(const std::string& path, int flags) {
+  return Descriptor(checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | flags), "open " + path));
+}
 
 }  // namespace suite

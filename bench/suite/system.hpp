@@ -35,4 +35,7 @@ class Descriptor {
   int fd_;
 };
 
+/// For reading.
+Descriptor open_file(const std::string& path, int flags = 0);
+
 }  // namespace suite

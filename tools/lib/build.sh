@@ -23,10 +23,10 @@ need_test_packages() {
 
 # Call it after choosing CXX: GCC brings its own OpenMP, and each Clang has a package for it.
 need_benchmark_packages() {
-  local clang
-  clang=$(compile_with "$CXX" -dM -E <<<'' | sed -n 's/^#define __clang_major__ //p')
+  local major
+  major=$(compile_with "$CXX" -dM -E <<<'' | sed -n 's/^#define __clang_major__ //p')
   need_packages "${build_tools[@]}" "${libraries[@]}" "${benchmark_peers[@]}" python3-matplotlib \
-    ${clang:+"libomp-$clang-dev"}
+    ${major:+"libomp-$major-dev"}
 }
 
 # compile_with COMMAND ARG...: compiles standard input. As in CXX, COMMAND may be several words.
