@@ -256,10 +256,11 @@ TEST_CASE("a batch isolates failures, and its items have the caller's context") 
 TEST_CASE("a batch returns at its deadline while every thread hangs, and keeps what finished") {
   std::latch hung(2);
   std::latch gate(1);
+  std::atomic<int> started{0};
   const bh::Config config = blocking({.max_threads = 2, .capacity = 4});
   bh::Runtime rt(config);
   auto item = [&](int n) {
-    if (n >= 10) {
+    if (++started > 10) {
       hung.count_down();
       gate.wait();
     }
@@ -273,7 +274,10 @@ TEST_CASE("a batch returns at its deadline while every thread hangs, and keeps w
   gate.count_down();
   CHECK(count(results, bh::Status::ok) == 10);
   CHECK(count(results, bh::Status::timed_out) == 40);
-  CHECK(results[9].value() == 9);
+  for (int n = 0; const auto& result : results) {
+    if (result) CHECK(result.value() == n);
+    ++n;
+  }
   rt.blocking().wait_idle();
   test::check_balanced(rt.blocking().stats());
 }
