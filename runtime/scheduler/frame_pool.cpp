@@ -1,9 +1,14 @@
 #include "bulkhead/detail/frame_pool.hpp"
 
+#include <sched.h>
+
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "bulkhead/detail/thread_state.hpp"
+#include "runtime/pools/services.hpp"
+#include "runtime/scheduler/frame_arenas.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer's own name
 extern "C" [[gnu::weak]] void __asan_init();
@@ -47,66 +52,125 @@ class Depot {
   alignas(cache_line) std::array<std::atomic<Block*>, 32> slots_{};
 };
 
-Depot& depot(std::size_t index) noexcept {
-  static constinit std::array<std::array<Depot, FrameCache::classes>, 16> by_node{};
-  return by_node[this_thread.home.affinity.node % by_node.size()][index];
+// A block's home is the arena that it was cut from, or else the heap.
+constexpr std::size_t heap = FrameArenas::none;
+
+template <class T>
+using ByHomeAndClass = std::array<std::array<T, FrameCache::classes>, heap + 1>;
+
+constinit ByHomeAndClass<Depot> depots{};
+
+void free_block(void* block, std::size_t index) noexcept {
+  if (!FrameArenas::give_back(block, index)) ::operator delete(block, block_alignment);
 }
 
-void free_chain(Block* block) noexcept {
-  while (block != nullptr) ::operator delete(std::exchange(block, block->next), block_alignment);
+void free_chain(Block* block, std::size_t index) noexcept {
+  while (block != nullptr) free_block(std::exchange(block, block->next), index);
 }
 
-/// Opens the thread's shelves on first use, and empties them when it ends.
-class CacheLife {
+void send_home(Block* batch, std::size_t home, std::size_t index) noexcept {
+  if (!depots[home][index].put(batch)) free_chain(batch, index);
+}
+
+/// The part of a thread's cache that is not inlined. It opens the shelves on first use, and empties
+/// them when the thread ends.
+///
+/// A worker on a machine with several nodes shelves only blocks of its node's arena, and collects
+/// the others into batches that go home. Any other thread shelves whatever it is given.
+class Keeper {
  public:
-  /// False under a sanitizer, which must see every block come and go, and after the thread's end.
-  static bool is_open() noexcept {
-    if (closed_ || __asan_init != nullptr || __tsan_acquire != nullptr) return false;
-    thread_local const CacheLife life;
-    return true;
+  /// Null under a sanitizer, which must see every block come and go, and after the thread's end.
+  static Keeper* own() noexcept {
+    if (closed_ || __asan_init != nullptr || __tsan_acquire != nullptr) return nullptr;
+    thread_local Keeper keeper;
+    return &keeper;
+  }
+
+  /// For an empty shelf. Null if the block must come from the heap.
+  Block* refill(std::size_t index) const noexcept {
+    std::size_t count = batch_size;
+    Block* batch = depots[home_][index].take();
+    if (batch == nullptr && home_ != heap) {
+      count = batch_size / 4;
+      batch = FrameArenas::take(node_, index, count);
+    }
+    if (batch != nullptr) frame_cache.shelves[index] = {batch->next, shelf_size - (count - 1)};
+    return batch;
+  }
+
+  void shelve(void* block, std::size_t index) const noexcept {
+    FrameCache::Shelf& shelf = frame_cache.shelves[index];
+    if (shelf.room == 0) {
+      Block* batch = shelf.first;
+      Block* last = batch;
+      for (std::size_t i = 1; i < batch_size; ++i) last = last->next;
+      shelf = {std::exchange(last->next, nullptr), batch_size};
+      send_home(batch, home_, index);
+    }
+    shelf = {::new (block) Block{shelf.first}, shelf.room - 1};
+  }
+
+  void collect_stray(void* block, std::size_t index) noexcept {
+    const std::size_t home = FrameArenas::holding(block);
+    Strays& strays = (*strays_)[home][index];
+    strays.first = ::new (block) Block{strays.first};
+    if (++strays.count == batch_size) send_home(std::exchange(strays, {}).first, home, index);
   }
 
  private:
-  CacheLife() noexcept {
+  struct Strays {
+    Block* first = nullptr;
+    std::size_t count = 0;
+  };
+
+  Keeper() noexcept {
     for (FrameCache::Shelf& shelf : frame_cache.shelves) shelf.room = shelf_size;
+    if (this_thread.role != Role::compute || this_thread.services->node_ids.size() < 2) return;
+    unsigned cpu = 0;
+    if (getcpu(&cpu, &node_) != 0 || !FrameArenas::reserve()) return;
+    strays_.reset(new (std::nothrow) ByHomeAndClass<Strays>);
+    if (strays_ == nullptr) return;
+    home_ = FrameArenas::of_node(node_);
+    frame_cache.node_mask = ~(FrameArenas::size - 1);
+    frame_cache.node_bits = FrameArenas::start(home_);
   }
 
-  ~CacheLife() {
+  ~Keeper() {
     closed_ = true;
-    for (FrameCache::Shelf& shelf : frame_cache.shelves) free_chain(std::exchange(shelf, {}).first);
+    for (std::size_t index = 0; index < FrameCache::classes; ++index) {
+      free_chain(std::exchange(frame_cache.shelves[index], {}).first, index);
+      if (strays_ == nullptr) continue;
+      for (const auto& of_home : *strays_) free_chain(of_home[index].first, index);
+    }
   }
 
   static inline constinit thread_local bool closed_ = false;
+
+  unsigned node_ = 0;
+  std::size_t home_ = heap;
+  std::unique_ptr<ByHomeAndClass<Strays>> strays_;
 };
 
 }  // namespace
 
 void* allocate_uncached(std::size_t size) {
   const std::size_t index = size_class(size);
-  if (index < FrameCache::classes && CacheLife::is_open()) {
-    if (Block* batch = depot(index).take()) {
-      frame_cache.shelves[index] = {batch->next, shelf_size - (batch_size - 1)};
-      return batch;
-    }
+  if (const Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr) {
+    if (Block* block = keeper->refill(index)) return block;
   }
   return ::operator new((index + 1) * cache_line, block_alignment);
 }
 
 void free_uncached(void* block, std::size_t size) noexcept {
   const std::size_t index = size_class(size);
-  if (index >= FrameCache::classes || !CacheLife::is_open()) {
-    ::operator delete(block, block_alignment);
-    return;
+  Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr;
+  if (keeper == nullptr) {
+    free_block(block, index);
+  } else if (frame_cache.is_local(block)) {
+    keeper->shelve(block, index);
+  } else {
+    keeper->collect_stray(block, index);
   }
-  FrameCache::Shelf& shelf = frame_cache.shelves[index];
-  if (shelf.room == 0) {
-    Block* batch = shelf.first;
-    Block* last = batch;
-    for (std::size_t i = 1; i < batch_size; ++i) last = last->next;
-    shelf = {std::exchange(last->next, nullptr), batch_size};
-    if (!depot(index).put(batch)) free_chain(batch);
-  }
-  Pooled::operator delete(block, size);
 }
 
 }  // namespace bulkhead::detail

@@ -20,6 +20,13 @@ struct FrameCache {
     std::size_t room;  ///< Blocks it may still take. Starts at 0, so that first use sets it up.
   };
 
+  /// Whether the block is from this thread's node. With the mask left at 0, every block is.
+  bool is_local(const void* block) const noexcept {
+    return (reinterpret_cast<std::uintptr_t>(block) & node_mask) == node_bits;
+  }
+
+  std::uintptr_t node_mask;
+  std::uintptr_t node_bits;
   Shelf shelves[classes];
 };
 
@@ -47,7 +54,7 @@ struct Pooled {
   static void operator delete(void* block, std::size_t size) noexcept {
     if (size_class(size) < FrameCache::classes) {
       FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
-      if (shelf.room != 0) [[likely]] {
+      if (shelf.room != 0 && frame_cache.is_local(block)) [[likely]] {
         shelf.first = ::new (block) FrameCache::Block{shelf.first};
         --shelf.room;
         return;
