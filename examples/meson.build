@@ -1,3 +1,4 @@
 # Whole programs, a folder each.
 subdir('microbench')
 subdir('checksum')
+subdir('stencil')

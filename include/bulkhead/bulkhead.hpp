@@ -15,6 +15,7 @@
 #include "bulkhead/mutex.hpp"
 #include "bulkhead/node_memory.hpp"
 #include "bulkhead/parallel.hpp"
+#include "bulkhead/partitioned_array.hpp"
 #include "bulkhead/pool.hpp"
 #include "bulkhead/promise.hpp"
 #include "bulkhead/runtime.hpp"

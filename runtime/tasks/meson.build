@@ -1,4 +1,5 @@
 core_sources += files(
+  'array_layout.cpp',
   'batch.cpp',
   'branches.cpp',
   'channel.cpp',

@@ -1,0 +1,280 @@
+// Where threads and pages really are, by the kernel's account. These need several nodes.
+
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <sstream>
+
+#include "bulkhead/detail/work_queues.hpp"
+#include "tests/numa/support.hpp"
+#include "tests/support/seccomp.hpp"
+
+namespace {
+
+using namespace test;
+namespace fs = std::filesystem;
+
+constexpr const char* needs_nodes = "needs two nodes with memory, as under tools/numa-vm";
+
+bool has_nodes() { return one_cpu_per_node().size() >= 2; }
+
+int running_node() {
+  unsigned cpu = 0;
+  unsigned node = 0;
+  return getcpu(&cpu, &node) == 0 ? static_cast<int>(node) : -1;
+}
+
+int page_node(const void* address) {
+  int node = -1;
+  syscall(SYS_get_mempolicy, &node, nullptr, 0L, address, long{MPOL_F_NODE | MPOL_F_ADDR});
+  return node;
+}
+
+std::string first_line(const fs::path& file) {
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  return line;
+}
+
+fs::path node_folder(int node) { return "/sys/devices/system/node/node" + std::to_string(node); }
+
+bool is_on(int node, int cpu) {
+  return fs::exists(node_folder(node) / ("cpu" + std::to_string(cpu)));
+}
+
+bool has_memory(int node) {
+  return first_line(node_folder(node) / "meminfo").find(" 0 kB") == std::string::npos;
+}
+
+/// The nodes with workers whose pages the kernel can put beside them.
+Ids nodes_with_memory(const bh::Runtime& rt) {
+  Ids nodes;
+  for (const auto& [node, workers] : workers_by_node(rt)) {
+    if (has_memory(node)) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+/// The masks of the threads whose names start with `prefix`, sorted.
+std::vector<Ids> masks_of(std::string_view prefix) {
+  std::vector<Ids> masks;
+  for (const auto& task : fs::directory_iterator("/proc/self/task")) {
+    bh::detail::IdMask mask;
+    if (!first_line(task.path() / "comm").starts_with(prefix) ||
+        sched_getaffinity(std::stoi(task.path().filename()), mask.bytes(), mask.cpu_set()) != 0) {
+      continue;
+    }
+    Ids& cpus = masks.emplace_back();
+    for (std::size_t id = 0; id < mask.bits(); ++id) {
+      if (mask.contains(id)) cpus.push_back(static_cast<int>(id));
+    }
+  }
+  std::ranges::sort(masks);
+  return masks;
+}
+
+/// Calls `function` once on each worker.
+template <class F>
+void on_each_worker(bh::Runtime& rt, F function) {
+  const std::size_t count = rt.cpu().stats().threads;
+  std::latch all(static_cast<std::ptrdiff_t>(count));
+  rt.run([&] {
+    bh::parallel_for(0U, count, [&](std::size_t) {
+      all.arrive_and_wait();
+      function();
+    });
+  });
+}
+
+void check_array_pages(bh::Runtime& rt) {
+  const bh::PartitionedArray<std::array<char, 24>> array(rt.cpu(), 500'001);
+  constexpr std::size_t per_page = 4096 / 24 + 1;
+  CHECK(array.parts().size() == workers_by_node(rt).size());
+  for (const bh::ArrayPart& part : array.parts()) {
+    std::set<int> holders;
+    for (std::size_t i = part.begin + per_page; i < part.end; i += per_page) {
+      holders.insert(page_node(&array[i]));
+    }
+    REQUIRE(holders.size() == 1);
+    if (has_memory(part.node)) CHECK(*holders.begin() == part.node);
+  }
+}
+
+/// Runs `body` in a child process, in a cgroup with these settings.
+void in_cgroup(const std::map<std::string, std::string>& settings,
+               const std::function<void()>& body) {
+  const fs::path group = fs::path(std::getenv("NUMA_VM_CGROUP")) / "numa-test";
+  fs::create_directory(group);
+  in_child([&] {
+    auto set = [&](const std::string& file, const std::string& value) {
+      REQUIRE((std::ofstream(group / file) << value << std::flush).good());
+    };
+    for (const auto& [file, value] : settings) set(file, value);
+    set("cgroup.procs", std::to_string(getpid()));
+    body();
+  });
+  fs::remove(group);
+}
+
+bool may_change_cgroups() { return std::getenv("NUMA_VM_CGROUP") != nullptr && has_nodes(); }
+constexpr const char* needs_vm = "changes cgroups, so it runs only under tools/numa-vm";
+
+TEST_CASE("workers that fill the machine get one CPU each, on the node that they report") {
+  if (!has_nodes()) return skip(needs_nodes);
+  const Ids before = own_mask();
+  bh::Runtime rt(workers(before.size()));
+  std::vector<Ids> one_each;
+  for (const int cpu : before) one_each.push_back({cpu});
+  CHECK(masks_of("cpu-") == one_each);
+  CHECK(own_mask() == before);
+  on_each_worker(rt, [] { CHECK(is_on(bh::this_task::node(), own_mask().at(0))); });
+}
+
+TEST_CASE("a pool that is moved to a node has its threads there") {
+  if (!has_nodes()) return skip(needs_nodes);
+  bh::Runtime rt(workers(1));
+  for (const bh::Machine::Cpu& cpu : one_cpu_per_node()) {
+    bh::CpuPoolConfig config = rt.cpu().config();
+    config.nodes = {cpu.node};
+    rt.cpu().reconfigure(config);
+    for (const int allowed : rt.run(own_mask, only_on(cpu.node))) CHECK(is_on(cpu.node, allowed));
+  }
+}
+
+TEST_CASE("an array's pages are on the nodes of its parts, whoever touches them first") {
+  if (!has_nodes()) return skip(needs_nodes);
+  bh::Runtime rt(workers(own_mask().size()));
+  check_array_pages(rt);
+  const LoadedNode load(rt, nodes_with_memory(rt).front());
+  check_array_pages(rt);
+}
+
+TEST_CASE("a worker's stack, deques, frames and WorkerLocal value are on its node") {
+  if (!has_nodes()) return skip(needs_nodes);
+  // The C library gives the stacks and heaps of ended threads to new ones, on any node.
+  for (int round = 0; round < 4; ++round) {
+    bh::Runtime rt(workers(own_mask().size()));
+    bh::WorkerLocal<int> small;
+    bh::WorkerLocal<std::array<char, 10'000>> large;
+    on_each_worker(rt, [&] {
+      const int node = running_node();
+      if (!has_memory(node)) return;
+      const bh::Task<> task = []() -> bh::Task<> { co_return; }();
+      const bh::detail::WorkQueues* deques = bh::detail::this_thread.queues;
+      CHECK(page_node(&node) == node);
+      CHECK(page_node(deques) == node);
+      CHECK(page_node(task.handle().coroutine.address()) == node);
+      CHECK(page_node(&small.local()) == node);
+      CHECK(page_node(&large.local().back()) == node);
+    });
+  }
+}
+
+TEST_CASE("frames that are freed on another node do not stay there") {
+  if (!has_nodes()) return skip(needs_nodes);
+  bh::Runtime rt(workers(own_mask().size()));
+  const Ids nodes = nodes_with_memory(rt);
+  std::vector<bh::Task<>> tasks;
+  for (std::size_t round = 0; round < 12; ++round) {
+    const int node = nodes[round % nodes.size()];
+    auto renew = [&] {
+      tasks.clear();
+      tasks.resize(round % 3 == 0 ? 5000 : 10);
+      for (bh::Task<>& task : tasks) task = []() -> bh::Task<> { co_return; }();
+    };
+    rt.run(renew, only_on(node));
+    CHECK(std::ranges::all_of(tasks, [&](const bh::Task<>& task) {
+      return page_node(task.handle().coroutine.address()) == node;
+    }));
+  }
+}
+
+TEST_CASE("strict jobs never run on another node's CPUs") {
+  if (!has_nodes()) return skip(needs_nodes);
+  bh::Runtime rt(workers(own_mask().size()));
+  check_strict_jobs_stay(rt, running_node);
+}
+
+TEST_CASE("an idle node's CPUs help a loaded node") {
+  if (!has_nodes()) return skip(needs_nodes);
+  bh::Runtime rt(workers(own_mask().size()));
+  check_idle_nodes_help(rt, running_node);
+}
+
+TEST_CASE("a balanced loop runs each part on its node's CPUs") {
+  if (!has_nodes()) return skip(needs_nodes);
+  bh::Runtime rt(workers(own_mask().size()));
+  check_balanced_loops_stay_home(rt, running_node);
+}
+
+TEST_CASE("a node without memory runs work, on the pages of the nearest that has some") {
+  bh::Config config = workers(own_mask().size());
+  config.strict = std::getenv("NUMA_VM_CGROUP") != nullptr;
+  bh::Runtime rt(config);
+  const auto nodes = workers_by_node(rt);
+  const auto bare = std::ranges::find_if(nodes, [](auto& one) {
+    return fs::exists(node_folder(one.first)) && !has_memory(one.first);
+  });
+  if (bare == nodes.end()) return skip("needs a node without memory: tools/numa-vm --no-memory");
+
+  // The row lists the nodes that are online, whose numbers may have gaps.
+  std::map<int, int> distance;
+  std::istringstream row(first_line(node_folder(bare->first) / "distance"));
+  for (int node = 0; node < 1024; ++node) {
+    if (fs::exists(node_folder(node))) row >> distance[node];
+  }
+  std::erase_if(distance, [](auto& one) { return !has_memory(one.first); });
+  const int least =
+      std::ranges::min_element(distance, {}, [](auto& one) { return one.second; })->second;
+
+  const bh::PartitionedArray<char> array(rt.cpu(), 1 << 22);
+  const auto part = std::ranges::find(array.parts(), bare->first, &bh::ArrayPart::node);
+  auto look = [&] {
+    const int node = running_node();
+    CHECK(node == bare->first);
+    CHECK(distance.at(page_node(&node)) == least);
+    CHECK(distance.at(page_node(&array[part->end - 1])) == least);
+  };
+  rt.run(look, only_on(bare->first));
+  check_work_runs(rt);
+}
+
+TEST_CASE("a cpuset holds every thread and page, even with its CPU and memory on different nodes") {
+  if (!may_change_cgroups()) return skip(needs_vm);
+  const int memory = one_cpu_per_node()[0].node;
+  const int cpu = one_cpu_per_node()[1].id;
+  auto body = [&] {
+    bh::Runtime rt({.strict = true});
+    rt.blocking().run([] {});
+    CHECK(masks_of("cpu-").size() == 1);
+    for (const Ids& mask : masks_of("")) CHECK(mask == Ids{cpu});
+    const bh::PartitionedArray<char> array(rt.cpu(), 1 << 20);
+    CHECK(page_node(array.data()) == memory);
+    check_work_runs(rt);
+  };
+  in_cgroup({{"cpuset.cpus", std::to_string(cpu)}, {"cpuset.mems", std::to_string(memory)}}, body);
+}
+
+TEST_CASE("a CPU quota sets the number of workers") {
+  if (!may_change_cgroups()) return skip(needs_vm);
+  for (const std::size_t expected : {1U, 2U}) {
+    in_cgroup({{"cpu.max", std::to_string(expected * 100'000 - 50'000) + " 100000"}}, [&] {
+      bh::Runtime rt;
+      CHECK(masks_of("cpu-").size() == expected);
+      check_work_runs(rt);
+    });
+  }
+}
+
+TEST_CASE("an array works where memory binding is denied") {
+  if (!has_nodes()) return skip(needs_nodes);
+  with_denied({"mbind", "set_mempolicy", "get_mempolicy"}, EPERM, [] {
+    bh::Runtime rt(workers(own_mask().size()));
+    CHECK_FALSE(rt.plan().refusals.empty());
+    check_work_runs(rt);
+  });
+}
+
+}  // namespace

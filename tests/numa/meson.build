@@ -1,0 +1,15 @@
+if not libseccomp.found()
+  subdir_done()
+endif
+
+# Run this under tools/numa-vm too: on a host with one node, only described machines are tested.
+test(
+  'numa',
+  executable(
+    'numa-test',
+    'described_test.cpp',
+    'kernel_test.cpp',
+    dependencies: [bulkhead, test_support, libseccomp],
+  ),
+  suite: 'numa',
+)
