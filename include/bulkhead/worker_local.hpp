@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <iterator>
+#include <memory_resource>
 #include <utility>
 
 #include "bulkhead/detail/sync.hpp"
@@ -26,6 +27,9 @@ class ThreadTable {
   std::atomic<void**> segments_[24]{};
 };
 
+/// Memory on the calling thread's node. The heap may give pages that an ended thread left anywhere.
+std::pmr::memory_resource* nearby_memory();
+
 }  // namespace detail
 
 /// One T for each thread that asks, made there on first use and so on that thread's node.
@@ -35,6 +39,7 @@ class WorkerLocal {
   struct alignas(detail::cache_line) alignas(T) Cell {
     T value;
     Cell* next;
+    std::pmr::memory_resource* memory;
   };
 
   template <class Item>
@@ -65,7 +70,10 @@ class WorkerLocal {
   explicit WorkerLocal(std::function<T()> make) : make_(std::move(make)) {}
 
   ~WorkerLocal() {
-    for (Cell* cell = first(); cell != nullptr;) delete std::exchange(cell, cell->next);
+    for (Cell* cell = first(); cell != nullptr;) {
+      std::pmr::polymorphic_allocator<> allocator(cell->memory);
+      allocator.delete_object(std::exchange(cell, cell->next));
+    }
   }
 
   T& local() {
@@ -88,7 +96,14 @@ class WorkerLocal {
   Cell* first() const noexcept { return first_.load(detail::acquire); }  // Pairs with `add`.
 
   Cell* add() {
-    auto* cell = new Cell{make_(), nullptr};
+    std::pmr::polymorphic_allocator<Cell> allocator(detail::nearby_memory());
+    Cell* cell = allocator.allocate(1);
+    try {
+      ::new (cell) Cell{make_(), nullptr, allocator.resource()};
+    } catch (...) {
+      allocator.deallocate(cell, 1);
+      throw;
+    }
     while (!first_.compare_exchange_weak(cell->next, cell, detail::release, detail::relaxed)) {
     }
     return cell;

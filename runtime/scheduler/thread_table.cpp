@@ -1,9 +1,15 @@
+#include <sched.h>
+
+#include <algorithm>
 #include <bit>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "bulkhead/node_memory.hpp"
 #include "bulkhead/worker_local.hpp"
+#include "runtime/pools/services.hpp"
+#include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -44,6 +50,18 @@ class ThreadNumber {
 };
 
 }  // namespace
+
+std::pmr::memory_resource* nearby_memory() {
+  const Services* services = this_thread.services;
+  unsigned cpu = 0;
+  unsigned node = 0;
+  if (services == nullptr || services->node_ids.size() < 2 || has_imposed_memory_policy() ||
+      getcpu(&cpu, &node) != 0 ||
+      std::ranges::count(services->node_ids, static_cast<int>(node)) == 0) {
+    return std::pmr::new_delete_resource();
+  }
+  return node_memory(static_cast<int>(node));
+}
 
 ThreadTable::~ThreadTable() {
   for (const auto& segment : segments_) delete[] segment.load(relaxed);

@@ -164,7 +164,8 @@ TEST_CASE("a worker's stack, deques, frames and WorkerLocal value are on its nod
       const bh::Task<> task = []() -> bh::Task<> { co_return; }();
       const bh::detail::WorkQueues* deques = bh::detail::this_thread.queues;
       CHECK(page_node(&node) == node);
-      CHECK(page_node(deques) == node);
+      CHECK(page_node(&deques->forks) == node);
+      CHECK(page_node(&deques->runnables) == node);
       CHECK(page_node(task.handle().coroutine.address()) == node);
       CHECK(page_node(&small.local()) == node);
       CHECK(page_node(&large.local().back()) == node);

@@ -72,8 +72,9 @@ class StealDeque {
  private:
   struct Ring {
     std::int64_t mask;
-    std::unique_ptr<Atomic<T*>[]> slots;
-    std::unique_ptr<Ring> outgrown;  // A slow thief may still be reading it.
+    Atomic<T*>* slots;
+    std::unique_ptr<Atomic<T*>[]> storage;  // Null in the first ring.
+    std::unique_ptr<Ring> outgrown;         // A slow thief may still be reading it.
   };
 
   [[gnu::noinline]] bool pop_last(std::int64_t top, std::int64_t newest) noexcept {
@@ -90,13 +91,15 @@ class StealDeque {
       const std::int64_t capacity = owned_ ? 2 * (mask_ + 1) : FirstCapacity;
       auto ring = std::make_unique<Ring>();
       ring->mask = capacity - 1;
-      ring->slots = std::make_unique<Atomic<T*>[]>(static_cast<std::size_t>(capacity));
+      if (owned_)
+        ring->storage = std::make_unique<Atomic<T*>[]>(static_cast<std::size_t>(capacity));
+      ring->slots = owned_ ? ring->storage.get() : first_slots_;
       for (std::int64_t i = top; i < bottom; ++i) {
         ring->slots[i & ring->mask].store(slots_[i & mask_].load(relaxed), relaxed);
       }
       ring->outgrown = std::move(owned_);
       owned_ = std::move(ring);
-      slots_ = owned_->slots.get();
+      slots_ = owned_->slots;
       mask_ = owned_->mask;
       ring_.store(owned_.get(), release);
     }
@@ -110,6 +113,8 @@ class StealDeque {
   std::unique_ptr<Ring> owned_;
   alignas(cache_line) Atomic<std::int64_t> top_{0};
   Atomic<const Ring*> ring_{nullptr};
+  // Here and not on the heap, so that they are on the worker's node with the rest of it.
+  alignas(cache_line) Atomic<T*> first_slots_[FirstCapacity]{};
 };
 
 }  // namespace bulkhead::detail
