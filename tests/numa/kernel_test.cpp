@@ -88,6 +88,33 @@ void on_each_worker(bh::Runtime& rt, F function) {
   });
 }
 
+/// The pages in mappings that are bound to `node`, by the node that holds them.
+std::map<int, long> pages_bound_to(int node) {
+  std::map<int, long> pages;
+  std::ifstream maps("/proc/self/numa_maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(" prefer:" + std::to_string(node) + ' ') == std::string::npos) continue;
+    std::istringstream fields(line);
+    for (std::string field; fields >> field;) {
+      if (field[0] != 'N') continue;
+      pages[std::stoi(field.substr(1))] += std::stol(field.substr(field.find('=') + 1));
+    }
+  }
+  return pages;
+}
+
+/// The stack pointer of the thread with this name, once it sleeps.
+const void* stack_of(const std::string& name) {
+  for (const auto& task : fs::directory_iterator("/proc/self/task")) {
+    if (first_line(task.path() / "comm") != name) continue;
+    std::string state;
+    until([&] { return (state = first_line(task.path() / "syscall")) != "running"; });
+    state.erase(state.rfind(' '));  // The line ends with the stack pointer and the program counter.
+    return reinterpret_cast<const void*>(std::stoull(state.substr(state.rfind(' ')), nullptr, 16));
+  }
+  return nullptr;
+}
+
 void check_array_pages(bh::Runtime& rt) {
   const bh::PartitionedArray<std::array<char, 24>> array(rt.cpu(), 500'001);
   constexpr std::size_t per_page = 4096 / 24 + 1;
@@ -140,6 +167,59 @@ TEST_CASE("a pool that is moved to a node has its threads there") {
     config.nodes = {cpu.node};
     rt.cpu().reconfigure(config);
     for (const int allowed : rt.run(own_mask, only_on(cpu.node))) CHECK(is_on(cpu.node, allowed));
+  }
+}
+
+TEST_CASE("IO, blocking and io-wq threads keep off the compute cores") {
+  if (!has_nodes()) return skip(needs_nodes);
+  const bh::Machine machine = bh::Machine::detect();
+  for (const bh::Machine::Cpu& cpu : machine.cpus) {
+    auto is_neighbour = [&](auto& other) {
+      return other.node == cpu.node && other.core != cpu.core;
+    };
+    if (std::ranges::none_of(machine.cpus, is_neighbour))
+      return skip("needs two cores on each node");
+  }
+  bh::Runtime rt({.io_cores = 1});
+  const TempFolder folder;
+  auto write_and_sync = [&]() -> bh::Task<> {
+    bh::File file = co_await rt.io().open(folder.path / "file", {.create = true});
+    co_await file.write("text", 0);
+    co_await file.sync();  // The kernel always gives this to an io-wq thread.
+    co_await file.close();
+  };
+  for (const auto& [node, workers] : workers_by_node(rt)) rt.run(write_and_sync, only_on(node));
+  rt.blocking().run([] {});
+
+  std::set<int> compute;
+  for (const Ids& mask : masks_of("cpu-")) compute.insert(mask.begin(), mask.end());
+  REQUIRE_FALSE(compute.empty());
+  auto check_apart = [&](const std::string& prefix) {
+    CAPTURE(prefix);
+    const std::vector<Ids> masks = masks_of(prefix);
+    CHECK_FALSE(masks.empty());
+    for (const Ids& mask : masks) {
+      CAPTURE(mask);
+      CHECK(std::ranges::find_first_of(mask, compute) == mask.end());
+    }
+  };
+  check_apart("io-");
+  check_apart("blocking-");
+  if (rt.io().backend() != bh::IoBackend::io_uring) return skip("io_uring is denied");
+  check_apart("iou-wrk-");
+}
+
+TEST_CASE("an IO thread's state and stack are on its node") {
+  if (!has_nodes()) return skip(needs_nodes);
+  for (const bh::Machine::Cpu& cpu : one_cpu_per_node()) {
+    // The ring's state is all that a runtime of nothing but this pool binds to the node.
+    std::map<int, long> expected = pages_bound_to(cpu.node);
+    const bh::Runtime rt({.cpu = {}, .io = {{.nodes = {cpu.node}}}, .blocking = {}});
+    std::map<int, long> pages = pages_bound_to(cpu.node);
+    CHECK(pages[cpu.node] > expected[cpu.node]);
+    expected[cpu.node] = pages[cpu.node];
+    CHECK(pages == expected);
+    CHECK(page_node(stack_of("io-0")) == cpu.node);
   }
 }
 
