@@ -61,6 +61,11 @@ void Batch::feed() noexcept {
   const std::size_t index = fed_.fetch_add(1, relaxed);
   if (index >= items_.size()) return;
   Job& job = *items_[index].job;
+  try {
+    pool->arm_stops(job);
+  } catch (const std::bad_alloc&) {
+    job.root.stop(Status::cancelled);  // It must not run without its deadline.
+  }
   job.retain();
   // The items of a batch that came before a shutdown are follow-up work. The others are refused.
   static_cast<void>(pool->submit(job, accepted_ ? Entry::follow_on : Entry::awaited));
