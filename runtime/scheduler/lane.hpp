@@ -13,7 +13,8 @@ namespace bulkhead::detail {
 /// A lock-free queue that carries work from any thread, in order for each producer. It never
 /// refuses an item, and unlike the ConcurrentQueue inside, it can tell that it is empty.
 ///
-/// Invariant: once `push` has returned, `pushed_` exceeds `popped_` until the item is taken.
+/// Invariant: an item counts in `pushed_` before it can be taken, and in `popped_` only after. So
+/// the lane never looks empty while it holds an item.
 template <class T, T* T::* Next>
 class Lane {
   /// Every access is ordered by itself, because ConcurrentQueue before 1.0.5 does not order the
@@ -49,17 +50,17 @@ class Lane {
     moodycamel::ConsumerToken token_;
   };
 
-  /// Ends with a sequentially consistent write, which serves as the producer's fence.
+  /// Its write to `pushed_` is sequentially consistent, and serves as the producer's fence.
   void push(std::span<T* const> items) noexcept {
     for (T* item : items) note_release(item);
+    pushed_.fetch_add(std::ssize(items), seq_cst);
+    NativeSync::weak_point();
     const bool queued = items.size() == 1 ? queue_.enqueue(Cell(items[0]))
                                           : queue_.enqueue_bulk(items.begin(), items.size());
     if (!queued) [[unlikely]] {
       const Locked locked(lock_);
       for (T* item : items) set_aside(*item);
     }
-    NativeSync::weak_point();
-    pushed_.fetch_add(std::ssize(items), seq_cst);
     NativeSync::weak_point();
   }
 
