@@ -153,11 +153,26 @@ void resize_until_stopped(const std::stop_token& stop, bh::Runtime& runtime, std
   }
 }
 
+std::array<bh::PoolBase*, 4> pools_of(bh::Runtime& runtime) {
+  return {&runtime.cpu("main"), &runtime.cpu("side"), &runtime.blocking(), &runtime.io()};
+}
+
+/// For a round that may be hanging.
+void describe(bh::Runtime& runtime) {
+  const bh::CpuPoolConfig main = runtime.cpu().config();
+  std::cerr << "Slow round " << round_seed << ": capacity " << main.capacity << ", max_active "
+            << main.max_active << ", " << runtime.plan().machine.nodes.size() << " nodes\n";
+  for (const bh::PoolBase* pool : pools_of(runtime)) {
+    std::cerr << "  " << pool->name() << ": " << pool->stats() << '\n';
+  }
+}
+
 void submit_and_check(World& world, std::span<const Step> graphs) {
   std::vector<bh::Future<Value>> futures;
   futures.reserve(graphs.size());
   for (const Step& graph : graphs) futures.push_back(world.runtime.cpu().submit(run(world, graph)));
   for (std::size_t i = 0; i < graphs.size(); ++i) {
+    if (!futures[i].wait_for(10s)) describe(world.runtime);
     const bh::Result<Value> result = futures[i].result();
     require(result.ok(), "a graph failed: " + result.message());
     require(result.value() == run_serially(graphs[i]), "a result differs from the serial run's");
@@ -166,8 +181,7 @@ void submit_and_check(World& world, std::span<const Step> graphs) {
 
 /// Jobs that were given up on may still run, and start others in any pool.
 void settle(bh::Runtime& runtime) {
-  const std::array<bh::PoolBase*, 4> pools{&runtime.cpu("main"), &runtime.cpu("side"),
-                                           &runtime.blocking(), &runtime.io()};
+  const auto pools = pools_of(runtime);
   for (bh::PoolBase* pool : pools) pool->wait_idle();
   runtime.cpu("main").wait_idle();
   for (const bh::PoolBase* pool : pools) {
