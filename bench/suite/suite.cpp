@@ -36,6 +36,7 @@ bench::Body checked_body(const Contest& contest, const Side& side, Answer expect
     call.resume();
     const Answer returned = side.run(calls);
     call.pause();
+    side.wind_down();
     if (side.own_time) call.set_time(side.own_time());
     const Answer answer = answer_of(contest, returned);
     require(answer == expected, side.name + " answered " + std::to_string(answer) + " instead of " +
@@ -59,6 +60,7 @@ Standings Row::hold(const Contest& contest) {
   if (setup.weighing) {
     prepare(contest);
     sides.front()->run(contest.repeats);
+    sides.front()->wind_down();
     settle();
     return {};
   }

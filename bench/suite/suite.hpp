@@ -64,6 +64,8 @@ struct Side {
   std::function<Answer(std::size_t repeats)> run;
   /// For another program, which times itself: how long the last `run` took. It is not weighed.
   std::function<bh::Duration()> own_time{};
+  /// After each run, untimed: hurries threads to sleep that would spin for long.
+  std::function<void()> wind_down = [] {};
 };
 
 /// The same work, done by several sides in interleaved rounds. The first side is Bulkhead's.

@@ -16,10 +16,6 @@
 #include <system_error>
 #include <thread>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 namespace suite {
 namespace {
 
@@ -55,10 +51,6 @@ double status_bytes(const std::string& field) {
 }  // namespace
 
 void settle() {
-#ifdef KMP_VERSION_MAJOR
-  // LLVM's OpenMP would spin for 200 ms. This sends its threads to sleep now, and keeps them.
-  omp_pause_resource_all(omp_pause_soft);
-#endif
   using namespace std::chrono_literals;
   const auto limit = std::chrono::steady_clock::now() + 60s;
   for (int quiet_looks = 0; quiet_looks < 2;) {

@@ -186,6 +186,17 @@ struct OpenMp {
   static constexpr auto name = "openmp";
   explicit OpenMp(std::size_t workers) { omp_set_num_threads(static_cast<int>(workers)); }
 
+#ifdef KMP_VERSION_MAJOR
+  /// LLVM's threads spin for 200 ms after a region, unless that region was told otherwise.
+  static void wind_down() {
+    const int usual = kmp_get_blocktime();
+    kmp_set_blocktime(0);
+#pragma omp parallel
+    bench::clobber();
+    kmp_set_blocktime(usual);
+  }
+#endif
+
   static Answer enter(auto f) { return f(); }
   static void for_each(std::size_t count, auto f) {
 #pragma omp parallel for firstprivate(f)
@@ -300,6 +311,7 @@ void add_side(std::vector<Side>& sides, std::size_t workers, Run run) {
       return run(*team, repeats);
     };
     sides.push_back({Team::name, std::move(with_team)});
+    if constexpr (requires { Team::wind_down(); }) sides.back().wind_down = Team::wind_down;
   }
 }
 
