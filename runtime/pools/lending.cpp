@@ -63,6 +63,8 @@ void PoolCore::lend(Job& job, Job& waiter) noexcept {
 }
 
 void PoolCore::start_lent(Job& job, bool caller_waits) noexcept {
+  // A stopped job needs no thread, and its waiter may have stopped offering one.
+  if (const Status stop = job.root.stop_reason(); stop != Status::ok) return discard(job, stop);
   start(job, false);
   if (!schedule_lent(job, caller_waits)) run_awaited(job);
 }

@@ -21,16 +21,17 @@ void submit_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry 
 }
 
 void run_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry entry) {
-  const bool at_once = options == nullptr || options->delay <= Duration();
-  if (Job* waiter = pool.enclosing_job(); waiter != nullptr && waiter == current_job() &&
-                                          this_thread.role == Role::blocking && at_once) {
+  if (Job* waiter = pool.enclosing_job();
+      waiter != nullptr && waiter == current_job() && this_thread.role == Role::blocking) {
     // The caller's thread is the pool's own, and may be its only one.
     job.is_borrowed = true;
     pool.prepare(job, options);
     job.refs.add_unshared();
-    return pool.run_unqueued(job, *waiter);
+    if (!is_delayed(job)) return pool.run_unqueued(job, *waiter);
+    static_cast<void>(pool.submit(job, entry));  // `block` lends it a place, and this thread too.
+  } else {
+    submit_borrowed(pool, job, options, entry);
   }
-  submit_borrowed(pool, job, options, entry);
   const Status stop = job.block(Duration::never());
   if (stop == Status::ok) return;
   job.stop(stop);
