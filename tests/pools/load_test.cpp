@@ -46,7 +46,7 @@ TEST_CASE("jobs that leave the queue of a stuck pool leave no memory behind") {
   CHECK(probe.closures() == 0);
 }
 
-TEST_CASE("submitters that come and go leave no memory behind") {
+TEST_CASE("submitters that come and go leave no memory behind" * doctest::timeout(240)) {
   Rig rig(each_kind());
   const auto submit_from_new_threads = [&](int count) {
     for (int i = 0; i < count; i += 25) {
