@@ -88,6 +88,7 @@ class Storm {
   void run() {
     {
       std::vector<std::jthread> clients;
+      clients.reserve(tickets_.size());
       for (std::deque<Ticket>& tickets : tickets_) {
         clients.emplace_back([this, &tickets, seed = random_()] { act(Random(seed), tickets); });
       }
