@@ -57,7 +57,7 @@ bool Worker::may_take_shared() const noexcept {
 
 /// Resumptions first, so that started jobs end; new jobs first on every fourth turn.
 Worker::Found Worker::take_from(Node& node, bool strict) noexcept {
-  const bool jobs_first = turn_ / 2 % 4 == 0;
+  const bool jobs_first = turn_ % 4 == 0;
   Runnable* runnable = jobs_first ? intake_->take({node.index, strict}) : nullptr;
   if (runnable == nullptr) {
     runnable = node.resumptions[strict].pop(&node == &node_ ? &readers_[strict] : nullptr);
@@ -82,7 +82,7 @@ Worker::Found Worker::take_shared() noexcept {
     Node& other = *node_.nearest[1 + turn_ / remote_period % others];
     if (const Found found = take_remote(other)) return found;
   }
-  const bool strict_first = scheduler_.has_strict_work() && turn_ % 2 == 0;
+  const bool strict_first = scheduler_.has_strict_work() && turn_ / 4 % 2 == 0;
   if (const Found found = take_from(node_, strict_first)) return found;
   return scheduler_.has_strict_work() ? take_from(node_, !strict_first) : Found{};
 }
