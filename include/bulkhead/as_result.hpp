@@ -18,8 +18,8 @@ class [[nodiscard]] ResultAwait : public NativeAwaitable {
 
   bool await_ready() const noexcept { return false; }
   template <class Promise>
-  void await_suspend(std::coroutine_handle<Promise> parent) {
-    task_.await_suspend(parent);
+  bool await_suspend(std::coroutine_handle<Promise> parent) {
+    return task_.await_suspend(parent);
   }
   Result<T> await_resume() { return result_of(task_); }
 

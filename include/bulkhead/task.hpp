@@ -99,11 +99,14 @@ class [[nodiscard]] Task : public detail::NativeAwaitable {
   bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  void await_suspend(std::coroutine_handle<Promise> parent) {
+  bool await_suspend(std::coroutine_handle<Promise> parent) {
     static_assert(std::is_base_of_v<detail::PromiseBase, Promise>,
                   "only a bulkhead::Task can await a Task: give it to a pool with submit or run");
     handle().promise->parent = parent;
-    detail::this_thread.resume_next = coroutine_;
+    detail::call_or_defer(coroutine_);  // Unless it ends in this call, `this` may be gone.
+    if (detail::this_thread.resume_next != parent) return true;
+    detail::this_thread.resume_next = {};
+    return false;
   }
 
   T await_resume() { return detail::unwrap<T>(take()); }

@@ -40,10 +40,10 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
 
   bool await_ready() const noexcept { return false; }
 
-  void await_suspend(std::coroutine_handle<> parent) {
+  bool await_suspend(std::coroutine_handle<> parent) {
     Branch* branch = branches_.data();
     std::apply([&](Task<T>&... tasks) { ((branch++->task = tasks.handle()), ...); }, tasks_);
-    group_.start(branches_, parent, Stop);
+    return group_.start(branches_, parent, Stop);
   }
 
   auto await_resume() {
@@ -80,10 +80,10 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
 
   bool await_ready() const noexcept { return tasks_.empty(); }
 
-  void await_suspend(std::coroutine_handle<> parent) {
+  bool await_suspend(std::coroutine_handle<> parent) {
     branches_.resize(tasks_.size());
     for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = tasks_[i].handle();
-    group_.start(branches_, parent, Stop);
+    return group_.start(branches_, parent, Stop);
   }
 
   auto await_resume() {

@@ -7,16 +7,27 @@
 
 namespace bulkhead::detail {
 
-/// Runs `first` and all that it hands on to, on a flat stack. `interrupt` is asked before each
-/// resumption, and returns true if it has taken the coroutine away.
+/// While other work waits, a job keeps a worker for at most this many resumptions.
+inline constexpr int slice = 256;
+
+/// How much stack coroutines may use to call each other directly.
+inline constexpr std::uintptr_t nesting_bytes = 16 << 10;
+
+/// Runs `first` and all that it hands on to. `interrupt` is asked at the end of each slice, and
+/// returns true if it has taken the next coroutine away.
 template <class Interrupt>
 void execute(Runnable& first, Interrupt&& interrupt) noexcept {
+  this_thread.stack_floor =
+      reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - nesting_bytes;
   this_thread.scope = first.scope;
   first.run(first);
   for (;;) {
     if (const std::coroutine_handle<> next = this_thread.resume_next) {
       this_thread.resume_next = {};
-      if (interrupt(next)) break;
+      if (--this_thread.slice_left <= 0) {
+        this_thread.slice_left = slice;
+        if (interrupt(next)) break;
+      }
       next.resume();
     } else if (Runnable* runnable = this_thread.run_next) {
       this_thread.run_next = nullptr;

@@ -62,7 +62,7 @@ void Worker::adopt(const Found& found) noexcept {
     confined_.store(found.strict, release);  // As `Lineage::assign`.
     demand.arm();                            // Sleepers on other nodes may matter again.
   }
-  budget_ = slice;
+  this_thread.slice_left = slice;
   if (found.fork != nullptr) return run_stolen(*found.fork);
 
   // What `give_turn` set aside goes back into the deque, and the last of it runs.
@@ -76,14 +76,12 @@ void Worker::adopt(const Found& found) noexcept {
 }
 
 void Worker::run(Runnable& runnable) noexcept {
-  execute(runnable,
-          [this](std::coroutine_handle<> next) { return --budget_ == 0 && give_turn(next); });
+  execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
   if (this_thread.seated) intake_->vacate();
 }
 
 /// Sends all that this worker holds to the back of the node's queue, if other work waits.
 [[gnu::noinline]] bool Worker::give_turn(std::coroutine_handle<> next) noexcept {
-  budget_ = slice;
   if (!is_retiring() && !may_take_shared()) return false;
 
   Runnable* held = nullptr;

@@ -33,9 +33,6 @@ class Worker : public WorkQueues {
  public:
   enum class Duty : unsigned char { serving, retiring, gone };
 
-  /// While other work waits, a job keeps the worker for at most this many resumptions.
-  static constexpr unsigned slice = 256;
-
   Worker(Scheduler& scheduler, Node& node, unsigned slot);
 
   /// Returns once the worker has been retired.
@@ -108,7 +105,6 @@ class Worker : public WorkQueues {
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
   std::array<ResumeLane::Reader, 2> readers_;
-  unsigned budget_ = slice;
   unsigned turn_ = 0;
   Ancestors stolen_under_{};  // The lineage that goes with the fork just stolen.
 };

@@ -5,29 +5,13 @@
 
 namespace bulkhead::detail {
 
-void BranchGroup::start(std::span<Branch> branches, std::coroutine_handle<> parent,
-                        StopOn stop_on) noexcept {
-  scope_.nest_in(this_thread.scope);
-  this_thread.scope = &scope_;
-  parent_ = parent;
-  branches_ = branches;
-  stop_on_ = stop_on;
-  unfinished_.store(branches.size(), relaxed);
-  Branch& first = branches[0];
-  first.group = this;
-  first.span = branches.size();
-  first.credit = 1;
-  begin_branch(first);
-}
-
 /// Offers the later halves of its span, farthest first, so the newest is always the next sibling.
-void BranchGroup::begin_branch(Runnable& runnable) noexcept {
-  auto& branch = static_cast<Branch&>(runnable);
+[[gnu::always_inline]] inline void BranchGroup::hand_out(Branch& branch,
+                                                         std::size_t span) noexcept {
   BranchGroup& group = *branch.group;
   branch.run = &end_branch;
   branch.task.promise->on_end = &branch;
-  this_thread.resume_next = branch.task.coroutine;
-  for (std::size_t span = branch.span; span > 1;) {
+  while (span > 1) {
     const std::size_t half = span / 2;
     span -= half;
     Branch& later = (&branch)[span];
@@ -40,6 +24,50 @@ void BranchGroup::begin_branch(Runnable& runnable) noexcept {
   }
 }
 
+/// Pops the next sibling, if there is one and no thief has it, and gives it this one's credit.
+[[gnu::always_inline]] inline bool BranchGroup::take_next(Branch& branch) noexcept {
+  Branch* next = &branch + 1;
+  WorkQueues* queues = this_thread.queues;
+  if (queues == nullptr || next == std::to_address(branch.group->branches_.end()) ||
+      queues->runnables.peek() != next || !queues->runnables.pop()) [[unlikely]] {
+    return false;
+  }
+  next->credit += branch.credit;
+  return true;
+}
+
+bool BranchGroup::start(std::span<Branch> branches, std::coroutine_handle<> parent,
+                        StopOn stop_on) noexcept {
+  scope_.nest_in(this_thread.scope);
+  this_thread.scope = &scope_;
+  parent_ = parent;
+  branches_ = branches;
+  stop_on_ = stop_on;
+  unfinished_.store(branches.size(), relaxed);
+  Branch* branch = branches.data();
+  branch->group = this;
+  branch->credit = 1;
+  // The common case in one loop. Anything else is left to the trampoline and `end_branch`.
+  for (std::size_t span = branches.size();; span = (++branch)->span) {
+    hand_out(*branch, span);
+    call_or_defer(branch->task.coroutine);  // Unless it ends in this call, `this` may be gone.
+    if (this_thread.run_next != branch) return true;
+    if (branch->task.promise->error || stop_on == StopOn::first_end) return true;
+    const bool is_last = branch == &branches.back();
+    if (!is_last && !take_next(*branch)) return true;
+    this_thread.run_next = nullptr;
+    if (is_last) break;
+  }
+  this_thread.scope = scope_.parent();
+  return false;
+}
+
+void BranchGroup::begin_branch(Runnable& runnable) noexcept {
+  auto& branch = static_cast<Branch&>(runnable);
+  hand_out(branch, branch.span);
+  this_thread.resume_next = branch.task.coroutine;
+}
+
 void BranchGroup::end_branch(Runnable& runnable) noexcept {
   auto& branch = static_cast<Branch&>(runnable);
   BranchGroup& group = *branch.group;
@@ -47,13 +75,7 @@ void BranchGroup::end_branch(Runnable& runnable) noexcept {
     group.stop_others(branch);
   }
   if (branch.credit != group.branches_.size()) {
-    Branch* next = &branch + 1;
-    WorkQueues* queues = this_thread.queues;
-    if (queues != nullptr && next != std::to_address(group.branches_.end()) &&
-        queues->runnables.peek() == next && queues->runnables.pop()) [[likely]] {
-      next->credit += branch.credit;
-      return begin_branch(*next);
-    }
+    if (take_next(branch)) return begin_branch((&branch)[1]);
     const std::size_t credit = branch.credit;
     note_release(&group);
     // Each branch releases its work to the last. For the others, the group may be gone after this.

@@ -31,7 +31,8 @@ class BranchGroup {
 
   BranchGroup() noexcept {}  // NOLINT(modernize-use-equals-default): `start` sets the rest
 
-  void start(std::span<Branch> branches, std::coroutine_handle<> parent, StopOn stop_on) noexcept;
+  /// False if all of them have ended already, so that the parent need not suspend.
+  bool start(std::span<Branch> branches, std::coroutine_handle<> parent, StopOn stop_on) noexcept;
 
   /// The branch that stopped the others.
   std::size_t stopper() const noexcept { return stopper_.load(relaxed); }
@@ -45,6 +46,8 @@ class BranchGroup {
  private:
   static void begin_branch(Runnable& runnable) noexcept;
   static void end_branch(Runnable& runnable) noexcept;
+  static void hand_out(Branch& branch, std::size_t span) noexcept;
+  static bool take_next(Branch& branch) noexcept;
   void stop_others(Branch& branch) noexcept;
   [[noreturn]] void throw_failure() const;
 

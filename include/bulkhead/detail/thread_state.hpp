@@ -64,9 +64,11 @@ enum class Role : unsigned char {
 struct ThreadState {
   WorkQueues* queues = nullptr;  ///< Set while forks may be offered to other workers.
   Scope* scope = nullptr;
-  // The trampoline. A coroutine never resumes another: it leaves one of these two and returns.
+  // What the trampoline goes on with, once the coroutine that is running has returned to it.
   std::coroutine_handle<> resume_next{};
   Runnable* run_next = nullptr;
+  std::uintptr_t stack_floor = 0;  ///< Coroutines call each other only above this address.
+  int slice_left = 0;              ///< Resumptions until the trampoline must be visited.
   Home home{};
   Services* services = nullptr;  ///< Of the runtime that owns this thread.
   Role role = Role::outside;
@@ -75,6 +77,18 @@ struct ThreadState {
 };
 
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState this_thread;
+
+/// Resumes `child` by a plain call, which is the fastest way, while the stack is shallow and the
+/// slice lasts. Otherwise leaves it to the trampoline. If the child suspends, each caller up the
+/// stack does too, so the stack is bounded either way.
+[[gnu::always_inline]] inline void call_or_defer(std::coroutine_handle<> child) noexcept {
+  const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  if (--this_thread.slice_left > 0 && depth > this_thread.stack_floor) [[likely]] {
+    child.resume();
+  } else {
+    this_thread.resume_next = child;
+  }
+}
 
 /// A runnable that knows where it should run.
 struct Callback : Runnable {
