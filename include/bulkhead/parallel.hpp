@@ -48,14 +48,14 @@ class Loop {
     try {
       if (failed_.load(relaxed)) return std::nullopt;
       const std::size_t count = length(first, last);
-      if (grain.fits(count)) {
+      WorkQueues* forker = this_thread.queues;
+      if (grain.fits(count, forker != nullptr && forker->forks.empty())) {
         this_thread.scope->throw_if_stopped();
         std::optional<T> value(call(chunk_, first, last));
         grain.ran(count);
         return value;
       }
       const auto middle = static_cast<Index>(static_cast<Unsigned>(first) + count / 2);
-      WorkQueues* forker = this_thread.queues;
       auto left = [&] { return split(first, middle, grain); };
       auto right = [this, middle, last, forker, &grain] {
         if (this_thread.queues == forker) return split(middle, last, grain);

@@ -40,10 +40,10 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
 
   bool await_ready() const noexcept { return false; }
 
-  bool await_suspend(std::coroutine_handle<> parent) {
+  [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<> parent) {
     Branch* branch = branches_.data();
     std::apply([&](Task<T>&... tasks) { ((branch++->task = tasks.handle()), ...); }, tasks_);
-    return group_.start(branches_, parent, Stop);
+    return group_.start(std::span(branches_), parent, Stop);
   }
 
   auto await_resume() {
@@ -83,7 +83,7 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
   bool await_suspend(std::coroutine_handle<> parent) {
     branches_.resize(tasks_.size());
     for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = tasks_[i].handle();
-    return group_.start(branches_, parent, Stop);
+    return group_.start(std::span(branches_), parent, Stop);
   }
 
   auto await_resume() {

@@ -2,6 +2,8 @@
 
 #include "bulkhead/pool.hpp"
 
+#include <thread>
+
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/when_all.hpp"
@@ -21,6 +23,10 @@ namespace {
 
 /// Blocks the submitter of a parked job until the job is admitted or has ended.
 Status block_until_admitted(Job& job) {
+  // Waking this thread costs a worker more than many small jobs do. Behind a long queue, nap while
+  // a part of it drains, and there is seldom anyone to wake.
+  constexpr std::int64_t long_queue = 4096;
+  if (job.pool->queued() >= long_queue) std::this_thread::sleep_for(std::chrono::microseconds(100));
   auto wait = job.extras->admitted.wait();
   wait.block();
   if (wait.end() != Status::ok) {

@@ -37,6 +37,7 @@ constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
 class PoolCore : public ManagedPool {
  public:
   virtual bool may_block() const noexcept = 0;
+  std::int64_t queued() const noexcept { return waiting_.inside(); }
 
   // admission.cpp
   /// Binds a new job to this pool, its options and the caller's context. Throws `UsageError`.

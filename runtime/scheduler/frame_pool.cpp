@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "bulkhead/detail/thread_state.hpp"
-#include "runtime/pools/services.hpp"
 #include "runtime/scheduler/frame_arenas.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer's own name
@@ -125,7 +124,7 @@ class Keeper {
 
   Keeper() noexcept {
     for (FrameCache::Shelf& shelf : frame_cache.shelves) shelf.room = shelf_size;
-    if (this_thread.role != Role::compute || this_thread.services->node_ids.size() < 2) return;
+    if (!this_thread.is_node_bound) return;
     unsigned cpu = 0;
     if (getcpu(&cpu, &node_) != 0 || !FrameArenas::reserve()) return;
     strays_.reset(new (std::nothrow) ByHomeAndClass<Strays>);

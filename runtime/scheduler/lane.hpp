@@ -2,10 +2,12 @@
 
 #include <concurrentqueue.h>
 
+#include <array>
 #include <cstdint>
 #include <span>
 
 #include "bulkhead/detail/list.hpp"
+#include "bulkhead/detail/steal_deque.hpp"
 #include "bulkhead/detail/sync.hpp"
 
 namespace bulkhead::detail {
@@ -33,6 +35,8 @@ class Lane {
     void set(T* item) noexcept { __atomic_store_n(&item_, item, __ATOMIC_RELEASE); }
     T* item_;
   };
+
+  static constexpr std::size_t batch_size = 32;
 
   struct Traits : moodycamel::ConcurrentQueueDefaultTraits {
     // How long a busy producer can keep a reader from the others.
@@ -69,7 +73,14 @@ class Lane {
     push({&one, 1});
   }
 
-  bool empty() const noexcept { return popped_.load(seq_cst) >= pushed_.load(seq_cst); }
+  bool empty() const noexcept {
+    const std::int64_t popped = popped_.load(seq_cst);
+    if (popped < pushed_seen_.load(relaxed)) return false;
+    const std::int64_t pushed = pushed_.load(seq_cst);
+    if (popped >= pushed) return true;
+    pushed_seen_.store(pushed, relaxed);
+    return false;
+  }
 
   /// May fail while `empty` is false: ask again. Without a reader, a short producer can starve.
   T* pop(Reader* reader) noexcept {
@@ -99,13 +110,37 @@ class Lane {
 
  private:
   T* dequeue(Reader* reader) noexcept {
-    Cell cell;
-    if (!(reader != nullptr ? queue_.try_dequeue(reader->token_, cell)
-                            : queue_.try_dequeue(cell))) {
-      return nullptr;
+    if (reader != nullptr && front_.empty() && is_long()) refill_front(*reader);
+    T* item = nullptr;
+    while (item == nullptr && !front_.empty()) item = front_.steal([] { return true; });
+    if (item == nullptr) {
+      Cell cell;
+      reader != nullptr ? queue_.try_dequeue(reader->token_, cell) : queue_.try_dequeue(cell);
+      item = cell.get();
     }
-    note_acquire(cell.get());
-    return cell.get();
+    if (item != nullptr) note_acquire(item);
+    return item;
+  }
+
+  bool is_long() const noexcept { return pushed_seen_.load(relaxed) - popped_.load(relaxed) >= 4; }
+
+  /// Moves a batch to where any consumer can take it without touching the producers' cache lines,
+  /// and fetches its items meanwhile. Whoever finds another at this goes to the queue itself.
+  void refill_front(Reader& reader) noexcept {
+    if (refilling_.exchange(true, acquire)) return;  // Pairs with the store below.
+    std::array<Cell, batch_size> cells;
+    const std::size_t count =
+        front_.empty() ? queue_.try_dequeue_bulk(reader.token_, cells.begin(), batch_size) : 0;
+    for (const Cell& cell : std::span(cells).first(count)) {
+      prefetch(cell.get(), sizeof(T) + cache_line);
+      try {
+        front_.push(cell.get());
+      } catch (const std::bad_alloc&) {
+        const Locked locked(lock_);
+        set_aside(*cell.get());
+      }
+    }
+    refilling_.store(false, release);
   }
 
   void set_aside(T& item) noexcept {
@@ -124,8 +159,11 @@ class Lane {
   alignas(cache_line) std::atomic<std::int64_t> popped_{0};
   std::atomic<bool> has_aside_{false};
   Lock lock_;
-  Fifo<T, Next>
-      aside_;  // Older than the queue: survivors of a sweep, or pushes that lacked memory.
+  // Older than the rest: survivors of a sweep, or pushes that lacked memory.
+  Fifo<T, Next> aside_;
+  mutable std::atomic<std::int64_t> pushed_seen_{0};  // Never more than `pushed_`.
+  std::atomic<bool> refilling_{false};                // Its holder owns `front_`.
+  StealDeque<T, NativeSync, batch_size> front_;
   alignas(cache_line) moodycamel::ConcurrentQueue<Cell, Traits> queue_{0};
 };
 

@@ -63,7 +63,10 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
         spec.where = **next;
         worker.thread.join();
         worker.thread = Thread(placer_, spec, [this, &worker, &node = *node, go] {
-          if (await_decision(*go)) body_(worker, node);
+          if (!await_decision(*go)) return;
+          this_thread.is_node_bound = nodes_.size() > 1;
+          body_(worker, node);
+          worker.duty.store(Duty::gone);
         });
         worker.duty.store(Duty::serving);
       };
@@ -75,6 +78,7 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
       for (auto [was, worker] : known) {
         if (next == wanted.end()) break;
         if (was == Duty::retiring) worker->duty.compare_exchange_strong(was, Duty::serving);
+        if (was == Duty::leaving) continue;  // Its last hook may be waiting for this very call.
         if (was == Duty::gone) start(*worker);
         assignments.push_back({worker, node.get(), *next++, was});
       }

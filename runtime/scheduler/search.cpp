@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "bulkhead/detail/grain.hpp"
 #include "runtime/scheduler/futex.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/worker.hpp"
@@ -14,6 +15,13 @@ namespace {
 
 void count(std::atomic<std::uint64_t>& own) noexcept { own.store(own.load(relaxed) + 1, relaxed); }
 
+/// A steal costs both sides about this long in cache misses, so a fork that its owner takes back
+/// sooner is better left alone. The thief's claim then fails.
+void let_ripen() noexcept {
+  constexpr std::uint64_t ripe_ticks = 500;
+  for (const std::uint64_t start = rough_ticks(); rough_ticks() - start < ripe_ticks;) cpu_relax();
+}
+
 /// Paces a search, and ends it after the pool's `idle_spin`.
 class Spin {
  public:
@@ -21,6 +29,7 @@ class Spin {
 
   bool again() noexcept {
     if (length_ <= Duration()) return false;
+    if (rounds_ == 0 && is_crowded()) return false;
     if (++rounds_ % rounds_between_yields != 0) {
       for (int i = 0; i < pauses_per_round; ++i) cpu_relax();
       return true;
@@ -29,10 +38,23 @@ class Spin {
     if (rounds_ == rounds_between_yields) until_ = length_.after(now);
     // The thread that will bring work may be waiting for this very CPU.
     sched_yield();
-    return now < until_;
+    // A searcher is relied on, so one that a busy neighbour keeps off its CPU delays work that a
+    // sleeper would have been woken for. Such a worker sleeps at once for a while.
+    const auto away = std::chrono::steady_clock::now() - now;
+    if (away > long_absence) crowded_until = now + 50 * std::min(away, 4 * long_absence);
+    return now + away < until_;
   }
 
  private:
+  static bool is_crowded() noexcept {
+    if (crowded_until != TimePoint() && crowded_until <= std::chrono::steady_clock::now()) {
+      crowded_until = {};
+    }
+    return crowded_until != TimePoint();
+  }
+
+  static inline constinit thread_local TimePoint crowded_until{};
+  static constexpr std::chrono::nanoseconds long_absence = std::chrono::milliseconds(1);
   static constexpr int pauses_per_round = 2;
   static constexpr unsigned rounds_between_yields = 32;
 
@@ -100,6 +122,7 @@ Worker::Found Worker::steal_from(Worker& victim, const Fork* under) noexcept {
   };
   if (under == nullptr || victim.lineage_.contains(under)) {
     found.fork = victim.forks.steal([&] {
+      let_ripen();
       stolen_under_ = victim.lineage_.copy(1);
       return allowed() && (under == nullptr || victim.lineage_.contains(under));
     });

@@ -3,7 +3,6 @@
 #include <new>
 
 #include "bulkhead/detail/frame_pool.hpp"
-#include "runtime/scheduler/offer.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
@@ -45,7 +44,7 @@ void Worker::serve(Intake& intake) noexcept {
       continue;
     }
     if (Duty retiring = Duty::retiring;
-        is_retiring() && duty.compare_exchange_strong(retiring, Duty::gone)) {
+        is_retiring() && duty.compare_exchange_strong(retiring, Duty::leaving)) {
       break;
     }
     Found found = take_shared();

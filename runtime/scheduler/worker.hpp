@@ -31,7 +31,7 @@ class Intake {
 /// one flag tells thieves whether that job may leave the node.
 class Worker : public WorkQueues {
  public:
-  enum class Duty : unsigned char { serving, retiring, gone };
+  enum class Duty : unsigned char { serving, retiring, gone, leaving };
 
   Worker(Scheduler& scheduler, Node& node, unsigned slot);
 

@@ -1,65 +1,17 @@
 #include "bulkhead/detail/branches.hpp"
 
-#include "bulkhead/detail/work_queues.hpp"
-#include "runtime/scheduler/offer.hpp"
-
 namespace bulkhead::detail {
 
-/// Offers the later halves of its span, farthest first, so the newest is always the next sibling.
-[[gnu::always_inline]] inline void BranchGroup::hand_out(Branch& branch,
-                                                         std::size_t span) noexcept {
-  BranchGroup& group = *branch.group;
-  branch.run = &end_branch;
-  branch.task.promise->on_end = &branch;
-  while (span > 1) {
-    const std::size_t half = span / 2;
-    span -= half;
-    Branch& later = (&branch)[span];
-    later.run = &begin_branch;
-    later.scope = &group.scope_;
-    later.group = &group;
-    later.span = half;
-    later.credit = 1;
-    offer_runnable(later);
-  }
-}
-
-/// Pops the next sibling, if there is one and no thief has it, and gives it this one's credit.
-[[gnu::always_inline]] inline bool BranchGroup::take_next(Branch& branch) noexcept {
-  Branch* next = &branch + 1;
-  WorkQueues* queues = this_thread.queues;
-  if (queues == nullptr || next == std::to_address(branch.group->branches_.end()) ||
-      queues->runnables.peek() != next || !queues->runnables.pop()) [[unlikely]] {
-    return false;
-  }
-  next->credit += branch.credit;
-  return true;
-}
-
-bool BranchGroup::start(std::span<Branch> branches, std::coroutine_handle<> parent,
-                        StopOn stop_on) noexcept {
-  scope_.nest_in(this_thread.scope);
-  this_thread.scope = &scope_;
-  parent_ = parent;
-  branches_ = branches;
-  stop_on_ = stop_on;
-  unfinished_.store(branches.size(), relaxed);
+bool BranchGroup::start_many(std::span<Branch> branches, std::coroutine_handle<> parent,
+                             StopOn stop_on) noexcept {
+  open(branches, parent, stop_on);
   Branch* branch = branches.data();
-  branch->group = this;
-  branch->credit = 1;
-  // The common case in one loop. Anything else is left to the trampoline and `end_branch`.
-  for (std::size_t span = branches.size();; span = (++branch)->span) {
-    hand_out(*branch, span);
-    call_or_defer(branch->task.coroutine);  // Unless it ends in this call, `this` may be gone.
-    if (this_thread.run_next != branch) return true;
-    if (branch->task.promise->error || stop_on == StopOn::first_end) return true;
-    const bool is_last = branch == &branches.back();
-    if (!is_last && !take_next(*branch)) return true;
+  for (std::size_t span = branches.size(); call(*branch, span, stop_on); span = (++branch)->span) {
+    if (branch == &branches.back()) return close();
+    if (!take_next(*branch)) break;
     this_thread.run_next = nullptr;
-    if (is_last) break;
   }
-  this_thread.scope = scope_.parent();
-  return false;
+  return true;
 }
 
 void BranchGroup::begin_branch(Runnable& runnable) noexcept {

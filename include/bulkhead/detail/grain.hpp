@@ -28,7 +28,10 @@ class AdaptiveGrain {
   /// For a part of the loop that moved to another worker, where costs may differ.
   AdaptiveGrain fresh() const noexcept { return AdaptiveGrain(most_); }
 
-  bool fits(std::size_t iterations) const noexcept { return iterations <= size_; }
+  /// A worker's last piece is cut finer, so that the others find some of it if it turns out costly.
+  bool fits(std::size_t iterations, bool is_last_piece) const noexcept {
+    return iterations <= (is_last_piece ? (size_ + last_piece_cuts - 1) / last_piece_cuts : size_);
+  }
 
   void ran(std::size_t iterations) noexcept {
     const std::uint64_t now = rough_ticks();
@@ -47,6 +50,8 @@ class AdaptiveGrain {
   // Bounds the harm when cheap iterations are followed by costly ones.
   static constexpr std::size_t chunks_per_worker = 8;
 
+  static constexpr std::size_t last_piece_cuts = 8;
+
   explicit AdaptiveGrain(std::size_t most) noexcept : most_(most) {}
 
   std::size_t most_;
@@ -61,7 +66,9 @@ class FixedGrain {
       : size_(std::clamp<std::size_t>(iterations / 256, 1, 8192)) {}
 
   FixedGrain fresh() const noexcept { return *this; }
-  bool fits(std::size_t iterations) const noexcept { return iterations <= size_; }
+  bool fits(std::size_t iterations, bool /*is_last_piece*/) const noexcept {
+    return iterations <= size_;
+  }
   void ran(std::size_t /*iterations*/) const noexcept {}
 
  private:

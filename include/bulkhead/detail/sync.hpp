@@ -48,6 +48,18 @@ inline constexpr auto seq_cst = std::memory_order_seq_cst;
 }
 #endif
 
+/// Starts to fetch memory that this thread is about to write. It need not be valid.
+inline void prefetch(const void* start, std::size_t bytes) noexcept {
+  for (std::size_t offset = 0; offset < bytes; offset += cache_line) {
+    const std::uintptr_t line = reinterpret_cast<std::uintptr_t>(start) + offset;
+#if defined(__x86_64__)
+    asm("prefetchw (%0)" : : "r"(line));  // The builtin gives a read prefetch unless -march allows.
+#else
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 1);
+#endif
+  }
+}
+
 /// What the lock-free protocols are written against. The model checker supplies its own.
 struct NativeSync {
   template <class T>

@@ -72,8 +72,9 @@ struct ThreadState {
   Home home{};
   Services* services = nullptr;  ///< Of the runtime that owns this thread.
   Role role = Role::outside;
-  bool serial = false;  ///< Running work under `caller_runs`.
-  bool seated = false;  ///< Counted by its pool as occupied.
+  bool is_node_bound = false;  ///< A worker on a machine with several nodes.
+  bool serial = false;         ///< Running work under `caller_runs`.
+  bool seated = false;         ///< Counted by its pool as occupied.
 };
 
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState this_thread;

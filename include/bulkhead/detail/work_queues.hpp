@@ -1,5 +1,7 @@
 #pragma once
 
+#include <new>
+
 #include "bulkhead/detail/demand.hpp"
 #include "bulkhead/detail/fork_latch.hpp"
 #include "bulkhead/detail/steal_deque.hpp"
@@ -35,5 +37,17 @@ struct WorkQueues {
 
   std::size_t pool_size() const noexcept;
 };
+
+/// Makes more of the current job runnable: on the worker's own deque where there is one.
+[[gnu::always_inline]] inline void offer_runnable(Runnable& runnable) noexcept {
+  if (WorkQueues* queues = this_thread.queues) [[likely]] {
+    try {
+      queues->runnables.note_push();
+      return queues->offer(queues->runnables, runnable);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool's queue takes it
+    }
+  }
+  this_thread.home.schedule(runnable);
+}
 
 }  // namespace bulkhead::detail
