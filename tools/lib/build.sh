@@ -107,7 +107,7 @@ run_tests() {
   local dir=$1 status=0
   shift
   rm -f "$dir"/meson-logs/testlog*
-  if (($#)) || ninja -C "$dir"; then
+  if (($#)) || ninja -k 0 -C "$dir"; then
     meson test -C "$dir" --print-errorlogs "$@" || status=$?
   else
     status=$?

@@ -66,8 +66,6 @@ struct Pooled {
 
 /// `Pooled` for objects that hold a user's closure, which may ask for any alignment.
 struct PooledObject : Pooled {
-  using Pooled::operator delete;
-
   /// These are mostly freed by another thread, so the next block is fetched from it ahead of need.
   static void* operator new(std::size_t size) {
     void* block = Pooled::operator new(size);
@@ -75,6 +73,9 @@ struct PooledObject : Pooled {
       if (const void* next = frame_cache.shelves[size_class(size)].first) prefetch(next, size);
     }
     return block;
+  }
+  static void operator delete(void* block, std::size_t size) noexcept {
+    Pooled::operator delete(block, size);
   }
 
   static void* operator new(std::size_t size, std::align_val_t alignment) {
