@@ -116,9 +116,10 @@ void ComputePool::tidy() noexcept {
 }
 
 void ComputePool::on_active_room() noexcept {
-  for (std::uint16_t node = 0; node < scheduler_.node_count(); ++node) {
+  for (std::size_t index = 0; index < scheduler_.node_count(); ++index) {
+    Node& node = scheduler_.node(index);
     for (const bool strict : {false, true}) {
-      if (backlog_.has_work({node, strict})) scheduler_.announce(scheduler_.node(node), strict);
+      if (backlog_.has_work({node.index, strict})) scheduler_.announce(node, strict);
     }
   }
 }

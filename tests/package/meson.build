@@ -24,6 +24,11 @@ test(
 if get_option('b_sanitize') != 'none'
   subdir_done()
 endif
+if get_option('optimization') == '0'
+  # The linker would give the library the program's instrumented copies of std::atomic's functions.
+  warning('The test of a ThreadSanitizer build is left out: the library is not optimised.')
+  subdir_done()
+endif
 probe = cxx.run('int main() {}', args: '-fsanitize=thread', name: 'ThreadSanitizer')
 if not probe.compiled() or probe.returncode() != 0
   warning('The test of a ThreadSanitizer build is left out: the sanitizer does not run here.')
