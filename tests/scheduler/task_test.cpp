@@ -64,7 +64,10 @@ TEST_CASE("awaiting takes bounded stack, however long the loop or deep the chain
   bh::Runtime rt{{.cpu = {{.workers = 2, .stack_size = 256 << 10}}}};
   CHECK(rt.run([]() -> bh::Task<long> {
     long sum = 0;
-    for (int i = 0; i < 1'000'000; ++i) sum += co_await identity(1);
+    while (sum < 1'000'000) {
+      const int one = co_await identity(1);
+      sum += one;
+    }
     co_return sum;
   }) == 1'000'000);
   CHECK(rt.run(chain(200'000)) == 200'000);

@@ -243,7 +243,8 @@ class MemoryWatch {
     }
     std::cout << "Heap " << (early_[0] >> 10) << " KiB early, " << (late_[0] >> 10)
               << " KiB late; resident " << (early_[1] >> 10) << " KiB early, " << (late_[1] >> 10)
-              << " KiB late." << std::endl;
+              << " KiB late." << '\n'
+              << std::flush;
     require(late_[0] - early_[0] < 8 << 20 && late_[1] - early_[1] < 64 << 20, "memory grows");
   }
 
@@ -255,7 +256,7 @@ class MemoryWatch {
 void play(std::chrono::duration<double> length) {
   const std::uint64_t first_seed = from_environment("BULKHEAD_SEED", std::random_device{}());
   const auto patience = seconds_until_hang * from_environment("BULKHEAD_TIME_SCALE", 1);
-  std::cout << "To repeat this run, set BULKHEAD_SEED=" << first_seed << std::endl;
+  std::cout << "To repeat this run, set BULKHEAD_SEED=" << first_seed << '\n' << std::flush;
   const DataFile data;
   const std::ptrdiff_t descriptors = open_descriptors();
   Totals totals;
