@@ -6,6 +6,12 @@
 #include "runtime/topology/pages.hpp"
 #include "runtime/topology/thread.hpp"
 
+// LeakSanitizer does not look for pointers in mapped pages unless told to.
+// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer's own names
+extern "C" [[gnu::weak]] void __lsan_register_root_region(const void*, std::size_t);
+extern "C" [[gnu::weak]] void __lsan_unregister_root_region(const void*, std::size_t);
+// NOLINTEND(bugprone-reserved-identifier)
+
 namespace bulkhead::detail {
 
 PlacerState::PlacerState(const Machine& machine, bool strict)
@@ -61,9 +67,13 @@ void* Placer::allocate_pages(std::size_t bytes, int node) {
     unmap_pages(pages, bytes);
     throw;
   }
+  if (__lsan_register_root_region != nullptr) __lsan_register_root_region(pages, bytes);
   return pages;
 }
 
-void Placer::free_pages(void* pages, std::size_t bytes) noexcept { unmap_pages(pages, bytes); }
+void Placer::free_pages(void* pages, std::size_t bytes) noexcept {
+  if (__lsan_unregister_root_region != nullptr) __lsan_unregister_root_region(pages, bytes);
+  unmap_pages(pages, bytes);
+}
 
 }  // namespace bulkhead::detail
