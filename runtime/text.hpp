@@ -44,4 +44,8 @@ inline std::string printable(std::string_view text) {
 
 inline std::string in_quotes(std::string_view text) { return '"' + printable(text) + '"'; }
 
+inline std::string job_label(std::string_view name) {
+  return name.empty() ? "an unnamed job" : "job " + in_quotes(name);
+}
+
 }  // namespace bulkhead::detail

@@ -12,6 +12,7 @@
 
 #include "bulkhead/duration.hpp"
 #include "bulkhead/errors.hpp"
+#include "bulkhead/watch.hpp"
 #include "bulkhead/when_full.hpp"
 
 namespace bulkhead {
@@ -98,8 +99,9 @@ struct Config {
   std::function<void(const ErrorReport&)> on_error{};  ///< Left out: one line to `log`.
   std::function<void(std::string_view line)> log{};    ///< Left out: standard error.
   std::function<void()> on_terminated{};               ///< Called once, when shutdown ends.
-  std::shared_ptr<ManualClock> clock{};                ///< For tests: time moves when told to.
-  std::shared_ptr<const Machine> machine{};            ///< For tests: plan for this machine.
+  Watch watch{};
+  std::shared_ptr<ManualClock> clock{};      ///< For tests: time moves when told to.
+  std::shared_ptr<const Machine> machine{};  ///< For tests: plan for this machine.
 };
 
 }  // namespace bulkhead

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "bulkhead/detail/scope.hpp"
 
@@ -22,6 +25,13 @@ class Context {
   /// Makes this the current context until the guard ends.
   class Guard;
   Guard enter() const noexcept;
+
+  /// A value as text. One that is neither a std::string nor a number is given as "?".
+  struct Entry {
+    std::string key;  ///< Empty if the key has no name.
+    std::string value;
+  };
+  std::vector<Entry> entries() const;
 
   const detail::ContextValues* values() const noexcept { return values_.get(); }
 
@@ -52,13 +62,16 @@ template <class T>
 class ContextKey {
  public:
   constexpr ContextKey() = default;
+  /// The name, a string literal, labels the value in dumps and alerts.
+  explicit constexpr ContextKey(const char* name) : name_(name) {}
   ContextKey(const ContextKey&) = delete;
   ContextKey& operator=(const ContextKey&) = delete;
 
   /// Sets the value for the caller, and for work that it starts, until the guard ends.
   Context::Guard set(T value) const {
     auto owned = std::make_shared<const T>(std::move(value));
-    return Context::Guard(Context(detail::ContextValues::with(current(), this, std::move(owned))));
+    return Context::Guard(
+        Context(detail::ContextValues::with(current(), {this, name_, &as_text, std::move(owned)})));
   }
 
   /// Null if not set. Good for as long as the guard, or the job that inherited the value.
@@ -70,9 +83,21 @@ class ContextKey {
     return detail::this_thread.scope != nullptr ? detail::this_thread.scope->context : nullptr;
   }
 
+  static std::string as_text([[maybe_unused]] const void* value) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return std::to_string(*static_cast<const T*>(value));
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      return *static_cast<const T*>(value);
+    } else {
+      return "?";  // A pointer or a view may outlive what it refers to.
+    }
+  }
+
   const T* find(const detail::ContextValues* values) const noexcept {
     return values != nullptr ? static_cast<const T*>(values->find(this)) : nullptr;
   }
+
+  const char* name_ = "";
 };
 
 }  // namespace bulkhead

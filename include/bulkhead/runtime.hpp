@@ -1,13 +1,19 @@
 #pragma once
 
+#include <cstddef>
+#include <iosfwd>
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "bulkhead/config.hpp"
+#include "bulkhead/dump.hpp"
 #include "bulkhead/io_pool.hpp"
+#include "bulkhead/metrics.hpp"
 #include "bulkhead/plan.hpp"
 #include "bulkhead/pool.hpp"
+#include "bulkhead/settings.hpp"
 
 namespace bulkhead {
 
@@ -35,6 +41,27 @@ class Runtime {
 
   /// Where the threads are, why, and what the system refused.
   Plan plan() const;
+
+  /// The settings as they were given: a size of 0 still means "from the machine".
+  Config config() const;
+  /// Applies the settings of all pools, or throws and applies none. The pools must be the same ones
+  /// in the same order, and `io_cores` and `strict` as they were. The rest of `config` is not read.
+  void reconfigure(const Config& config);
+  /// The last 1,000 settings that were changed, the oldest first.
+  std::vector<Change> changes() const;
+
+  // These four may be called from any thread, and answer even when every pool is stuck.
+
+  Metrics metrics() const;
+  Dump dump() const;
+  /// Each thread keeps its newest `events_per_thread` events, of 64 bytes each. Throws `UsageError`
+  /// if a trace is under way.
+  void start_trace(std::size_t events_per_thread = 65536);
+  /// Writes Chrome trace JSON, which Perfetto opens. Throws `UsageError` if no trace is under way.
+  void stop_trace(std::ostream& out);
+
+  /// Sends a line to `Config::log`.
+  void log(std::string_view line) const noexcept;
 
   /// The time on the clock that deadlines follow.
   TimePoint now() const noexcept;

@@ -52,6 +52,7 @@ class Semaphore {
     friend class Semaphore;
     bool enlist() override;
     bool withdraw() noexcept override;
+    std::string source() const override { return "a semaphore or mutex"; }
 
     Semaphore& semaphore_;
     std::size_t units_;

@@ -15,6 +15,7 @@ class [[nodiscard]] Sleep final : public Wait, private Timer {
  private:
   bool enlist() override;
   bool withdraw() noexcept override;
+  std::string source() const override { return "a sleep"; }
 
   Duration length_;
   TimePoint until_;

@@ -20,6 +20,8 @@ struct Stats {
   std::uint64_t active = 0;
   std::uint64_t overrunning = 0;  ///< Still running after their deadline.
   std::uint64_t threads = 0;
+  std::uint64_t room = 0;         ///< What is left of `capacity`, or of the rings' depth.
+  std::uint64_t most_queued = 0;  ///< The high-water mark of `queued`.
 
   // Compute pools, since the start.
   std::uint64_t local_steals = 0;

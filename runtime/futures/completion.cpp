@@ -6,6 +6,7 @@
 #include "runtime/futures/in_place.hpp"
 #include "runtime/pools/pool_core.hpp"
 #include "runtime/scheduler/inbox.hpp"
+#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -192,6 +193,12 @@ bool CompletionWait::enlist() {
   const Attach result = completion_.slot.attach(*this);
   if (result == Attach::taken) throw UsageError("a future has one waiter at a time");
   return result == Attach::attached;
+}
+
+std::string CompletionWait::source() const {
+  const Job* job = completion_.as_job();
+  if (job == nullptr) return "a future";
+  return job_label(job->name()) + " in pool " + in_quotes(job->pool->name());
 }
 
 std::exception_ptr give_up(Completion& completion, Status reason) noexcept {

@@ -17,7 +17,9 @@ void borrow_place(Job& job, Job& waiter) noexcept {
 class Relay : private StopListener {
  public:
   explicit Relay(Job& job) noexcept
-      : StopListener{&pass_on, {}}, job_(Ref<Job>::share(&job)), scope_(*this_thread.scope) {
+      : StopListener{&pass_on, {}, nullptr},
+        job_(Ref<Job>::share(&job)),
+        scope_(*this_thread.scope) {
     listening_ = scope_.listen(*this) == Status::ok;
     if (!listening_) pass_on(*this, Status::cancelled);
   }

@@ -1,15 +1,14 @@
-#include <algorithm>
+#include "bulkhead/context.hpp"
 
-#include "bulkhead/detail/context_values.hpp"
+#include <algorithm>
 
 namespace bulkhead::detail {
 
-Ref<const ContextValues> ContextValues::with(const ContextValues* base, const void* key,
-                                             std::shared_ptr<const void> value) {
+Ref<const ContextValues> ContextValues::with(const ContextValues* base, Entry entry) {
   auto values = std::make_unique<ContextValues>();
   if (base != nullptr) values->entries_ = base->entries_;
-  std::erase_if(values->entries_, [&](const Entry& entry) { return entry.key == key; });
-  values->entries_.push_back({key, std::move(value)});
+  std::erase_if(values->entries_, [&](const Entry& old) { return old.key == entry.key; });
+  values->entries_.push_back(std::move(entry));
   return Ref<const ContextValues>::adopt(values.release());
 }
 
@@ -23,3 +22,12 @@ void ContextValues::drop() const noexcept {
 }
 
 }  // namespace bulkhead::detail
+
+std::vector<bulkhead::Context::Entry> bulkhead::Context::entries() const {
+  std::vector<Entry> all;
+  if (!values_) return all;
+  for (const auto& entry : values_->entries()) {
+    all.push_back({entry.name, entry.as_text(entry.value.get())});
+  }
+  return all;
+}

@@ -11,7 +11,9 @@ namespace bulkhead::detail {
 /// that call is left to a courier.
 struct Scope::TokenSource : StopListener, Runnable {
   explicit TokenSource(Services& owner)
-      : StopListener{&on_scope_stop, {}}, Runnable{&request, {}, {}, {}}, services(owner) {}
+      : StopListener{&on_scope_stop, {}, nullptr},
+        Runnable{&request, {}, {}, {}},
+        services(owner) {}
 
   static void on_scope_stop(StopListener& listener, Status /*reason*/) noexcept {
     auto& self = static_cast<TokenSource&>(listener);
@@ -110,6 +112,24 @@ std::stop_token Scope::stop_token() {
     token_source_ = fresh.release();
   }
   return token_source_->source.get_token();
+}
+
+std::vector<std::string> Scope::waits() const {
+  std::vector<std::string> found;
+  const Locked locked(tree->lock);
+  for (std::vector<const Scope*> pending{this}; !pending.empty();) {
+    const Scope& scope = *pending.back();
+    pending.pop_back();
+    if (!scope.linked_ || scope.job != job) continue;
+    for (auto* one = scope.listeners_.front(); one != nullptr; one = scope.listeners_.after(*one)) {
+      if (one->on_stop == nullptr) {
+        pending.push_back(static_cast<const Scope*>(one));
+      } else if (one->describe != nullptr) {
+        found.push_back(one->describe(*one));
+      }
+    }
+  }
+  return found;
 }
 
 std::exception_ptr Scope::stop_error(Status reason, std::size_t bytes_done) const noexcept {

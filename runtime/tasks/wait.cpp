@@ -14,6 +14,7 @@ bool Wait::begin() {
     self.stopped_ = reason;
     self.dispatch();
   };
+  describe = [](const StopListener& self) { return static_cast<const Wait&>(self).source(); };
   const Locked locked(scope->tree->lock);
   stopped_ = scope->listen_locked(*this);
   if (stopped_ != Status::ok) return false;

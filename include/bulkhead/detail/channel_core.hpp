@@ -37,6 +37,7 @@ class ChannelCore {
     friend class ChannelCore;
     bool enlist() final;
     bool withdraw() noexcept final;
+    std::string source() const final { return sends_ ? "room in a channel" : "a channel"; }
 
     ChannelCore& channel_;
     bool sends_;

@@ -95,6 +95,7 @@ class CompletionWait : public Wait {
  private:
   bool enlist() final;
   bool withdraw() noexcept final { return completion_.slot.detach(*this); }
+  std::string source() const final;
 
   Completion& completion_;
 };

@@ -83,6 +83,9 @@ struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAw
   bool is_stop_posted = false;
   int helper_result = 0;
   unsigned closes_seen = 0;
+  TimePoint stage_since;
+  std::chrono::nanoseconds waited{};
+  std::chrono::nanoseconds worked{};
   Reactor* reactor = nullptr;
   ListLink<IoOperation> in_reactor{};
   ListLink<IoOperation> in_queue{};

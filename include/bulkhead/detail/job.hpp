@@ -47,7 +47,10 @@ class Job : public Completion, public Runnable {
   Affinity affinity;
   std::uint16_t shard = 0;
   std::atomic<std::uint32_t> place_users{1};
+  std::uint8_t name_index = 0;  ///< In its pool's `JobNames`.
   StopTree tree;
+  TimePoint submitted_at;
+  TimePoint begun_at;
   JobExtras* extras = nullptr;  ///< Owned. Only for jobs with options.
   Job* lender = nullptr;        ///< Counted. The waiter on whose place this runs.
   const char* discarded_for;

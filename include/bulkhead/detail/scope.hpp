@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <exception>
 #include <stop_token>
+#include <string>
+#include <vector>
 
 #include "bulkhead/detail/context_values.hpp"
 #include "bulkhead/detail/list.hpp"
@@ -25,6 +27,8 @@ struct StopListener {
   /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
   void (*on_stop)(StopListener&, Status reason) noexcept;
   ListLink<StopListener> link;
+  /// For a dump, under the same lock: what is waited for. Null if this is no wait.
+  std::string (*describe)(const StopListener&);
 };
 
 /// What a scope passes down to those inside it.
@@ -104,6 +108,9 @@ class Scope : public Inheritance, private StopListener {
   void unlisten_locked(StopListener& listener) noexcept;
 
   std::stop_token stop_token();
+
+  /// What the waits inside this scope are for, leaving out those of the jobs that it borrows.
+  std::vector<std::string> waits() const;
 
  private:
   struct TokenSource;

@@ -13,7 +13,8 @@ class Signal {
  public:
   class [[nodiscard]] Await final : public Wait {
    public:
-    explicit Await(Signal& signal) noexcept : state_(signal.state_) {}
+    Await(Signal& signal, const char* awaited) noexcept
+        : state_(signal.state_), awaited_(awaited) {}
 
     void await_resume() {
       end_or_throw();
@@ -24,15 +25,18 @@ class Signal {
    private:
     bool enlist() override { return replace(nullptr, this); }
     bool withdraw() noexcept override { return replace(this, nullptr); }
+    std::string source() const override { return awaited_; }
 
     bool replace(void* from, void* to) noexcept {
       return state_.compare_exchange_strong(from, to, acq_rel, acquire);  // Pairs with `raise`.
     }
 
     std::atomic<void*>& state_;
+    const char* awaited_;
   };
 
-  Await wait() noexcept { return Await(*this); }
+  /// `awaited` says what the flag stands for, in a dump.
+  Await wait(const char* awaited = "work of its own") noexcept { return {*this, awaited}; }
 
   /// Not again until the waiter has gone on.
   void raise() noexcept {

@@ -45,6 +45,8 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   virtual bool enlist() = 0;
   /// Takes it back. False if the source has dispatched it, or is about to.
   virtual bool withdraw() noexcept = 0;
+  /// For a dump, as in "a sleep".
+  virtual std::string source() const = 0;
 
  private:
   bool begin();
