@@ -12,22 +12,33 @@
 #include "bulkhead/io_pool.hpp"
 #include "io/descriptor.hpp"
 #include "io/io_core.hpp"
+#include "io/steps.hpp"
 #include "io/system.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead {
 namespace detail {
-namespace {
 
-std::string describe(const IoOperation& op) {
+const char* verb_of(const IoOperation& op) noexcept {
   constexpr std::array verbs{"open",           "close",  "read", "write",  "read",
                              "write",          "stat",   "sync", "rename", "unlink",
                              "make directory", "resize", "list"};
   static_assert(verbs.size() == static_cast<std::size_t>(IoCode::list) + 1);
   const bool is_rmdir = op.code == IoCode::remove && op.flags != 0;
-  std::string text = is_rmdir ? "remove directory" : verbs[static_cast<std::size_t>(op.code)];
+  return is_rmdir ? "remove directory" : verbs[static_cast<std::size_t>(op.code)];
+}
+
+std::string summary_of(const IoOperation& op) {
+  std::string text = verb_of(op);
   text += op.path != nullptr ? ' ' + in_quotes(op.path) : " descriptor " + std::to_string(op.fd);
   if (op.code == IoCode::rename) text += " to " + in_quotes(static_cast<const char*>(op.data));
+  return text;
+}
+
+namespace {
+
+std::string account_of(const IoOperation& op) {
+  std::string text = summary_of(op);
   if (op.done != 0) text += " after " + std::to_string(op.done) + " bytes";
   if (op.error == EINVAL && op.alignment != 1 && op.size != 0) {
     text += " (O_DIRECT needs address, length and offset in multiples of " +
@@ -118,12 +129,12 @@ bool IoOperation::await_suspend(std::coroutine_handle<> caller) {
 }
 
 void IoOperation::throw_outcome() const {
-  if (status == Status::failed) throw IoError(error, describe(*this), done);
+  if (status == Status::failed) throw IoError(error, account_of(*this), done);
   if (status == Status::rejected) {
-    throw Rejected(describe(*this) + ": pool " + in_quotes(pool->name()) + " has been shut down");
+    throw Rejected(account_of(*this) + ": pool " + in_quotes(pool->name()) + " has been shut down");
   }
-  if (status == Status::timed_out) throw TimedOut(describe(*this) + ": timed out", done);
-  throw Cancelled(describe(*this) + ": cancelled", done);
+  if (status == Status::timed_out) throw TimedOut(account_of(*this) + ": timed out", done);
+  throw Cancelled(account_of(*this) + ": cancelled", done);
 }
 
 void DropDescriptor::operator()(Descriptor* file) const noexcept {
@@ -268,7 +279,7 @@ IoOperation IoPool::write_all(int fd, std::span<const std::byte> bytes) {
 }
 
 IoBackend IoPool::backend() const { return core().backend(); }
-IoPoolConfig IoPool::config() const { return core().config(); }
+IoPoolConfig IoPool::config() const { return core().config<IoPoolConfig>(); }
 void IoPool::reconfigure(const IoPoolConfig& config) { core().reconfigure(config); }
 
 }  // namespace bulkhead

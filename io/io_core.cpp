@@ -4,8 +4,7 @@
 #include <thread>
 
 #include "io/reactor.hpp"
-#include "runtime/pools/validate.hpp"
-#include "runtime/text.hpp"
+#include "runtime/probes/job_names.hpp"
 #include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {
@@ -24,7 +23,7 @@ std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
 }  // namespace
 
 IoCore::IoCore(std::shared_ptr<Services> shared, const IoPoolConfig& config, const Plan& plan)
-    : ManagedPool(std::move(shared), config.name),
+    : ManagedPool(std::move(shared), config.name, PoolKind::io),
       machine_(plan.machine),
       is_strict_(services().config().strict) {
   sets_.reserve(1);
@@ -64,6 +63,8 @@ void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
   note_release(&current_);
   const Reactors* old = current_.exchange(next.get(), seq_cst);
   threads_.store(next ? next->all.size() : 0, relaxed);
+  depth_.store(next ? static_cast<std::int64_t>(next->all.size() * next->all[0]->depth()) : 0,
+               relaxed);
   if (next) {
     const bool all_have_rings = std::ranges::all_of(next->all, &Reactor::has_ring);
     backend_.store(all_have_rings ? IoBackend::io_uring : IoBackend::fallback, relaxed);
@@ -101,6 +102,7 @@ Status IoCore::stop_reason(const IoOperation& op) const noexcept {
 
 bool IoCore::submit(IoOperation& op) noexcept {
   open();
+  services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
   if (op.code == IoCode::close) {
     if (!route(op)) close_elsewhere(op);
     return true;
@@ -135,7 +137,13 @@ void IoCore::close_elsewhere(IoOperation& op) noexcept {
 
 void IoCore::publish(const IoTally& tally) noexcept {
   if (tally.held != 0) held_.fetch_add(tally.held, relaxed);
-  if (tally.queued != 0) queued_.fetch_add(tally.queued, relaxed);
+  if (tally.working != 0) working_.fetch_add(tally.working, relaxed);
+  if (tally.queued != 0) {
+    const std::int64_t queued = queued_.fetch_add(tally.queued, relaxed) + tally.queued;
+    std::int64_t most = most_queued_.load(relaxed);
+    while (queued > most && !most_queued_.compare_exchange_weak(most, queued, relaxed)) {
+    }
+  }
   if (tally.bytes_read != 0) bytes_read_.fetch_add(tally.bytes_read, relaxed);
   if (tally.bytes_written != 0) bytes_written_.fetch_add(tally.bytes_written, relaxed);
   if (tally.ended != 0) close(tally.ended);
@@ -146,9 +154,35 @@ void IoCore::add_gauges(Stats& stats) const {
   stats.queued = static_cast<std::uint64_t>(queued);
   stats.active =
       static_cast<std::uint64_t>(std::max<std::int64_t>(held_.load(relaxed) - queued, 0));
+  stats.room = static_cast<std::uint64_t>(
+      std::max<std::int64_t>(depth_.load(relaxed) - working_.load(relaxed), 0));
+  stats.most_queued = static_cast<std::uint64_t>(std::max(most_queued_.load(relaxed), queued));
   stats.threads = threads_.load(relaxed);
   stats.bytes_read = bytes_read_.load(relaxed);
   stats.bytes_written = bytes_written_.load(relaxed);
+}
+
+Pressure IoCore::pressure() const noexcept {
+  return {.capacity = static_cast<std::size_t>(depth_.load(relaxed)),
+          .is_full = queued_.load(relaxed) != 0};
+}
+
+void IoCore::add_details(PoolMetrics& metrics) const {
+  const std::lock_guard locked(sets_lock_);
+  metrics.max_threads = threads_.load(relaxed);
+  metrics.timing = retired_;
+  for (const auto& set : sets_) {
+    for (const Placed<Reactor>& reactor : set->all) {
+      RingMetrics ring = reactor->metrics();
+      metrics.timing += ring.timing;
+      ring.index = metrics.rings.size();
+      if (set == sets_.back()) metrics.rings.push_back(ring);
+    }
+  }
+}
+
+void IoCore::keep_times_of(const Reactors& set) noexcept {
+  for (const Placed<Reactor>& reactor : set.all) retired_ += reactor->metrics().timing;
 }
 
 /// The jobs that wait for the operations are named by their own pools.
@@ -170,32 +204,21 @@ void IoCore::cancel_running() noexcept {
 void IoCore::stop_threads() noexcept {
   const std::lock_guard locked(sets_lock_);
   replace(nullptr);
+  for (const auto& set : sets_) keep_times_of(*set);
   sets_.clear();
 }
 
 IoBackend IoCore::backend() const { return backend_.load(relaxed); }
 
-IoPoolConfig IoCore::config() const {
-  const Config all = services().config();
-  IoPoolConfig config = *std::ranges::find(all.io, name(), &IoPoolConfig::name);
-  if (config.threads == 0) config.threads = services().plan().pool(name()).threads.size();
-  return config;
-}
-
 void IoCore::reconfigure(const IoPoolConfig& config) {
-  auto edit = [&](Config& all) {
-    IoPoolConfig& own = *std::ranges::find(all.io, name(), &IoPoolConfig::name);
-    require_fixed_settings_kept(own, config);
-    own = config;
-  };
-  services().reconfigure(name(), edit, [&](const PoolPlan& plan) {
+  change_to(config, [&](const PoolPlan& plan) {
     const std::lock_guard locked(sets_lock_);
-    if (state() != State::running) {
-      throw UsageError("pool " + in_quotes(name()) + " is " + std::string(to_string(state())) +
-                       ": reconfigure it before shutdown");
-    }
-    std::erase_if(sets_,
-                  [](auto& set) { return std::ranges::all_of(set->all, &Reactor::has_ended); });
+    require_running();  // Again, under the lock that `stop_threads` takes.
+    std::erase_if(sets_, [this](auto& set) {
+      const bool has_ended = std::ranges::all_of(set->all, &Reactor::has_ended);
+      if (has_ended) keep_times_of(*set);
+      return has_ended;
+    });
     sets_.reserve(sets_.size() + 1);
     replace(start_reactors(config, plan));
   });

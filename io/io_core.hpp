@@ -15,6 +15,7 @@ namespace bulkhead::detail {
 struct IoTally {
   std::int64_t held = 0;
   std::int64_t queued = 0;
+  std::int64_t working = 0;
   std::uint64_t ended = 0;
   std::uint64_t bytes_read = 0;
   std::uint64_t bytes_written = 0;
@@ -36,7 +37,6 @@ class IoCore final : public ManagedPool {
   bool submit(IoOperation& op) noexcept;
 
   IoBackend backend() const;
-  IoPoolConfig config() const;
   void reconfigure(const IoPoolConfig& config);
 
   // For reactors.
@@ -46,6 +46,7 @@ class IoCore final : public ManagedPool {
   bool route(IoOperation& op) noexcept;
   void publish(const IoTally& tally) noexcept;
 
+  Pressure pressure() const noexcept override;
   std::vector<RunningJob> running() const override;
   void begin_drain() noexcept override {}
   void evict_waiting() noexcept override {}
@@ -66,6 +67,8 @@ class IoCore final : public ManagedPool {
   void replace(std::unique_ptr<Reactors> next) noexcept;
   void close_elsewhere(IoOperation& op) noexcept;
   void add_gauges(Stats& stats) const override;
+  void add_details(PoolMetrics& metrics) const override;
+  void keep_times_of(const Reactors& set) noexcept;
 
   const Machine machine_;
   const bool is_strict_;
@@ -75,12 +78,16 @@ class IoCore final : public ManagedPool {
 
   alignas(cache_line) std::atomic<std::int64_t> held_{0};
   std::atomic<std::int64_t> queued_{0};
+  std::atomic<std::int64_t> most_queued_{0};
+  std::atomic<std::int64_t> working_{0};
+  std::atomic<std::int64_t> depth_{0};  // Of all the rings.
   std::atomic<std::uint64_t> bytes_read_{0};
   std::atomic<std::uint64_t> bytes_written_{0};
   std::atomic<std::size_t> threads_{0};
   std::atomic<IoBackend> backend_{IoBackend::fallback};
 
-  std::mutex sets_lock_;
+  mutable std::mutex sets_lock_;
+  Timing retired_;
   std::vector<std::unique_ptr<Reactors>> sets_;  // The current one, and those still retiring.
 };
 

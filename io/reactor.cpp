@@ -43,6 +43,8 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
                       submit(op);
                     },
                 .expects_work = [] { return true; }}) {
+  metrics_.node = spec.where.node;
+  metrics_.depth = depth_;
   const auto started = std::make_shared<std::promise<void>>();
   std::future<void> outcome = started->get_future();
   // A ring belongs to the thread that makes it.
@@ -111,15 +113,19 @@ void Reactor::give(Order order) noexcept {
 // The loop.
 
 void Reactor::serve() noexcept {
+  ThreadRecord::own()->work();
   for (Inbox::Reader reader(inbox_);; rest()) {
+    now_ = TimePoint::clock::now();
     take_arrivals(reader);
     if (orders_.load(relaxed) != 0) obey_orders();
     start_queued();
     take_results();
     listen_for_stops();
+    publish();
     send_home();
-    if (retiring_ && listening_.empty() && inbox_.empty()) return;
+    if (retiring_ && listening_.empty() && inbox_.empty()) break;
   }
+  ThreadRecord::own()->rest();
 }
 
 void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
@@ -132,6 +138,7 @@ void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
       step_ended(op, op.helper_result);
       continue;
     }
+    pool_.services().probes.tracer.note(TraceEvent::arrival, verb_of(op), &op);
     op.reactor = this;
     fresh_.push_back(op);
     ++tally_.held;
@@ -179,6 +186,7 @@ void Reactor::start_queued() noexcept {
     IoOperation& op = *(helper_is_due ? for_helper_ : for_depth_).front();
     dequeue(op);
     op.closes_seen = closes_ended_;
+    ++steps_;
     helper_is_due ? give_to_helper(op) : start(op);
   }
 }
@@ -188,7 +196,9 @@ void Reactor::take_results() noexcept {
     if (!watch_.empty()) take_ready(false);
     return;
   }
-  for (const auto [op, result] : ring_->exchange()) {
+  const auto results = ring_->exchange();
+  if (!results.empty()) now_ = TimePoint::clock::now();
+  for (const auto [op, result] : results) {
     op != nullptr ? step_ended(*op, result) : take_ready(false);
   }
   if (!watch_.empty()) ring_->watch(watch_.fd());
@@ -197,6 +207,7 @@ void Reactor::take_results() noexcept {
 void Reactor::take_ready(bool wait) noexcept {
   IoQueue ready;
   watch_.collect(wait, ready);
+  if (wait) now_ = TimePoint::clock::now();
   while (IoOperation* op = ready.pop_front()) enqueue(*op, for_depth_);
 }
 
@@ -208,6 +219,9 @@ void Reactor::listen_for_stops() noexcept {
     op->on_stop = nullptr;
     if (op->code == IoCode::close || op->scope == nullptr || op->scope->tree == nullptr) continue;
     op->on_stop = &on_stop;
+    op->describe = [](const StopListener& self) {
+      return summary_of(static_cast<const IoOperation&>(self));
+    };
     if (op->scope->listen(*op) == Status::ok) continue;
     op->on_stop = nullptr;
     interrupt(*op);
@@ -226,8 +240,35 @@ void Reactor::on_stop(StopListener& listener, Status /*reason*/) noexcept {
   self.give(look_at_stops);
 }
 
-void Reactor::send_home() noexcept {
+/// Before the callers go on, so that they find their operations counted.
+void Reactor::publish() noexcept {
+  {
+    const Locked locked(metrics_lock_);
+    for (Runnable* ended = finished_.front(); ended != nullptr; ended = ended->next) {
+      metrics_.timing.wait.add(operation_of(*ended).waited);
+      metrics_.timing.run.add(operation_of(*ended).worked);
+    }
+    tally_.working =
+        static_cast<std::int64_t>(working_ - std::exchange(metrics_.in_flight, working_));
+    held_ += tally_.held;
+    metrics_.waiting += static_cast<std::uint64_t>(tally_.queued);
+    metrics_.watching = static_cast<std::uint64_t>(held_) - metrics_.waiting - working_;
+    metrics_.batches += steps_ != 0 ? 1 : 0;
+    metrics_.steps += std::exchange(steps_, 0);
+    metrics_.bytes_read += tally_.bytes_read;
+    metrics_.bytes_written += tally_.bytes_written;
+  }
   pool_.publish(std::exchange(tally_, {}));
+}
+
+RingMetrics Reactor::metrics() const noexcept {
+  const Locked locked(metrics_lock_);
+  RingMetrics metrics = metrics_;
+  metrics.backend = has_ring_ ? IoBackend::io_uring : IoBackend::fallback;
+  return metrics;
+}
+
+void Reactor::send_home() noexcept {
   std::array<Runnable*, batch_size> batch;
   std::size_t size = 0;
   Home home;
@@ -264,8 +305,11 @@ void Reactor::rest() noexcept {
   } else {
     --spins_to_skip_;
   }
+  const Tracer::Span span(pool_.services().probes.tracer, TraceEvent::sleep);
+  ThreadRecord::own()->rest();
   doorbell_.sleep_unless([this] { return has_work(); },
                          [this] { ring_ ? ring_->sleep() : take_ready(true); });
+  ThreadRecord::own()->work();
 }
 
 }  // namespace bulkhead::detail

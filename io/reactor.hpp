@@ -35,6 +35,8 @@ class Reactor {
   void give(Order order) noexcept;
 
   bool has_ring() const noexcept { return has_ring_; }
+  std::size_t depth() const noexcept { return depth_; }
+  RingMetrics metrics() const noexcept;
   bool has_ended() const noexcept { return has_ended_.load(relaxed); }
 
  private:
@@ -54,6 +56,7 @@ class Reactor {
   void take_results() noexcept;
   void take_ready(bool wait) noexcept;
   void listen_for_stops() noexcept;
+  void publish() noexcept;
   void send_home() noexcept;
   void rest() noexcept;
 
@@ -102,7 +105,12 @@ class Reactor {
   unsigned closes_ended_ = 0;
 
   RunnableFifo finished_;
+  TimePoint now_;  // Read once for a batch, not for each operation.
   IoTally tally_;
+  std::uint64_t steps_ = 0;  // Started in this pass.
+  std::int64_t held_ = 0;
+  mutable Lock metrics_lock_;
+  RingMetrics metrics_;
   unsigned spins_to_skip_ = 0;
   unsigned spin_penalty_ = 0;
   bool retiring_ = false;

@@ -34,6 +34,7 @@ void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
 
 void Reactor::enqueue(IoOperation& op, IoQueue& queue) noexcept {
   op.stage = Stage::queued;
+  op.stage_since = now_;
   op.queue = &queue;
   queue.push_back(op);
   ++tally_.queued;
@@ -41,6 +42,7 @@ void Reactor::enqueue(IoOperation& op, IoQueue& queue) noexcept {
 
 void Reactor::dequeue(IoOperation& op) noexcept {
   op.queue->remove(op);
+  op.waited += now_ - std::exchange(op.stage_since, now_);
   --tally_.queued;
 }
 
@@ -51,6 +53,7 @@ void Reactor::start(IoOperation& op) noexcept {
     ring_->start(op);
   } else if (int result = 0; try_perform(op, result)) {
     ++working_;
+    now_ = TimePoint::clock::now();
     step_ended(op, result);
   } else if (with_helpers_ < most_helpers_) {
     give_to_helper(op);
@@ -77,6 +80,8 @@ void Reactor::give_to_helper(IoOperation& op) noexcept {
 
 void Reactor::step_ended(IoOperation& op, int result) noexcept {
   --working_;
+  op.worked += now_ - op.stage_since;
+  pool_.services().probes.tracer.note(TraceEvent::io, verb_of(op), &op, now_ - op.stage_since);
   if (op.has_turn) watch_.remove(op);
   if (result == -EMFILE && outwait_closes(op)) return;
   // The result comes before any stop: work that was done is never thrown away.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "bulkhead/detail/io_operation.hpp"
 
@@ -24,6 +25,10 @@ inline bool is_output(const IoOperation& op) noexcept {
 inline bool ring_can_do(const IoOperation& op) noexcept {
   return !op.needs_helper && op.code != IoCode::resize && op.code != IoCode::list;
 }
+
+/// Such as `read`, and `read "a.dat"`. They read only what never changes.
+const char* verb_of(const IoOperation& op) noexcept;
+std::string summary_of(const IoOperation& op);
 
 /// The next step of a read or a write.
 struct Transfer {

@@ -5,9 +5,12 @@
 #include <sstream>
 
 #include "io/io_core.hpp"
+#include "runtime/observation/dump.hpp"
+#include "runtime/observation/watchdog.hpp"
 #include "runtime/pools/compute_pool.hpp"
 #include "runtime/pools/elastic_pool.hpp"
 #include "runtime/pools/shutdown.hpp"
+#include "runtime/reconfigure.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead {
@@ -25,6 +28,12 @@ Face& find_pool(std::deque<Face>& pools, std::string_view name, const std::strin
                    ": choose from " + names);
 }
 
+std::exception_ptr unwinding_error() noexcept try {
+  return std::make_exception_ptr(Rejected("the runtime was destroyed by an exception"));
+} catch (const std::bad_alloc&) {
+  return std::current_exception();
+}
+
 }  // namespace
 
 struct Runtime::Parts {
@@ -35,7 +44,25 @@ struct Runtime::Parts {
     add<detail::ElasticPool>(blocking, config.blocking, plan);
     add<detail::IoCore>(io, config.io, plan);  // Last, so that jobs are cancelled before their IO.
     if (!cpu.empty()) services->first_compute_pool = &cpu.front().core();
+    awaited = all;
+    watchdog.emplace(*services, all, config.watch, plan.service);
     services->placer.wait_for_starts();
+    if (config.watch.log_start) log_start();
+  }
+
+  void log_start() const {
+    const Plan plan = services->plan();
+    std::string line = "started";
+    for (const detail::ManagedPool* pool : all) {
+      const PoolMetrics metrics = pool->metrics();
+      constexpr std::array kinds{"compute", "IO", "blocking"};
+      line += (pool == all.front() ? " " : "; ") +
+              std::string(kinds.at(static_cast<std::size_t>(metrics.kind))) + " pool " +
+              detail::in_quotes(metrics.name) + " (threads " + std::to_string(metrics.max_threads) +
+              ", capacity " + std::to_string(metrics.capacity) + ')';
+    }
+    for (const std::string& refusal : plan.refusals) line += "; " + refusal;
+    services->log(line);
   }
 
   template <class Core, class Face, class PoolConfig>
@@ -51,7 +78,7 @@ struct Runtime::Parts {
     }
   }
 
-  void log_running(std::string_view prefix) const {
+  void log_running(std::string_view prefix) const noexcept try {
     constexpr std::size_t most_named = 8;
     const std::vector<RunningJob> jobs = detail::running_in(all);
     std::uint64_t queued = 0;
@@ -60,6 +87,8 @@ struct Runtime::Parts {
     line << prefix << ' ' << jobs.size() << " running and " << queued << " queued jobs";
     for (std::size_t i = 0; i < std::min(jobs.size(), most_named); ++i) line << "; " << jobs[i];
     services->log(line.str());
+  } catch (const std::bad_alloc&) {
+    services->log("~Runtime has unfinished jobs, and there is no memory to name them");
   }
 
   /// False if the threads must be left running.
@@ -76,29 +105,28 @@ struct Runtime::Parts {
     if (unwinding) detail::cancel_all(all);
     for (detail::ManagedPool* pool : all) {
       for (const UnstartedJob& dropped : pool->collect_unstarted()) {
-        const auto cause =
-            std::make_exception_ptr(Rejected("the runtime was destroyed by an exception"));
-        services->report({dropped.pool(), dropped.name(), Status::cancelled, cause},
+        services->report({dropped.pool(), dropped.name(), Status::cancelled, unwinding_error()},
                          dropped.context().values());
       }
     }
-    for (auto patience = std::chrono::seconds(1); !all_but_stuck_idle(patience); patience *= 2) {
+    // Shutdown has already said of these that they would not stop.
+    const auto stuck = std::ranges::partition(
+        awaited, [](const detail::ManagedPool* pool) { return !pool->has_stuck_jobs; });
+    const detail::Pools others(awaited.begin(), stuck.begin());
+    for (auto patience = std::chrono::seconds(1);
+         !detail::ManagedPool::wait_idle(others, TimePoint::clock::now() + patience);
+         patience *= 2) {
       log_running("~Runtime is waiting for");
     }
     if (!std::ranges::all_of(stuck, &detail::ManagedPool::is_idle)) {
       log_running("a runtime stays allocated for");
       return false;
     }
+    watchdog->stop();
     detail::stop_idle(all);
     terminate();
     services->stop();
     return true;
-  }
-
-  bool all_but_stuck_idle(Duration patience) const {
-    std::vector<detail::ManagedPool*> others = all;
-    for (detail::ManagedPool* pool : stuck) std::erase(others, pool);
-    return detail::ManagedPool::wait_idle(others, patience.after(TimePoint::clock::now()));
   }
 
   std::shared_ptr<detail::Services> services;
@@ -106,7 +134,10 @@ struct Runtime::Parts {
   std::deque<IoPool> io;
   std::deque<BlockingPool> blocking;
   std::vector<detail::ManagedPool*> all;
-  std::vector<detail::ManagedPool*> stuck;
+  std::vector<detail::ManagedPool*> awaited;  // A copy for the destructor, which cannot allocate.
+  std::optional<detail::Watchdog> watchdog;
+  const TimePoint started = TimePoint::clock::now();
+  std::mutex reconfiguring;
   std::function<void()> on_terminated;
   std::atomic<bool> terminated{false};
   int exceptions_at_start = std::uncaught_exceptions();
@@ -118,11 +149,8 @@ Runtime::Runtime(Config config) : parts_(std::make_unique<Parts>(std::move(confi
 
 Runtime::~Runtime() {
   Parts& parts = *parts_;
-  // Shutdown has already said of these that they would not stop.
-  for (detail::ManagedPool* pool : parts.all) {
-    if (pool->has_stuck_jobs) parts.stuck.push_back(pool);
-  }
   if (parts.wind_down(std::uncaught_exceptions() > parts.exceptions_at_start)) return;
+  if (parts.services->in_own_process()) parts.watchdog->stop();
   parts.services->drop_callbacks();
   // Kept reachable, so that a leak checker sees it is left on purpose.
   static constinit std::atomic<Parts*> left_behind{nullptr};
@@ -138,6 +166,51 @@ BlockingPool& Runtime::blocking(std::string_view name) {
 }
 
 Plan Runtime::plan() const { return parts_->services->plan(); }
+
+Config Runtime::config() const { return parts_->services->config(); }
+
+void Runtime::reconfigure(const Config& config) {
+  parts_->services->require_own_process();
+  const std::lock_guard one_at_a_time(parts_->reconfiguring);
+  detail::reconfigure_all(*this, config);
+}
+
+std::vector<Change> Runtime::changes() const { return parts_->services->changes(); }
+
+Metrics Runtime::metrics() const {
+  parts_->services->require_own_process();
+  Metrics metrics{TimePoint::clock::now() - parts_->started, {}};
+  metrics.pools.reserve(parts_->all.size());
+  for (const PoolKind kind : {PoolKind::cpu, PoolKind::io, PoolKind::blocking}) {
+    for (std::size_t i = 0; i < parts_->all.size(); ++i) {
+      if (parts_->all[i]->kind() == kind) metrics.pools.push_back(parts_->watchdog->metrics_of(i));
+    }
+  }
+  return metrics;
+}
+
+const PoolMetrics& Metrics::pool(std::string_view name) const {
+  const auto found = std::ranges::find(pools, name, &PoolMetrics::name);
+  if (found == pools.end()) throw UsageError("no pool is named " + detail::in_quotes(name));
+  return *found;
+}
+
+Dump Runtime::dump() const {
+  parts_->services->require_own_process();
+  return detail::take_dump(*parts_->services, parts_->all);
+}
+
+void Runtime::start_trace(std::size_t events_per_thread) {
+  parts_->services->require_own_process();
+  parts_->services->probes.tracer.start(events_per_thread);
+}
+
+void Runtime::stop_trace(std::ostream& out) {
+  parts_->services->require_own_process();
+  write_chrome_json(parts_->services->probes.tracer.stop(), out);
+}
+
+void Runtime::log(std::string_view line) const noexcept { parts_->services->log(line); }
 
 TimePoint Runtime::now() const noexcept { return parts_->services->timers.now(); }
 

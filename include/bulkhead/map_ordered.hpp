@@ -92,7 +92,7 @@ class OrderedMap {
       MaybeItem item;
       std::optional<Value<Produced>> produced;
       std::exception_ptr failure;
-      co_await mine.to_take.wait();
+      co_await mine.to_take.wait("room in the window of map_ordered");
       try {
         if (!exhausted_) item = co_await source_.next();
       } catch (...) {
@@ -112,7 +112,7 @@ class OrderedMap {
       }
       // A failure waits its turn too, so that all the items before it are consumed.
       try {
-        co_await mine.to_consume.wait();
+        co_await mine.to_consume.wait("its turn in map_ordered");
       } catch (...) {
         if (!failure) throw;
       }

@@ -54,8 +54,8 @@ class Runtime {
 
   Metrics metrics() const;
   Dump dump() const;
-  /// Each thread keeps its newest `events_per_thread` events, of 64 bytes each. Throws `UsageError`
-  /// if a trace is under way.
+  /// Each thread's buffer, of 64 in all, keeps its newest events, at 64 bytes each. Throws
+  /// `UsageError` if a trace is under way.
   void start_trace(std::size_t events_per_thread = 65536);
   /// Writes Chrome trace JSON, which Perfetto opens. Throws `UsageError` if no trace is under way.
   void stop_trace(std::ostream& out);

@@ -24,6 +24,9 @@ class TimedScope : private Timer {
  private:
   Scope scope_{this_thread.scope};
   InScope entered_{&scope_};
+  // A shield is not among its caller's scopes, so this stands for it there, for a dump to find.
+  Scope* marked_ = nullptr;
+  StopListener marker_;
 };
 
 template <class T>

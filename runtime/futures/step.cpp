@@ -21,7 +21,10 @@ void on_ready(Runnable& runnable) noexcept {
     if (job.root.stop_reason() == Status::timed_out) before->cancel();
   } else if (before->status != Status::ok) {
     step.status = before->status;
-    step.origin = before->origin();
+    try {
+      step.origin = before->origin();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it passes on without a name
+    }
     if (step.needs_success) {
       // The failure passes on without a turn in the pool, which may be the very thing that hangs.
       before->observed = true;

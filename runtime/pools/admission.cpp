@@ -26,6 +26,7 @@ void PoolCore::prepare(Job& job, const JobOptions* options) {
   if (job.priority >= priority_count) throw UsageError("priority must be high, normal or low");
   JobExtras& extras = extras_of(job);
   extras.name = options->name;
+  job.name_index = names_.index_of(extras.name);
   extras.when_full = options->when_full;
   extras.stop_token = options->stop_token;
   extras.daemon = options->daemon;
@@ -38,8 +39,15 @@ void PoolCore::prepare(Job& job, const JobOptions* options) {
   job.root.deadline = std::min(job.root.deadline, extras.deadline);
 }
 
-Status PoolCore::submit(Job& job, Entry entry, Ref<Job>* parked) noexcept {
+void PoolCore::enrol(Job& job) noexcept {
   open();
+  job.submitted_at = services().timers.now();
+  services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
+  services().probes.watchdog.trip();
+}
+
+Status PoolCore::submit(Job& job, Entry entry, Ref<Job>* parked) noexcept {
+  enrol(job);
   const bool follow_up = entry == Entry::follow_on || is_follow_up() ||
                          (job.is_borrowed && job.lender != nullptr) ||
                          (entry == Entry::step && services().draining.load());
@@ -87,7 +95,7 @@ Status PoolCore::admit(Job& job, Entry entry, bool follow_up) {
 
 bool PoolCore::try_place_locked(Job& job) noexcept {
   if (!is_delayed(job)) return try_admit_locked(job);
-  if (!waiting_.try_enter()) return false;
+  if (!try_enter_waiting()) return false;
   delay_locked(job);
   return true;
 }
@@ -135,6 +143,7 @@ PoolCore::Section::~Section() {
 }
 
 Status PoolCore::overflow(Job& job, Entry entry, bool follow_up) {
+  overflows_.fetch_add(1, relaxed);
   const WhenFull when_full =
       job.extras != nullptr && job.extras->when_full ? *job.extras->when_full : rules()->when_full;
   WhenFull::Policy policy = entry == Entry::follow_on ? WhenFull::wait : when_full.policy();

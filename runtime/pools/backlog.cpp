@@ -79,6 +79,23 @@ bool Backlog::take_back(Job& job) noexcept {
   return true;
 }
 
+void Backlog::for_each(const std::function<void(Job&)>& visit) {
+  std::exception_ptr failure;
+  const auto look_at = [&](Job& job) {
+    try {
+      if (!failure && job.phase.load(acquire) == Phase::queued) visit(job);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    return false;
+  };
+  Fifo<Job, &Job::next_queued> none;
+  for (const Placed<Lanes>& node : nodes_) {
+    for (JobLane& lane : node->all) lane.sweep(look_at, none);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
 void Backlog::sweep(std::int64_t spare) noexcept {
   if (tombstones_.load(relaxed) <= spare) return;
   Fifo<Job, &Job::next_queued> dead;

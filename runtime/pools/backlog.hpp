@@ -40,6 +40,8 @@ class Backlog {
   Job* pop_oldest() noexcept;
   bool take_back(Job& job) noexcept;
 
+  void for_each(const std::function<void(Job&)>& visit);
+
   /// Frees the tombstones if there are more than `spare`. That may run users' destructors.
   void sweep(std::int64_t spare) noexcept;
 

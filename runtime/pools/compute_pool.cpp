@@ -1,8 +1,5 @@
 #include "runtime/pools/compute_pool.hpp"
 
-#include <algorithm>
-
-#include "runtime/pools/validate.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead::detail {
@@ -36,8 +33,8 @@ class ComputePool::WorkerIntake final : public Intake {
 
 ComputePool::ComputePool(std::shared_ptr<Services> shared, const CpuPoolConfig& config,
                          const Plan& plan)
-    : PoolCore(std::move(shared), config.name),
-      scheduler_(plan.machine, services().placer, &services(),
+    : PoolCore(std::move(shared), config.name, PoolKind::cpu),
+      scheduler_(plan.machine, services().placer, services().probes, &services(),
                  {.pool = config.name,
                   .where = {},
                   .nice = plan.pool(config.name).nice,
@@ -88,7 +85,7 @@ bool ComputePool::schedule_lent(Job& job, bool /*caller_waits*/) noexcept {
 }
 
 bool ComputePool::try_admit(Job& job) noexcept {
-  if (!waiting_.try_enter()) return false;
+  if (!try_enter_waiting()) return false;
   enqueue(job);
   return true;
 }
@@ -129,22 +126,15 @@ void ComputePool::add_gauges(Stats& stats) const {
   scheduler_.add_to(stats);
 }
 
-CpuPoolConfig ComputePool::config() const {
-  const Config all = services().config();
-  CpuPoolConfig config = *std::ranges::find(all.cpu, name(), &CpuPoolConfig::name);
-  if (config.workers == 0) config.workers = services().plan().pool(name()).threads.size();
-  return config;
+void ComputePool::add_details(PoolMetrics& metrics) const {
+  PoolCore::add_details(metrics);
+  metrics.max_threads = scheduler_.size();
+  metrics.workers = scheduler_.worker_metrics();
 }
 
 void ComputePool::reconfigure(const CpuPoolConfig& config) {
   auto rules = Rules::from(config);
-  auto edit = [&](Config& all) {
-    CpuPoolConfig& own = *std::ranges::find(all.cpu, name(), &CpuPoolConfig::name);
-    require_fixed_settings_kept(own, config);
-    require_running();
-    own = config;
-  };
-  services().reconfigure(name(), edit, [&](const PoolPlan& plan) {
+  change_to(config, [&](const PoolPlan& plan) {
     scheduler_.resize(plan.threads);
     scheduler_.set_idle_spin(config.idle_spin);
     set_rules(std::move(rules));

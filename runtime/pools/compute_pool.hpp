@@ -14,7 +14,6 @@ class ComputePool final : public PoolCore {
   ComputePool(std::shared_ptr<Services> services, const CpuPoolConfig& config, const Plan& plan);
   ~ComputePool() override { stop_threads(); }
 
-  CpuPoolConfig config() const;
   void reconfigure(const CpuPoolConfig& config);
   void stop_threads() noexcept override;
 
@@ -30,8 +29,11 @@ class ComputePool final : public PoolCore {
   Job* take_oldest() noexcept override { return backlog_.pop_oldest(); }
   void on_active_room() noexcept override;
   void tidy() noexcept override;
-  bool may_block() const noexcept override { return false; }
+  void for_each_queued(const std::function<void(Job&)>& visit) override {
+    backlog_.for_each(visit);
+  }
   void add_gauges(Stats& stats) const override;
+  void add_details(PoolMetrics& metrics) const override;
 
   void enqueue(Job& job) noexcept;
   void work(Worker& worker, Node& node) noexcept;

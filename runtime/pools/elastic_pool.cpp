@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/pools/validate.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 #include "runtime/text.hpp"
 
@@ -19,7 +18,7 @@ Crew::Limits limits_of(const BlockingPoolConfig& config, const PoolPlan& plan) n
 
 ElasticPool::ElasticPool(std::shared_ptr<Services> shared, const BlockingPoolConfig& config,
                          const Plan& plan)
-    : PoolCore(std::move(shared), config.name),
+    : PoolCore(std::move(shared), config.name, PoolKind::blocking),
       crew_(services().placer,
             {.pool = config.name,
              .where = plan.pool(config.name).threads.at(0),
@@ -33,18 +32,21 @@ ElasticPool::ElasticPool(std::shared_ptr<Services> shared, const BlockingPoolCon
                    pool_of_this_thread = this;
                    call_thread_hook(&Hooks::thread_start);
                  },
-             .serve =
-                 [this](Runnable& runnable) {
-                   this_thread.seated = true;
-                   execute(runnable);
-                   vacate();
-                 },
+             .serve = [this](Runnable& runnable) { serve(runnable); },
              .on_stop = [this] { call_thread_hook(&Hooks::thread_stop); },
              // A suspended job must find a thread even if no new one can be made.
              .expects_work = [this] { return !is_idle(); }}) {
   set_sizes(config, plan.pool(config.name));
   set_rules(Rules::from(config));
   if (config.prestart) crew_.ensure(config.min_threads);
+}
+
+void ElasticPool::serve(Runnable& runnable) noexcept {
+  ThreadRecord::own()->begin_turn(runnable.scope != nullptr ? runnable.scope->job : nullptr);
+  const Tracer::Span span(services().probes.tracer, TraceEvent::turn, runnable.scope, &runnable);
+  this_thread.seated = true;
+  execute(runnable);
+  vacate();
 }
 
 void ElasticPool::set_sizes(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
@@ -99,7 +101,7 @@ bool ElasticPool::try_seat(Job& job, std::size_t seats) noexcept {
 
 bool ElasticPool::try_admit_locked(Job& job) noexcept {
   if (!has_queued() && try_seat(job, seats_before_queueing())) return true;
-  if (!waiting_.try_enter()) return try_seat(job, limits_.max);
+  if (!try_enter_waiting()) return try_seat(job, limits_.max);
   enqueue_locked(job);
   return true;
 }
@@ -142,6 +144,7 @@ void ElasticPool::fill_seats_locked() noexcept {
 void ElasticPool::schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept {
   const Locked locked(lock_);
   for (Runnable* runnable : batch) {
+    services().probes.tracer.note(TraceEvent::hand_over, "resume", runnable);
     if (seats_ < limits_.max) {
       seat(*runnable);
     } else {
@@ -190,23 +193,22 @@ void ElasticPool::add_gauges(Stats& stats) const {
   stats.threads = crew_.size();
 }
 
-BlockingPoolConfig ElasticPool::config() const {
-  const Config all = services().config();
-  BlockingPoolConfig config = *std::ranges::find(all.blocking, name(), &BlockingPoolConfig::name);
+void ElasticPool::add_details(PoolMetrics& metrics) const {
+  PoolCore::add_details(metrics);
   const Locked locked(lock_);
-  if (config.max_threads == 0) config.max_threads = limits_.max;
-  return config;
+  metrics.max_threads = limits_.max;
+}
+
+void ElasticPool::for_each_queued(const std::function<void(Job&)>& visit) {
+  const Locked locked(lock_);
+  for (const JobList& list : queued_) {
+    for (Job* job = list.front(); job != nullptr; job = list.after(*job)) visit(*job);
+  }
 }
 
 void ElasticPool::reconfigure(const BlockingPoolConfig& config) {
   auto rules = Rules::from(config);
-  auto edit = [&](Config& all) {
-    BlockingPoolConfig& own = *std::ranges::find(all.blocking, name(), &BlockingPoolConfig::name);
-    require_fixed_settings_kept(own, config);
-    require_running();
-    own = config;
-  };
-  services().reconfigure(name(), edit, [&](const PoolPlan& plan) {
+  change_to(config, [&](const PoolPlan& plan) {
     if (config.prestart) crew_.ensure(config.min_threads, limits_of(config, plan));
     set_sizes(config, plan);
     set_rules(std::move(rules));

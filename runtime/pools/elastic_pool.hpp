@@ -15,7 +15,6 @@ class ElasticPool final : public PoolCore, private Executor {
               const Plan& plan);
   ~ElasticPool() override { stop_threads(); }
 
-  BlockingPoolConfig config() const;
   void reconfigure(const BlockingPoolConfig& config);
   void stop_threads() noexcept override;
 
@@ -32,9 +31,11 @@ class ElasticPool final : public PoolCore, private Executor {
   Job* take_oldest() noexcept override;
   void on_active_room() noexcept override {}
   void on_vacate() noexcept override { crew_.about_to_finish(); }
-  bool may_block() const noexcept override { return true; }
+  void for_each_queued(const std::function<void(Job&)>& visit) override;
   void add_gauges(Stats& stats) const override;
+  void add_details(PoolMetrics& metrics) const override;
 
+  void serve(Runnable& runnable) noexcept;
   void set_sizes(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept;
   std::size_t seats_before_queueing() const noexcept;
   bool has_queued() const noexcept;

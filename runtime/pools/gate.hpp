@@ -31,6 +31,19 @@ class Gate {
     return true;
   }
 
+  /// For one that has just entered. It reads the leavers' line only if there may be a new peak.
+  void note_peak() noexcept {
+    const std::int64_t entered = entered_.load(seq_cst);
+    std::int64_t peak = peak_.load(relaxed);
+    if (entered - left_seen_.load(relaxed) <= peak) return;
+    const std::int64_t left = left_.load(seq_cst);
+    left_seen_.store(left, release);
+    while (entered - left > peak &&
+           !peak_.compare_exchange_weak(peak, entered - left, relaxed, relaxed)) {
+    }
+  }
+  std::int64_t peak() const noexcept { return peak_.load(relaxed); }
+
   void leave() noexcept { left_.fetch_add(1, seq_cst); }
 
   /// True if somebody may have been refused for want of this place.
@@ -59,6 +72,7 @@ class Gate {
   alignas(cache_line) Count limit_{0};
   alignas(cache_line) Count entered_{0};
   Count left_seen_{0};
+  Count peak_{0};
   alignas(cache_line) Count left_{0};
 };
 

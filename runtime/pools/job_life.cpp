@@ -11,6 +11,21 @@
 #include "runtime/text.hpp"
 
 namespace bulkhead::detail {
+namespace {
+
+/// A delay is no wait that the pool is to blame for.
+TimePoint waiting_since(const Job& job) noexcept {
+  return is_delayed(job) ? std::max(job.submitted_at, job.extras->start_at) : job.submitted_at;
+}
+
+/// A job that runs on its waiter's place, or carries on earlier work, is not the pool's to refuse.
+bool is_open_to_triage(const Job& job) noexcept { return job.has_place && !job.is_step; }
+
+Triage::Case case_of(const Job& job) noexcept {
+  return {waiting_since(job), job.begun_at, job.root.deadline};
+}
+
+}  // namespace
 
 Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
   job.has_place = has_place;
@@ -25,21 +40,34 @@ bool PoolCore::is_late(const Job& job) const noexcept {
   return job.root.deadline != TimePoint::max() && job.root.deadline <= services().timers.now();
 }
 
+/// Why a job that has a deadline should not begin.
+Status PoolCore::triage(const Job& job, const char*& why) noexcept {
+  if (job.root.deadline <= job.begun_at) return Status::timed_out;
+  if (!is_open_to_triage(job) || !triage_.should_shed(case_of(job), queued() != 0))
+    return Status::ok;
+  why = "it is overloaded, and the job has too little time left";
+  return Status::rejected;
+}
+
 void PoolCore::begin(Runnable& runnable) noexcept {
   Job& job = static_cast<Job&>(runnable);
   PoolCore& pool = *job.pool;
   job.shard = static_cast<std::uint16_t>(own_shard());
-  const bool is_late = pool.is_late(job);
+  job.begun_at = pool.services().timers.now();
   const char* why = nullptr;
-  Status refusal = Status::ok;
+  Status refusal = job.root.deadline != TimePoint::max() ? pool.triage(job, why) : Status::ok;
   {
     // Under the lock, so that a shutdown either finds the job here or is seen by it.
     Shard& shard = pool.shards_[job.shard];
     const Locked locked(shard.lock);
     shard.places += job.has_place ? 1 : 0;
-    refusal = is_late ? Status::timed_out : pool.verdict(job, why);
+    if (refusal == Status::ok) refusal = pool.verdict(job, why);
     if (refusal == Status::ok && pool.state() >= State::cancelling) refusal = Status::cancelled;
-    if (refusal == Status::ok) shard.jobs.push_back(job);
+    if (refusal == Status::ok) {
+      shard.jobs.push_back(job);
+      if (Timing* timing = shard.timing_of(job))
+        timing->wait.add(job.begun_at - waiting_since(job));
+    }
   }
   if (refusal != Status::ok) [[unlikely]] {
     this_thread.scope = nullptr;
@@ -165,10 +193,17 @@ void PoolCore::release_place(Job& job) noexcept {
   const bool last = holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1) == 1;
   const bool frees_place = last && holder.has_place;
   const bool has_begun = job.has_begun.load(relaxed);
+  const TimePoint now = has_begun ? services().timers.now() : TimePoint();
+  if (has_begun && now >= job.root.deadline && is_open_to_triage(job)) [[unlikely]] {
+    triage_.note_late(case_of(job), now);
+  }
   if (has_begun || frees_place) {
     Shard& shard = shards_[job.shard];
     const Locked locked(shard.lock);
-    if (has_begun) shard.jobs.remove(job);
+    if (has_begun) {
+      shard.jobs.remove(job);
+      if (Timing* timing = shard.timing_of(job)) timing->run.add(now - job.begun_at);
+    }
     shard.places -= frees_place ? 1 : 0;
   }
   if (frees_place) leave_active();

@@ -91,7 +91,7 @@ bool PoolCore::run_for(Job& job, Job& waiter) noexcept {
 }
 
 void PoolCore::run_unqueued(Job& job, Job& waiter) noexcept {
-  open();
+  enrol(job);
   job.phase.store(Phase::started, seq_cst);
   borrow_place(job, waiter);
   try {

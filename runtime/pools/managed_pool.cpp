@@ -2,17 +2,9 @@
 
 #include "runtime/pools/pool_core.hpp"
 #include "runtime/scheduler/futex.hpp"
+#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
-
-unsigned own_shard() noexcept {
-  static constinit std::atomic<unsigned> next{0};
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned shard = shard_count;
-  if (shard == shard_count) [[unlikely]] {
-    shard = next.fetch_add(1, relaxed) % shard_count;
-  }
-  return shard;
-}
 
 void ManagedPool::close(std::uint64_t pieces) noexcept {
   Services& shared = services();
@@ -65,6 +57,28 @@ bool ManagedPool::advance(State state) noexcept {
     if (state_.compare_exchange_weak(seen, state, seq_cst)) return true;
   }
   return false;
+}
+
+void ManagedPool::require_running() const {
+  if (state() != State::running) {
+    throw UsageError("pool " + in_quotes(name()) + " is " + std::string(to_string(state())) +
+                     ": reconfigure it before shutdown");
+  }
+}
+
+PoolMetrics ManagedPool::metrics() const {
+  PoolMetrics metrics;
+  metrics.name = name();
+  metrics.kind = kind();
+  metrics.state = state();
+  metrics.stats = stats();
+  metrics.capacity = pressure().capacity;
+  for (const auto& [seat, times] : services().placer.census().times_by_seat(name())) {
+    metrics.busy += times.busy;
+    metrics.cpu_time += times.cpu;
+  }
+  add_details(metrics);
+  return metrics;
 }
 
 Stats ManagedPool::stats() const {

@@ -2,19 +2,34 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "bulkhead/shutdown.hpp"
-#include "bulkhead/stats.hpp"
+#include "bulkhead/dump.hpp"
+#include "bulkhead/metrics.hpp"
 #include "runtime/pools/services.hpp"
+#include "runtime/pools/settings.hpp"
+#include "runtime/pools/validate.hpp"
+#include "runtime/probes/shard.hpp"
 
 namespace bulkhead::detail {
 
-/// Spreads threads over `shard_count` cache lines, so that they seldom write to the same one.
-inline constexpr unsigned shard_count = 64;
-unsigned own_shard() noexcept;
+/// How hard a pool is pressed.
+struct Pressure {
+  std::size_t capacity = 0;
+  bool has_queue = false;  ///< Whether `capacity` bounds what is queued.
+  bool is_full = false;
+  std::uint64_t overflows = 0;  ///< How often it has had no room.
+};
+
+/// An unfinished job. Its context becomes text later, outside the pool's locks.
+struct JobSighting {
+  const void* address;
+  Context context;
+  JobInfo info;
+};
 
 /// What all three kinds of pool share: a name, a state, and the ledger of outcomes.
 ///
@@ -28,6 +43,7 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   virtual ~ManagedPool() = default;
 
   const std::string& name() const noexcept { return name_; }
+  PoolKind kind() const noexcept { return kind_; }
   Services& services() const noexcept { return *services_; }
   State state() const noexcept { return state_.load(seq_cst); }
 
@@ -43,7 +59,18 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   bool is_follow_up() const noexcept;
 
   Stats stats() const;
+  PoolMetrics metrics() const;
+  virtual Pressure pressure() const noexcept = 0;
   virtual std::vector<RunningJob> running() const = 0;
+  /// The running job at this address, if there is one.
+  virtual std::optional<RunningJob> find_running(const void* /*address*/) const { return {}; }
+  virtual void list_jobs(std::vector<JobSighting>& /*jobs*/) {}
+
+  template <class PoolConfig>
+  PoolConfig config() const {
+    auto [all, plan] = services().config_and_plan();
+    return in_force(pool_in<PoolConfig>(all, name()), plan.pool(name()));
+  }
 
   /// True if there was a moment before `until` when all of the pools were idle together.
   static bool wait_idle(std::span<ManagedPool* const> pools, TimePoint until) noexcept;
@@ -65,11 +92,30 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   virtual void stop_threads() noexcept = 0;
 
  protected:
-  ManagedPool(std::shared_ptr<Services> services, std::string name)
-      : services_(std::move(services)), name_(std::move(name)) {}
+  ManagedPool(std::shared_ptr<Services> services, std::string name, PoolKind kind)
+      : services_(std::move(services)), name_(std::move(name)), kind_(kind) {}
+
+  void require_running() const;
+
+  /// Checks `wanted`, and has `apply` put it in force with the pool's new placement.
+  template <class PoolConfig>
+  void change_to(const PoolConfig& wanted, const std::function<void(const PoolPlan&)>& apply) {
+    const auto edit = [&](Config& all) {
+      PoolConfig& own = pool_in<PoolConfig>(all, name());
+      require_fixed_settings_kept(own, wanted);
+      require_running();
+      own = wanted;
+    };
+    const auto list = [&](Config& all, const PoolPlan& plan) {
+      return settings_of(in_force(pool_in<PoolConfig>(all, name()), plan));
+    };
+    services().reconfigure(name(), edit, list, apply);
+  }
 
   /// Fills in all but `submitted` and the outcomes.
   virtual void add_gauges(Stats& stats) const = 0;
+  /// Fills in `max_threads`, the timings, and the workers or rings.
+  virtual void add_details(PoolMetrics& metrics) const = 0;
 
  private:
   struct alignas(cache_line) Outcomes {
@@ -78,6 +124,7 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
 
   std::shared_ptr<Services> services_;
   std::string name_;
+  PoolKind kind_;
   std::atomic<State> state_{State::running};
   alignas(cache_line) std::atomic<std::uint64_t> opened_{0};
   alignas(cache_line) std::atomic<std::uint64_t> closed_{0};

@@ -21,17 +21,19 @@ using detail::Ref;
 
 namespace {
 
+constexpr const char* awaits_room = "room in a full pool";
+
 /// Blocks the submitter of a parked job until the job is admitted or has ended.
 Status block_until_admitted(Job& job) {
   // Waking this thread costs a worker more than many small jobs do. Behind a long queue, nap while
   // a part of it drains, and there is seldom anyone to wake.
   constexpr std::int64_t long_queue = 4096;
   if (job.pool->queued() >= long_queue) std::this_thread::sleep_for(std::chrono::microseconds(100));
-  auto wait = job.extras->admitted.wait();
+  auto wait = job.extras->admitted.wait(awaits_room);
   wait.block();
   if (wait.end() != Status::ok) {
     job.cancel();
-    auto last_word = job.extras->admitted.wait();
+    auto last_word = job.extras->admitted.wait(awaits_room);
     last_word.ignore_stop();
     last_word.block();
     static_cast<void>(last_word.end());
@@ -94,13 +96,13 @@ Task<Ref<Completion>> Pool::admit_job(Ref<Job> job, const JobOptions& options) {
   if (!parked) co_return future;
   std::exception_ptr stop;
   try {
-    co_await parked->extras->admitted.wait();
+    co_await parked->extras->admitted.wait(awaits_room);
     co_return future;
   } catch (const Stopped&) {
     stop = std::current_exception();
   }
   parked->cancel();
-  auto last_word = parked->extras->admitted.wait();
+  auto last_word = parked->extras->admitted.wait(awaits_room);
   last_word.ignore_stop();
   co_await last_word;
   parked->abandon();
@@ -122,15 +124,13 @@ Task<> Pool::await_job(Job& job, const JobOptions& options) {
   static_cast<void>(co_await end);
 }
 
-CpuPoolConfig CpuPool::config() const { return static_cast<detail::ComputePool&>(core()).config(); }
+CpuPoolConfig CpuPool::config() const { return managed().config<CpuPoolConfig>(); }
 
 void CpuPool::reconfigure(const CpuPoolConfig& config) {
   static_cast<detail::ComputePool&>(core()).reconfigure(config);
 }
 
-BlockingPoolConfig BlockingPool::config() const {
-  return static_cast<detail::ElasticPool&>(core()).config();
-}
+BlockingPoolConfig BlockingPool::config() const { return managed().config<BlockingPoolConfig>(); }
 
 void BlockingPool::reconfigure(const BlockingPoolConfig& config) {
   static_cast<detail::ElasticPool&>(core()).reconfigure(config);

@@ -2,19 +2,9 @@
 
 #include "runtime/pools/pool_core.hpp"
 
-#include <algorithm>
 #include <utility>
 
-#include "runtime/text.hpp"
-
 namespace bulkhead::detail {
-
-void PoolCore::require_running() const {
-  if (state() != State::running) {
-    throw UsageError("pool " + in_quotes(name()) + " is " + std::string(to_string(state())) +
-                     ": reconfigure it before shutdown");
-  }
-}
 
 std::shared_ptr<const PoolCore::Rules> PoolCore::rules() const noexcept {
   const Locked locked(rules_lock_);
@@ -47,36 +37,6 @@ void PoolCore::vacate() noexcept {
   Section section(*this);
   --seats_;
   section.settle();
-}
-
-void PoolCore::add_gauges(Stats& stats) const {
-  std::int64_t places = 0;
-  for (const Shard& shard : shards_) {
-    const Locked locked(shard.lock);
-    places += shard.places;
-  }
-  // The shards are read one after another, so under load their sum can be off either way.
-  stats.active = static_cast<std::uint64_t>(std::clamp<std::int64_t>(places, 0, active_.inside()));
-  stats.queued = static_cast<std::uint64_t>(waiting_.inside());
-  stats.overrunning = overrunning_.load(relaxed);
-}
-
-/// A job cannot end while it is being visited.
-template <class Visit>
-void PoolCore::for_each_running(Visit&& visit) const {
-  for (const Shard& shard : shards_) {
-    const Locked locked(shard.lock);
-    for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
-  }
-}
-
-std::vector<RunningJob> PoolCore::running() const {
-  std::vector<RunningJob> jobs;
-  for_each_running([&](const Job& job) {
-    const bool overrunning = job.extras != nullptr && job.extras->overrunning.load(relaxed);
-    jobs.push_back({name(), std::string(job.name()), Context(job.context), overrunning});
-  });
-  return jobs;
 }
 
 /// Ends the parked and delayed jobs for which `outcome` is not `ok`.

@@ -9,6 +9,8 @@
 #include "runtime/pools/gate.hpp"
 #include "runtime/pools/job_extras.hpp"
 #include "runtime/pools/managed_pool.hpp"
+#include "runtime/pools/triage.hpp"
+#include "runtime/probes/job_names.hpp"
 
 namespace bulkhead::detail {
 
@@ -36,7 +38,7 @@ constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
 /// compute pool with room never takes it. Lock order: registry shard, stop tree, `lock_`.
 class PoolCore : public ManagedPool {
  public:
-  virtual bool may_block() const noexcept = 0;
+  bool may_block() const noexcept { return kind() == PoolKind::blocking; }
   std::int64_t queued() const noexcept { return waiting_.inside(); }
 
   // admission.cpp
@@ -72,8 +74,13 @@ class PoolCore : public ManagedPool {
   /// Ends a continuation with the failure before it. It was never submitted, and is not counted.
   void skip(Job& job, Status status, std::exception_ptr error) noexcept;
 
-  // pool_core.cpp
+  // inspection.cpp
+  Pressure pressure() const noexcept final;
   std::vector<RunningJob> running() const final;
+  std::optional<RunningJob> find_running(const void* address) const final;
+  void list_jobs(std::vector<JobSighting>& jobs) final;
+
+  // pool_core.cpp
   void begin_drain() noexcept final;
   void evict_waiting() noexcept final;
   void cancel_running() noexcept final;
@@ -131,6 +138,8 @@ class PoolCore : public ManagedPool {
   virtual bool take_back(Job& job) noexcept = 0;
   /// The same for the oldest job of the lowest priority. Null if the queue is empty.
   virtual Job* take_oldest() noexcept = 0;
+  /// No job can start while it is being visited.
+  virtual void for_each_queued(const std::function<void(Job&)>& visit) = 0;
   /// `active_` was full and has room again.
   virtual void on_active_room() noexcept = 0;
   /// The calling thread is about to give up its seat.
@@ -138,14 +147,19 @@ class PoolCore : public ManagedPool {
   /// A job has left the queue out of turn, and the caller may run user code.
   virtual void tidy() noexcept {}
 
-  void require_running() const;
   void set_rules(std::shared_ptr<const Rules> rules) noexcept;
   std::shared_ptr<const Rules> rules() const noexcept;
   void add_gauges(Stats& stats) const override;
+  void add_details(PoolMetrics& metrics) const override;
   void call_thread_hook(std::function<void()> Hooks::* hook) const noexcept;
 
   /// Makes a job that the caller has taken out of its phase into the runnable that begins it.
   static Runnable& start(Job& job, bool has_place) noexcept;
+  bool try_enter_waiting() noexcept {
+    if (!waiting_.try_enter()) return false;
+    waiting_.note_peak();
+    return true;
+  }
   void leave_waiting() noexcept;
   void leave_active() noexcept;
   /// Gives up the calling thread's seat, if it has one.
@@ -157,17 +171,26 @@ class PoolCore : public ManagedPool {
   std::size_t seats_ = 0;  ///< Threads that are occupied or spoken for.
 
  private:
-  /// The jobs that have begun, for shutdown to find. Each thread keeps to one shard.
+  /// The jobs that have begun, and their times. Each thread keeps to one shard.
   struct alignas(cache_line) Shard {
+    /// Null if there is no memory for it.
+    Timing* timing_of(const Job& job) noexcept {
+      const std::uint8_t index = job.name_index;
+      return index < timings.size() && timings[index] ? timings[index].get() : add_timing(index);
+    }
+    Timing* add_timing(std::uint8_t name_index) noexcept;
+
     mutable Lock lock;
     JobList jobs;
     std::int64_t places = 0;
+    std::vector<std::unique_ptr<Timing>> timings;  // By `Job::name_index`.
   };
 
   /// What becomes of the work of a job that ends.
   enum class Remains : unsigned char { destroy, keep };
 
   // admission.cpp
+  void enrol(Job& job) noexcept;
   Status admit(Job& job, Entry entry, bool follow_up);
   bool try_admit_in_turn(Job& job, bool park) noexcept;
   bool try_place_locked(Job& job) noexcept;
@@ -196,12 +219,20 @@ class PoolCore : public ManagedPool {
   void finish(Job& job, std::exception_ptr error) noexcept;
   void end(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept;
   bool is_late(const Job& job) const noexcept;
+  Status triage(const Job& job, const char*& why) noexcept;
   void release_place(Job& job) noexcept;
   std::exception_ptr error_for(const Job& job, Status status, const char* why) const noexcept;
 
-  // pool_core.cpp
+  /// A job cannot end while it is being visited.
   template <class Visit>
-  void for_each_running(Visit&& visit) const;
+  void for_each_running(Visit&& visit) const {
+    for (const Shard& shard : shards_) {
+      const Locked locked(shard.lock);
+      for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
+    }
+  }
+
+  // pool_core.cpp
   template <class Outcome>
   void discard_listed(const char* why, Outcome&& outcome) noexcept;
 
@@ -216,6 +247,9 @@ class PoolCore : public ManagedPool {
   alignas(cache_line) mutable Lock rules_lock_;
   std::shared_ptr<const Rules> rules_;
   std::atomic<std::uint64_t> overrunning_{0};
+  std::atomic<std::uint64_t> overflows_{0};
+  Triage triage_;
+  alignas(cache_line) JobNames names_;
   std::array<Shard, shard_count> shards_;
 };
 

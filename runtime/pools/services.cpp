@@ -6,6 +6,7 @@
 #include <string>
 
 #include "bulkhead/detail/scope.hpp"
+#include "runtime/pools/settings.hpp"
 #include "runtime/pools/validate.hpp"
 #include "runtime/text.hpp"
 
@@ -14,6 +15,8 @@ namespace {
 
 // Enough that a few callbacks that block do not hold up the rest.
 constexpr Crew::Limits courier_limits{.min = 1, .max = 16};
+
+constexpr std::size_t most_changes_kept = 1000;
 
 Plan plan_for(const Config& config) {
   validate(config);
@@ -75,8 +78,7 @@ void Services::report(const ErrorReport& report, const ContextValues* context) c
     log("on_error threw while handling the error below");
   }
   try {
-    log("pool " + in_quotes(report.pool) + ", " +
-        (report.job.empty() ? "an unnamed job " : "job " + in_quotes(report.job) + " ") +
+    log("pool " + in_quotes(report.pool) + ", " + job_label(report.job) + ' ' +
         std::string(to_string(report.status)) + ": " + printable(message_of(report.error)));
   } catch (const std::bad_alloc&) {
     log("a job failed, and there is no memory to say which");
@@ -97,18 +99,44 @@ Plan Services::plan() const {
   return plan;
 }
 
-void Services::reconfigure(std::string_view name, const std::function<void(Config&)>& edit,
-                           const std::function<void(const PoolPlan&)>& apply) {
+std::pair<Config, Plan> Services::config_and_plan() const {
+  require_own_process();
+  const std::lock_guard locked(settings_lock_);
+  return {config_, plan_};
+}
+
+std::vector<Change> Services::changes() const {
+  require_own_process();
+  const std::lock_guard locked(settings_lock_);
+  return {changes_.begin(), changes_.end()};
+}
+
+void Services::reconfigure(
+    std::string_view name, const std::function<void(Config&)>& edit,
+    const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
+    const std::function<void(const PoolPlan&)>& apply) {
   require_own_process();
   Config config;  // Ends up with the old hooks, whose destructors must run outside the lock.
-  const std::lock_guard locked(settings_lock_);
+  std::unique_lock locked(settings_lock_);
   config = config_;
   edit(config);
   validate(config);
   Plan plan = replan(plan_, config, name);
+  std::list<Change> changes =
+      changes_between(name, list(config_, plan_.pool(name)), list(config, plan.pool(name)));
+  std::string line;
+  for (const Change& change : changes) {
+    line += line.empty() ? "pool " + in_quotes(name) + " changed " : ", ";
+    line += change.key + " from " + change.before + " to " + change.after;
+  }
+
   apply(plan.pool(name));
   std::swap(config_, config);
   plan_ = std::move(plan);
+  changes_.splice(changes_.end(), changes);
+  while (changes_.size() > most_changes_kept) changes_.pop_front();
+  locked.unlock();
+  if (!line.empty()) log(line);
 }
 
 void Services::require_own_process() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -8,6 +9,8 @@
 #include "bulkhead/config.hpp"
 #include "bulkhead/detail/context_values.hpp"
 #include "bulkhead/plan.hpp"
+#include "bulkhead/settings.hpp"
+#include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/crew.hpp"
 #include "runtime/time/timers.hpp"
 #include "runtime/topology/thread.hpp"
@@ -43,9 +46,13 @@ class Services {
 
   Config config() const;
   Plan plan() const;
+  std::pair<Config, Plan> config_and_plan() const;
+  std::vector<Change> changes() const;
   /// Under one lock: lets `edit` change the settings, places pool `name` anew, and calls `apply`
-  /// with its placement. If anything throws, the settings stay as they were.
+  /// with its placement. If anything throws, the settings stay as they were. Otherwise what differs
+  /// in the pool's `list` of settings is recorded and logged.
   void reconfigure(std::string_view name, const std::function<void(Config&)>& edit,
+                   const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
                    const std::function<void(const PoolPlan&)>& apply);
 
   /// False in the child of a `fork`, where none of the threads exist.
@@ -68,9 +75,11 @@ class Services {
   mutable std::mutex settings_lock_;
   Config config_;
   Plan plan_;
+  std::list<Change> changes_;
 
  public:
   Placer placer;
+  Probes probes;
   std::vector<int> node_ids;  ///< The kernel's number for each `Affinity::node`.
   /// Where blocking jobs go to fork. Null if there is no compute pool.
   PoolCore* first_compute_pool = nullptr;

@@ -64,9 +64,23 @@ class Checker {
   std::string_view pool_;
 };
 
+void validate(const Watch& watch) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) throw UsageError(std::string("watch: ") + rule);
+  };
+  const Duration shortest = std::chrono::milliseconds(1);
+  require(watch.stall_after >= shortest, "stall_after must be 1 ms or more");
+  require(watch.log_every >= shortest, "log_every must be 1 ms or more");
+  require(watch.repeat_after >= Duration(), "repeat_after must not be negative");
+  require(watch.warning_level > 0 && watch.warning_level <= watch.alarm_level,
+          "warning_level must be above 0, and no more than alarm_level");
+  require(watch.alarm_level <= 1, "alarm_level is a share of capacity, and must be 1 or less");
+}
+
 }  // namespace
 
 void validate(const Config& config) {
+  validate(config.watch);
   std::set<std::string_view> names;
   for (const CpuPoolConfig& pool : config.cpu) {
     const Checker check(pool.name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bulkhead/config.hpp"
+#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 
@@ -15,8 +16,8 @@ void require_fixed_settings_kept(const PoolConfig& current, const PoolConfig& wa
                         : wanted.stack_size != current.stack_size ? "stack_size"
                                                                   : nullptr;
   if (changed != nullptr) {
-    throw UsageError(std::string(changed) +
-                     " cannot change while a pool runs: start from pool.config() and leave it be");
+    throw UsageError("pool " + in_quotes(current.name) + ": " + changed +
+                     " cannot change while it runs: start from its config() and leave that be");
   }
 }
 

@@ -80,13 +80,16 @@ bool Crew::await_work(Member& self, std::unique_lock<std::mutex>& locked) {
 
 void Crew::work(Members::iterator self) noexcept {
   current_ = &*self;
+  ThreadRecord& record = *ThreadRecord::own();
   if (duties_.on_start) duties_.on_start();
   std::unique_lock locked(lock_);
   while (await_work(*self, locked)) {
     Runnable& runnable = *queue_.pop_front();
     --queued_;
     locked.unlock();
+    record.work();
     duties_.serve(runnable);
+    record.rest();
     locked.lock();
   }
   size_.fetch_sub(1, relaxed);

@@ -29,9 +29,13 @@ unsigned choose_sleeper(std::span<Worker* const> members, std::uint32_t sleepers
 
 }  // namespace
 
-Scheduler::Scheduler(const Machine& machine, Placer& placer, const Services* owner, ThreadSpec spec,
-                     std::function<void(Worker&, Node&)> body)
-    : placer_(placer), owner_(owner), spec_(std::move(spec)), body_(std::move(body)) {
+Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, const Services* owner,
+                     ThreadSpec spec, std::function<void(Worker&, Node&)> body)
+    : placer_(placer),
+      probes_(probes),
+      owner_(owner),
+      spec_(std::move(spec)),
+      body_(std::move(body)) {
   enable_heavy_fence();
   for (const Machine::Node& described : machine.nodes) {
     const bool has_cpus = std::ranges::count(machine.cpus, described.id, &Machine::Cpu::node) != 0;
@@ -56,7 +60,10 @@ void Scheduler::schedule(std::span<Runnable* const> batch, Affinity affinity) no
   const bool foreign = this_thread.services != owner_;
   if (foreign) visitors_.fetch_add(1, relaxed);
   Node& target = node(affinity.node);
-  for (Runnable* runnable : batch) runnable->next_held = nullptr;
+  for (Runnable* runnable : batch) {
+    runnable->next_held = nullptr;
+    probes_.tracer.note(TraceEvent::hand_over, "resume", runnable);
+  }
   target.resumptions[affinity.strict].push(batch);
   announce(target, affinity.strict);
   if (foreign) {
@@ -116,11 +123,30 @@ void Scheduler::add_to(Stats& stats) const noexcept {
   stats.threads = size();
   for (const Placed<Node>& node : nodes_) {
     for (const Worker* worker : node->workers()) {
-      stats.local_steals += worker->counters.local_steals.load(relaxed);
+      stats.local_steals +=
+          worker->counters.cache_steals.load(relaxed) + worker->counters.node_steals.load(relaxed);
       stats.remote_steals += worker->counters.remote_steals.load(relaxed);
       stats.sleeps += worker->counters.sleeps.load(relaxed);
     }
   }
+}
+
+std::vector<WorkerMetrics> Scheduler::worker_metrics() const {
+  std::map<int, ThreadTimes> times = placer_.census().times_by_seat(spec_.pool);
+  std::vector<WorkerMetrics> all;
+  for (const Placed<Node>& node : nodes_) {
+    for (const Worker* worker : node->workers()) {
+      all.push_back({.index = worker->slot(),
+                     .node = node->id,
+                     .serving = worker->duty.load() == Worker::Duty::serving,
+                     .cache_steals = worker->counters.cache_steals.load(relaxed),
+                     .node_steals = worker->counters.node_steals.load(relaxed),
+                     .remote_steals = worker->counters.remote_steals.load(relaxed),
+                     .sleeps = worker->counters.sleeps.load(relaxed),
+                     .busy = times[seat_of(*node, *worker)].busy});
+    }
+  }
+  return all;
 }
 
 }  // namespace bulkhead::detail

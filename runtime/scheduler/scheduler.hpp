@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "bulkhead/machine.hpp"
-#include "bulkhead/stats.hpp"
+#include "bulkhead/metrics.hpp"
+#include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/node.hpp"
 #include "runtime/scheduler/worker.hpp"
 #include "runtime/topology/placed.hpp"
@@ -19,8 +20,8 @@ class Scheduler final : public Executor {
  public:
   /// `body` is the life of a worker's thread, and calls `Worker::serve`. Threads of `owner` are
   /// known to end before the scheduler does.
-  Scheduler(const Machine& machine, Placer& placer, const Services* owner, ThreadSpec spec,
-            std::function<void(Worker&, Node&)> body);
+  Scheduler(const Machine& machine, Placer& placer, Probes& probes, const Services* owner,
+            ThreadSpec spec, std::function<void(Worker&, Node&)> body);
   ~Scheduler() { stop(); }
 
   /// Gives the pool these workers. If a thread cannot start, throws and changes nothing.
@@ -45,6 +46,8 @@ class Scheduler final : public Executor {
 
   std::size_t size() const noexcept { return size_.load(relaxed); }
   void add_to(Stats& stats) const noexcept;
+  std::vector<WorkerMetrics> worker_metrics() const;
+  Probes& probes() const noexcept { return probes_; }
 
   Duration idle_spin() const noexcept { return idle_spin_.load(relaxed); }
   void set_idle_spin(Duration length) noexcept { idle_spin_.store(length, relaxed); }
@@ -63,7 +66,12 @@ class Scheduler final : public Executor {
                                  const std::shared_ptr<NativeSync::Word>& go);
   void commit(const std::vector<Assignment>& assignments) noexcept;
 
+  static int seat_of(const Node& node, const Worker& worker) noexcept {
+    return static_cast<int>(node.index * Node::max_workers + worker.slot());
+  }
+
   Placer& placer_;
+  Probes& probes_;
   const Services* owner_;
   ThreadSpec spec_;
   std::function<void(Worker&, Node&)> body_;

@@ -132,8 +132,18 @@ Worker::Found Worker::steal_from(Worker& victim, const Fork* under) noexcept {
     found.runnable = victim.runnables.steal(allowed);
     if (found) found.runnable->next_held = nullptr;
   }
-  if (found) count(&victim.node_ == &node_ ? counters.local_steals : counters.remote_steals);
+  if (found) count_steal(victim);
   return found;
+}
+
+void Worker::count_steal(const Worker& victim) noexcept {
+  const bool is_remote = &victim.node_ != &node_;
+  const int own_group = cache_group.load(relaxed);
+  const bool shares_cache = own_group >= 0 && victim.cache_group.load(relaxed) == own_group;
+  count(is_remote      ? counters.remote_steals
+        : shares_cache ? counters.cache_steals
+                       : counters.node_steals);
+  probes_.tracer.note(TraceEvent::steal, is_remote ? "remote steal" : "steal");
 }
 
 /// Workers that share this one's cache come first. Each thief starts at a different victim.
@@ -219,6 +229,7 @@ Worker::Found Worker::search() noexcept {
       found = look_everywhere();
     } while (!found && !is_retiring() && spin.again());
     if (found) break;
+    const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
     group().sleep_unless(member(), [this] {
       const bool has_work = last_look(nullptr);
       if (!has_work) count(counters.sleeps);
@@ -237,7 +248,10 @@ Fork* Worker::search_under(Fork& awaited) noexcept {
       if (const Found found = steal_on(*node, &awaited)) return found.fork;
     }
     if (!spin.again()) {
+      const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
+      record_->rest(Sighting::joining);
       awaited.latch.sleep_unless([&] { return last_look(&awaited); });
+      record_->work();
       spin = Spin(scheduler_.idle_spin());
     }
   }

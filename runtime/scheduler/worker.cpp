@@ -3,6 +3,7 @@
 #include <new>
 
 #include "bulkhead/detail/frame_pool.hpp"
+#include "bulkhead/detail/scope.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
@@ -26,16 +27,21 @@ struct Preempted : Runnable, Pooled {
   std::coroutine_handle<> coroutine;
 };
 
+const Job* job_in(const Scope* scope) noexcept { return scope != nullptr ? scope->job : nullptr; }
+
 }  // namespace
 
 Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
     : scheduler_(scheduler),
+      probes_(scheduler.probes()),
       node_(node),
       slot_(slot),
       readers_{node.resumptions[0], node.resumptions[1]} {}
 
 void Worker::serve(Intake& intake) noexcept {
   intake_ = &intake;
+  record_ = ThreadRecord::own();
+  record_->work();
   this_thread.queues = this;
   this_thread.home = {&scheduler_, {node_.index, false}};
   for (;;) {
@@ -48,9 +54,14 @@ void Worker::serve(Intake& intake) noexcept {
       break;
     }
     Found found = take_shared();
-    if (!found) found = search();
+    if (!found) {
+      record_->rest();
+      found = search();
+      record_->work();
+    }
     if (found) adopt(found);
   }
+  record_->rest();
   pass_search_on();
   this_thread.queues = nullptr;
 }
@@ -62,7 +73,11 @@ void Worker::adopt(const Found& found) noexcept {
     demand.arm();                            // Sleepers on other nodes may matter again.
   }
   this_thread.slice_left = slice;
-  if (found.fork != nullptr) return run_stolen(*found.fork);
+  probes_.watchdog.trip();
+  if (found.fork != nullptr) {
+    record_->begin_turn(job_in(found.fork->scope));
+    return run_stolen(*found.fork);
+  }
 
   // What `give_turn` set aside goes back into the deque, and the last of it runs.
   Runnable* runnable = found.runnable;
@@ -75,12 +90,15 @@ void Worker::adopt(const Found& found) noexcept {
 }
 
 void Worker::run(Runnable& runnable) noexcept {
+  record_->begin_turn(job_in(runnable.scope));
+  const Tracer::Span span(probes_.tracer, TraceEvent::turn, runnable.scope, &runnable);
   execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
   if (this_thread.seated) intake_->vacate();
 }
 
 /// Sends all that this worker holds to the back of the node's queue, if other work waits.
 [[gnu::noinline]] bool Worker::give_turn(std::coroutine_handle<> next) noexcept {
+  record_->next_turn();
   if (!is_retiring() && !may_take_shared()) return false;
 
   Runnable* held = nullptr;
@@ -103,7 +121,10 @@ void Worker::run_stolen(Fork& fork) noexcept {
   lineage_.assign(stolen_under_);
   demand.arm();  // A joiner of these ancestors may be asleep already.
   Scope* const outer_scope = std::exchange(this_thread.scope, fork.scope);
-  fork.run(fork);
+  {
+    const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, fork.scope);
+    fork.run(fork);
+  }
   this_thread.scope = outer_scope;
   lineage_.assign(outer);
   fork.latch.open();

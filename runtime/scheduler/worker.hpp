@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "bulkhead/detail/work_queues.hpp"
+#include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/lineage.hpp"
 #include "runtime/scheduler/node.hpp"
 #include "runtime/topology/thread.hpp"
@@ -43,7 +44,8 @@ class Worker : public WorkQueues {
 
   // Written by the worker alone.
   struct alignas(cache_line) Counters {
-    std::atomic<std::uint64_t> local_steals{0};
+    std::atomic<std::uint64_t> cache_steals{0};
+    std::atomic<std::uint64_t> node_steals{0};
     std::atomic<std::uint64_t> remote_steals{0};
     std::atomic<std::uint64_t> sleeps{0};
   } counters;
@@ -81,6 +83,7 @@ class Worker : public WorkQueues {
   Found take_from(Node& node, bool strict) noexcept;
   Found take_remote(Node& node) noexcept;
   Found steal_from(Worker& victim, const Fork* under) noexcept;
+  void count_steal(const Worker& victim) noexcept;
   Found steal_on(Node& node, const Fork* under) noexcept;
   Found look_everywhere() noexcept;
   Found search() noexcept;
@@ -95,6 +98,7 @@ class Worker : public WorkQueues {
   unsigned member() const noexcept { return slot_ % Node::Group::size; }
 
   Scheduler& scheduler_;
+  Probes& probes_;
   Node& node_;
   unsigned slot_;
 
@@ -104,6 +108,7 @@ class Worker : public WorkQueues {
 
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
+  ThreadRecord* record_ = nullptr;
   std::array<ResumeLane::Reader, 2> readers_;
   unsigned turn_ = 0;
   Ancestors stolen_under_{};  // The lineage that goes with the fork just stolen.

@@ -27,6 +27,7 @@ std::vector<bulkhead::Context::Entry> bulkhead::Context::entries() const {
   std::vector<Entry> all;
   if (!values_) return all;
   for (const auto& entry : values_->entries()) {
+    if (entry.as_text == nullptr) continue;  // The library's own.
     all.push_back({entry.name, entry.as_text(entry.value.get())});
   }
   return all;

@@ -56,7 +56,7 @@ struct TaskGroup::Child : detail::Runnable, detail::Pooled {
 TaskGroup::TaskGroup(const TaskGroupOptions& options)
     : places_(options.limit),
       mark_(std::make_shared<char>()),
-      marked_(ContextValues::with(scope_.context, mark_.get(), mark_)) {
+      marked_(ContextValues::with(scope_.context, {mark_.get(), "", nullptr, mark_})) {
   if (options.limit == 0) throw UsageError("the limit of a task group is 0; it must be 1 or more");
 }
 
@@ -69,7 +69,7 @@ Context TaskGroup::context_for_child() const {
   const ContextValues* values = this_thread.scope->context;
   if (values == scope_.context) return marked_;
   if (is_called_by_child()) return Context::current();
-  return Context(ContextValues::with(values, mark_.get(), mark_));
+  return Context(ContextValues::with(values, {mark_.get(), "", nullptr, mark_}));
 }
 
 Task<> TaskGroup::start(Task<> work) {
@@ -86,7 +86,7 @@ Task<> TaskGroup::start(Task<> work) {
   members_.fetch_add(1, detail::relaxed);
   home_.schedule(*child);
   if (!lends) co_return;
-  auto end = ended.wait();
+  auto end = ended.wait("a task group");
   end.ignore_stop();
   co_await end;
 }
@@ -101,7 +101,7 @@ Task<> TaskGroup::run(Task<> body) {
     }
   }
   leave();
-  auto end = deserted_.wait();
+  auto end = deserted_.wait("a task group");
   end.ignore_stop();
   co_await end;
   if (failure_) std::rethrow_exception(failure_);

@@ -27,22 +27,29 @@ bool Sleep::withdraw() noexcept { return timers_of(*scope).try_disarm(*this); }
 
 TimedScope::TimedScope(const Limit& limit) {
   Timers& timers = timers_of(scope_);
+  Scope& outer = *scope_.parent();
   if (limit.shielded) scope_.shield();
   const TimePoint now = timers.now();
   const TimePoint deadline = std::min(limit.deadline, limit.timeout.after(now));
-  if (deadline >= scope_.deadline) return;
-  scope_.deadline = deadline;
-  if (deadline <= now) {
-    scope_.stop(Status::timed_out);
-    return;
+  if (deadline < scope_.deadline) {
+    scope_.deadline = deadline;
+    if (deadline <= now) {
+      scope_.stop(Status::timed_out);
+    } else {
+      fire = [](Timer& timer) noexcept {
+        static_cast<TimedScope&>(timer).scope_.stop(Status::timed_out);
+      };
+      timers.arm(*this, deadline);
+    }
   }
-  fire = [](Timer& timer) noexcept {
-    static_cast<TimedScope&>(timer).scope_.stop(Status::timed_out);
-  };
-  timers.arm(*this, deadline);
+  if (!limit.shielded) return;
+  marker_.on_stop = [](StopListener&, Status) noexcept {};
+  marker_.describe = [](const StopListener&) { return std::string("shielded work"); };
+  if (outer.listen(marker_) == Status::ok) marked_ = &outer;
 }
 
 TimedScope::~TimedScope() {
+  if (marked_ != nullptr) marked_->unlisten(marker_);
   if (fire != nullptr) timers_of(scope_).disarm(*this);
 }
 

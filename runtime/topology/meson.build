@@ -1,4 +1,5 @@
 core_sources += files(
+  'census.cpp',
   'compute_plan.cpp',
   'machine.cpp',
   'node_memory.cpp',

@@ -53,6 +53,8 @@ std::vector<std::string> Placer::refusals() const {
   return state_->refusals;
 }
 
+const Census& Placer::census() const noexcept { return state_->census; }
+
 void Placer::wait_for_starts() const {
   std::unique_lock lock(state_->mutex);
   state_->all_started.wait(lock, [&] { return state_->starting == 0; });

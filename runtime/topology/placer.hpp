@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "bulkhead/machine.hpp"
+#include "runtime/topology/census.hpp"
 
 namespace bulkhead::detail {
 
@@ -39,6 +40,8 @@ struct PlacerState {
   std::condition_variable all_started;
   std::size_t starting = 0;
   std::vector<std::string> refusals;
+
+  Census census;
 
   std::mutex starter_mutex;
   std::weak_ptr<Starter> starter;

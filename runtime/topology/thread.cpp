@@ -92,13 +92,16 @@ struct Thread::State {
   static void* main(void* argument) {
     const std::unique_ptr<Start> start(static_cast<Start*>(argument));
     State& state = *start->state;
+    ThreadRecord record;
+    Census& census = start->placer->census;
+    census.join(record, start->name.text(), start->spec.pool, start->spec.seat);
     const bool may_run = state.begin(*start);
     count_started(*start->placer);
-    start->placer.reset();
     own_starter = start->starter.get();
     if (may_run) start->body();
     start->body = nullptr;
     own_starter = nullptr;
+    census.leave(record);
     const std::lock_guard lock(state.mutex);
     state.phase = Phase::ended;
     return nullptr;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bulkhead/plan.hpp"
+#include "runtime/topology/census.hpp"
 
 namespace bulkhead::detail {
 
@@ -26,6 +27,7 @@ class Placer {
   std::vector<std::string> refusals() const;
   /// Returns once every thread made so far has its name, priority and memory policy.
   void wait_for_starts() const;
+  const Census& census() const noexcept;
 
   /// Zeroed pages on `node` (-1: anywhere), to be returned with `free_pages`. Throws bad_alloc.
   void* allocate_pages(std::size_t bytes, int node);
@@ -42,6 +44,7 @@ struct ThreadSpec {
   std::optional<int> nice;  ///< Left out: the process's own.
   std::size_t stack_size = default_stack_size;
   bool runs_user_code = true;  ///< If not, every signal but a fault is blocked on it.
+  int seat = 0;                ///< See `Census::join`.
 };
 
 /// A thread that has its name, mask, priority and memory policy before its body starts.

@@ -6,6 +6,7 @@ test(
     'future_test.cpp',
     'life_cycle_test.cpp',
     'load_test.cpp',
+    'overload_test.cpp',
     'settings_test.cpp',
     'time_test.cpp',
     dependencies: [bulkhead, test_support],

@@ -51,6 +51,7 @@ template <class T, T* T::* Next>
 class Fifo {
  public:
   bool empty() const noexcept { return first_ == nullptr; }
+  T* front() const noexcept { return first_; }
 
   void push_back(T& item) noexcept {
     item.*Next = nullptr;

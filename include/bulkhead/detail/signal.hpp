@@ -36,7 +36,7 @@ class Signal {
   };
 
   /// `awaited` says what the flag stands for, in a dump.
-  Await wait(const char* awaited = "work of its own") noexcept { return {*this, awaited}; }
+  Await wait(const char* awaited) noexcept { return {*this, awaited}; }
 
   /// Not again until the waiter has gone on.
   void raise() noexcept {

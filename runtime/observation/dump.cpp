@@ -1,0 +1,67 @@
+#include "runtime/observation/dump.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "runtime/observation/kernel_view.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+ThreadInfo info_of(const Sighting& seen, Pools pools) {
+  ThreadInfo thread;
+  thread.id = seen.id;
+  thread.name = seen.name;
+  thread.cpu_time = seen.cpu_time;
+  if (std::ranges::find(pools, seen.pool, &ManagedPool::name) != pools.end()) {
+    thread.pool = seen.pool;
+  }
+  if (seen.doing == Sighting::joining) thread.activity = Activity::joining;
+  if (seen.doing == Sighting::working) {
+    KernelView kernel(seen.id);
+    thread.activity = kernel.is_asleep ? Activity::blocked : Activity::computing;
+    thread.blocked_in = std::move(kernel.function);
+  }
+  return thread;
+}
+
+}  // namespace
+
+Dump take_dump(const Services& services, Pools pools) {
+  Dump dump;
+  const std::vector<Sighting> threads = services.placer.census().sightings();
+  for (const Sighting& seen : threads) dump.threads.push_back(info_of(seen, pools));
+
+  std::vector<JobSighting> jobs;
+  for (ManagedPool* pool : pools) pool->list_jobs(jobs);
+  std::unordered_map<const void*, JobSighting*> latest;
+  for (JobSighting& job : jobs) latest[job.address] = &job;
+
+  std::vector<JobSighting*> by_age;
+  by_age.reserve(latest.size());
+  for (const auto& [address, job] : latest) by_age.push_back(job);
+  std::ranges::sort(by_age, {}, [](JobSighting* job) { return std::pair(-job->info.age, job); });
+  std::uint64_t id = 0;
+  for (JobSighting* job : by_age) job->info.id = ++id;
+
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    const auto found = latest.find(threads[i].job);
+    if (threads[i].doing == Sighting::resting || found == latest.end()) continue;
+    JobInfo& job = found->second->info;
+    // Otherwise the thread's job has ended, and this is a new one at its address.
+    if (job.stage < JobStage::running || job.pool != threads[i].pool) continue;
+    job.stage = JobStage::running;
+    dump.threads[i].job = job.id;
+  }
+
+  dump.jobs.reserve(by_age.size());
+  for (JobSighting* seen : by_age) {
+    JobInfo& job = dump.jobs.emplace_back(std::move(seen->info));
+    job.context = seen->context.entries();
+    std::ranges::sort(job.waits_on);
+    job.waits_on.erase(std::unique(job.waits_on.begin(), job.waits_on.end()), job.waits_on.end());
+  }
+  return dump;
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,1 @@
+core_sources += files('dump.cpp', 'kernel_view.cpp', 'watchdog.cpp')

@@ -1,0 +1,189 @@
+#include "runtime/observation/watchdog.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include "runtime/observation/kernel_view.hpp"
+#include "runtime/printing.hpp"
+#include "runtime/scheduler/futex.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+using Kind = Alert::Kind;
+
+/// Rises with everything that begins or ends.
+std::uint64_t work_done(const Stats& stats) noexcept {
+  return stats.submitted + stats.ok + stats.failed + stats.rejected + stats.timed_out +
+         stats.cancelled;
+}
+
+}  // namespace
+
+Watchdog::Watchdog(Services& services, Pools pools, Watch settings, const ThreadPlan& where)
+    : services_(services),
+      settings_(std::move(settings)),
+      next_log_(settings_.log_every.after(TimePoint::clock::now())) {
+  for (ManagedPool* pool : pools) pools_.push_back({.pool = pool});
+  thread_ = Thread(services.placer, {.pool = "bh-watch", .where = where, .nice = {}}, [this] {
+    services_.adopt_thread(Role::courier);
+    run();
+  });
+}
+
+void Watchdog::stop() noexcept {
+  stopping_.store(1, seq_cst);
+  NativeSync::wake(stopping_);
+  services_.probes.watchdog.trip();
+  thread_.join();
+}
+
+void Watchdog::run() noexcept {
+  using namespace std::chrono_literals;
+  const Duration period = std::clamp<std::chrono::nanoseconds>(
+      std::min(settings_.stall_after.chrono() / 4, settings_.log_every.chrono()), 1ms, 250ms);
+  for (;;) {
+    services_.probes.watchdog.sleep_unless([this] { return is_lively(); });
+    const TimePoint due = period.after(TimePoint::clock::now());
+    do {
+      if (stopping_.load(relaxed) != 0) return;
+    } while (futex_wait_until(stopping_, 0, due));
+    try {
+      const TimePoint now = TimePoint::clock::now();
+      for (Watched& watched : pools_) watch_queue(watched, now);
+      watch_workers(now);
+      log_pools(now);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next look may succeed
+    }
+  }
+}
+
+/// Whether the next look could find anything to tell.
+bool Watchdog::is_lively() const noexcept {
+  if (stopping_.load(seq_cst) != 0) return true;
+  return std::ranges::any_of(pools_, [&](const Watched& watched) {
+    const Stats stats = watched.pool->stats();
+    return work_done(stats) != work_done(watched.stats) ||
+           (stats.queued != 0 && stats.active != 0) ||
+           (settings_.on_alert && stats.rejected != watched.rejections_told) ||
+           (next_log_ != never && work_done(stats) != watched.work_logged) ||
+           (watched.pool->kind() == PoolKind::cpu &&
+            services_.placer.census().is_any_working(watched.pool->name()));
+  });
+}
+
+void Watchdog::watch_queue(Watched& watched, TimePoint now) {
+  const Stats& stats = watched.stats = watched.pool->stats();
+  const Pressure pressure = watched.pool->pressure();
+  const bool overflowed =
+      std::exchange(watched.overflows, pressure.overflows) != pressure.overflows;
+  {
+    const std::lock_guard locked(lock_);
+    watched.queueing_since = stats.queued != 0 ? std::min(watched.queueing_since, now) : never;
+    watched.full_since = pressure.is_full || overflowed ? std::min(watched.full_since, now) : never;
+  }
+  if (!settings_.on_alert) return;
+
+  const std::string& pool = watched.pool->name();
+  const auto has_reached = [&](double level) {
+    return pressure.has_queue && stats.queued != 0 &&
+           static_cast<double>(stats.queued) >= level * static_cast<double>(pressure.capacity);
+  };
+  const Kind level = has_reached(settings_.alarm_level) ? Kind::queue_alarm : Kind::queue_warning;
+  if (has_reached(settings_.warning_level) && may_raise(watched, level, now)) {
+    raise({level, pool, "", stats.queued,
+           "has " + std::to_string(stats.queued) + " of " + std::to_string(pressure.capacity) +
+               " places taken"});
+  }
+  const std::uint64_t rejections = stats.rejected - watched.rejections_told;
+  if (rejections != 0 && may_raise(watched, Kind::rejections, now)) {
+    watched.rejections_told = stats.rejected;
+    raise({Kind::rejections, pool, "", rejections, "has rejected " + std::to_string(rejections)});
+  }
+}
+
+void Watchdog::watch_workers(TimePoint now) {
+  if (settings_.stall_after == Duration::never()) return;
+  std::map<int, Turn> earlier = std::exchange(turns_, {});
+  for (const Sighting& thread : services_.placer.census().sightings()) {
+    const auto watched = std::ranges::find_if(pools_, [&](const Watched& one) {
+      return one.pool->kind() == PoolKind::cpu && one.pool->name() == thread.pool;
+    });
+    if (watched == pools_.end() || thread.doing != Sighting::working) continue;
+    const auto before = earlier.find(thread.id);
+    if (before != earlier.end() && before->second.number == thread.turn) {
+      watch_turn(*watched, thread, turns_[thread.id] = before->second, now);
+    } else {
+      turns_[thread.id] = {.number = thread.turn, .since = now};
+    }
+  }
+}
+
+void Watchdog::watch_turn(Watched& watched, const Sighting& worker, Turn& turn, TimePoint now) {
+  // The last few samples vote, since one alone may catch a computing job in a page fault.
+  const KernelView kernel(worker.id);
+  turn.asleep_less_awake = std::clamp(turn.asleep_less_awake + (kernel.is_asleep ? 1 : -1), -4, 4);
+  const bool is_blocked = turn.asleep_less_awake > 0;
+  const Kind kind = is_blocked ? Kind::worker_blocked : Kind::worker_computing;
+  bool& told = turn.told[static_cast<std::size_t>(kind)];
+  if (told || now < settings_.stall_after.after(turn.since)) return;
+  // A long computation that holds nobody up is what a compute pool is for.
+  if (!is_blocked && !settings_.on_alert && watched.stats.queued == 0) return;
+
+  const std::optional<RunningJob> job = watched.pool->find_running(worker.job);
+  if (!job || !may_raise(watched, kind, now)) return;
+  told = true;
+  std::string text = "has lost worker " + printable(worker.name) + " for " +
+                     rounded(now - turn.since) + " to " + job_label(job->name) +
+                     context_label(job->context.entries());
+  if (!is_blocked) {
+    text += ", which is computing";
+  } else {
+    text += ", which is blocked in the kernel";
+    if (!kernel.function.empty()) text += " (" + printable(kernel.function) + ')';
+    text += ": move the call to a blocking pool";
+  }
+  raise({kind, watched.pool->name(), job->name, watched.stats.queued, std::move(text)});
+}
+
+void Watchdog::log_pools(TimePoint now) {
+  if (now < next_log_) return;
+  next_log_ = settings_.log_every.after(now);
+  for (std::size_t i = 0; i < pools_.size(); ++i) {
+    const std::uint64_t work = work_done(pools_[i].stats);
+    if (std::exchange(pools_[i].work_logged, work) == work) continue;
+    std::ostringstream line;
+    line << metrics_of(i);
+    services_.log(line.str());
+  }
+}
+
+bool Watchdog::may_raise(Watched& watched, Kind kind, TimePoint now) const noexcept {
+  TimePoint& quiet_until = watched.quiet_until[static_cast<std::size_t>(kind)];
+  if (now < quiet_until) return false;
+  quiet_until = settings_.repeat_after.after(now);
+  return true;
+}
+
+void Watchdog::raise(Alert alert) const {
+  alert.text = "pool " + in_quotes(alert.pool) + ' ' + alert.text;
+  if (!settings_.on_alert) return services_.log(alert.text);
+  services_.call_hook(alert.pool, "on_alert", [&] { settings_.on_alert(alert); });
+}
+
+PoolMetrics Watchdog::metrics_of(std::size_t pool) const {
+  const Watched& watched = pools_[pool];
+  PoolMetrics metrics = watched.pool->metrics();
+  const Pressure pressure = watched.pool->pressure();
+  const TimePoint now = TimePoint::clock::now();
+  const std::lock_guard locked(lock_);
+  // The last sample stays as it was while the watchdog sleeps.
+  if (metrics.stats.queued != 0) metrics.queueing_for = now - std::min(watched.queueing_since, now);
+  if (pressure.is_full || metrics.stats.queued + metrics.stats.active != 0) {
+    metrics.full_for = now - std::min(watched.full_since, now);
+  }
+  return metrics;
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,116 @@
+// What a pool can tell of its jobs: their counts, their times, and where each one is.
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+JobSighting sighting_of(const Job& job, JobStage stage, TimePoint now) {
+  JobSighting seen{&job, Context(job.context), {}};
+  seen.info.pool = job.pool->name();
+  seen.info.name = job.name();
+  seen.info.stage = stage;
+  seen.info.age = std::max(now, job.submitted_at) - job.submitted_at;
+  if (job.root.deadline != TimePoint::max()) {
+    seen.info.time_left = std::max(job.root.deadline, TimePoint()) - now;
+  }
+  return seen;
+}
+
+}  // namespace
+
+void PoolCore::add_gauges(Stats& stats) const {
+  std::int64_t places = 0;
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    places += shard.places;
+  }
+  // The shards are read one after another, so under load their sum can be off either way.
+  stats.active = static_cast<std::uint64_t>(std::clamp<std::int64_t>(places, 0, active_.inside()));
+  const std::int64_t queued = waiting_.inside();
+  stats.queued = static_cast<std::uint64_t>(queued);
+  stats.room = static_cast<std::uint64_t>(std::max<std::int64_t>(waiting_.limit() - queued, 0));
+  stats.most_queued = static_cast<std::uint64_t>(std::max(waiting_.peak(), queued));
+  stats.overrunning = overrunning_.load(relaxed);
+}
+
+Pressure PoolCore::pressure() const noexcept {
+  return {.capacity = static_cast<std::size_t>(waiting_.limit()),
+          .has_queue = true,
+          .is_full = parked_count_.load(relaxed) != 0 || (!waiting_.has_room() && queued() != 0),
+          .overflows = overflows_.load(relaxed)};
+}
+
+void PoolCore::add_details(PoolMetrics& metrics) const {
+  std::map<std::uint8_t, Timing> by_name;
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    for (std::size_t index = 0; index < shard.timings.size(); ++index) {
+      if (shard.timings[index]) by_name[static_cast<std::uint8_t>(index)] += *shard.timings[index];
+    }
+  }
+  for (const auto& [index, timing] : by_name) {
+    metrics.timing += timing;
+    if (index == JobNames::other) {
+      metrics.other_names = timing;
+    } else {
+      metrics.jobs.push_back({names_.name(index), timing});
+    }
+  }
+}
+
+Timing* PoolCore::Shard::add_timing(std::uint8_t name_index) noexcept {
+  try {
+    if (name_index >= timings.size()) timings.resize(name_index + 1);
+    return (timings[name_index] = std::make_unique<Timing>()).get();
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+std::vector<RunningJob> PoolCore::running() const {
+  std::vector<RunningJob> jobs;
+  for_each_running([&](const Job& job) {
+    const bool overrunning = job.extras != nullptr && job.extras->overrunning.load(relaxed);
+    jobs.push_back({name(), std::string(job.name()), Context(job.context), overrunning});
+  });
+  return jobs;
+}
+
+std::optional<RunningJob> PoolCore::find_running(const void* address) const {
+  std::optional<RunningJob> found;
+  for_each_running([&](const Job& job) {
+    if (&job == address) found = RunningJob{name(), std::string(job.name()), Context(job.context)};
+  });
+  return found;
+}
+
+// In the order in which jobs move, so that one that moves meanwhile is seen twice, not never.
+void PoolCore::list_jobs(std::vector<JobSighting>& jobs) {
+  const TimePoint now = services().timers.now();
+  std::vector<std::pair<Ref<Job>, JobStage>> waiting;  // Described outside the locks.
+  const auto hold = [&](Job& job, JobStage stage) {
+    waiting.emplace_back(Ref<Job>::share(&job), stage);
+  };
+  {
+    const Locked locked(lock_);
+    for (Job* job = parked_.front(); job; job = parked_.after(*job)) hold(*job, JobStage::parked);
+    for (Job* job = delayed_.front(); job; job = delayed_.after(*job))
+      hold(*job, JobStage::delayed);
+  }
+  for_each_queued([&](Job& job) { hold(job, JobStage::queued); });
+  for (const auto& [job, stage] : waiting) jobs.push_back(sighting_of(*job, stage, now));
+
+  for_each_running([&](const Job& job) {
+    // A plain function never leaves its thread. For a coroutine, the threads are asked.
+    const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;
+    JobInfo& info = jobs.emplace_back(sighting_of(job, stage, now)).info;
+    info.stop = job.root.stop_reason();
+    info.waits_on = job.root.waits();
+  });
+}
+
+}  // namespace bulkhead::detail

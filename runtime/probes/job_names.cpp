@@ -1,0 +1,36 @@
+#include "runtime/probes/job_names.hpp"
+
+#include <functional>
+
+namespace bulkhead::detail {
+
+std::uint8_t JobNames::find(std::string_view name, Slot*& slot) noexcept {
+  for (std::size_t at = std::hash<std::string_view>()(name);; ++at) {
+    slot = &slots_[at % slots_.size()];
+    const std::uint8_t index = slot->load(acquire);  // Pairs with the store in `index_of`.
+    if (index == 0) return 0;
+    note_acquire(&names_[index]);
+    if (names_[index] == name) return index;
+  }
+}
+
+std::uint8_t JobNames::index_of(std::string_view name) {
+  if (name.empty()) return unnamed;
+  // Read first, so that a full table is known to have been searched whole.
+  const bool is_full = count_.load(acquire) == most_job_names;
+  Slot* slot = nullptr;
+  if (const std::uint8_t known = find(name, slot)) return known;
+  if (is_full) return other;
+
+  const Locked locked(lock_);
+  if (const std::uint8_t known = find(name, slot)) return known;
+  const auto index = static_cast<std::uint8_t>(count_.load(relaxed) + 1);
+  if (index == other) return other;
+  names_[index] = name;
+  note_release(&names_[index]);
+  slot->store(index, release);
+  count_.store(index, release);
+  return index;
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,143 @@
+// A trace in the Trace Event Format, which Perfetto and chrome://tracing open.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <ostream>
+#include <unordered_map>
+#include <utility>
+
+#include "runtime/probes/tracer.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+using std::chrono::nanoseconds;
+
+// An arrow can start or end only inside a slice, so a moment is drawn as the shortest one.
+constexpr nanoseconds moment{1};
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char next : printable(text)) {
+    if (next == '"' || next == '\\') quoted += '\\';
+    quoted += next;
+  }
+  return quoted + '"';
+}
+
+std::string microseconds(nanoseconds length) {
+  const auto count = std::max(length, nanoseconds()).count();
+  return std::to_string(count / 1000) + '.' + std::to_string(1000 + count % 1000).substr(1);
+}
+
+std::string_view name_of(const TraceEvent& event) {
+  if (event.name_size != 0) return {event.name.data(), event.name_size};
+  return event.kind == TraceEvent::sleep ? "sleep" : "job";
+}
+
+// Numbers go through std::to_string, since the stream's locale and flags are the user's.
+class ChromeWriter {
+ public:
+  ChromeWriter(const Trace& trace, std::ostream& out) : trace_(trace), out_(out) {}
+
+  void write() {
+    std::vector<const TraceEvent*> by_time;
+    by_time.reserve(trace_.events.size());
+    for (const TraceEvent& event : trace_.events) by_time.push_back(&event);
+    std::ranges::sort(by_time, {}, [](const TraceEvent* one) { return std::pair(one->time, one); });
+
+    out_ << R"({"displayTimeUnit":"ns","otherData":{"overwritten_events":)"
+         << std::to_string(trace_.overwritten) << R"(},"traceEvents":[)";
+    for (const auto& [thread, name] : trace_.thread_names) {
+      line("M", "thread", "thread_name", thread, trace_.start,
+           R"(,"args":{"name":)" + json_string(name) + '}');
+    }
+    for (const TraceEvent* event : by_time) add(*event);
+    // What has not ended is the most telling part of a trace of a stall.
+    for (auto& [thread, open] : open_) {
+      while (!open.empty()) close(open, trace_.end);
+    }
+    out_ << "\n]}\n";
+  }
+
+ private:
+  void add(const TraceEvent& event) {
+    switch (event.kind) {
+      case TraceEvent::turn:
+        end_arrow(event);
+        [[fallthrough]];
+      case TraceEvent::stolen_fork:
+      case TraceEvent::sleep:
+        return open_[event.thread].push_back(&event);
+      case TraceEvent::end:
+        return close(open_[event.thread], event.time);
+      case TraceEvent::steal:
+        return line("i", "steal", event, event.time, R"(,"s":"t")");
+      case TraceEvent::hand_over:
+        handed_over_[event.subject] = &event;
+        return slice("hand-over", event, moment);
+      case TraceEvent::arrival:
+        end_arrow(event);
+        return slice("hand-over", event, moment);
+      case TraceEvent::io: {
+        const std::string id = next_id();
+        line("b", "io", event, event.time - event.length, id);
+        return line("e", "io", event, event.time, id);
+      }
+    }
+  }
+
+  /// An end has no beginning if that was overwritten.
+  void close(std::vector<const TraceEvent*>& open, TimePoint time) {
+    if (open.empty()) return;
+    constexpr std::array categories{"job", "fork", "sleep"};
+    const TraceEvent& begun = *open.back();
+    open.pop_back();
+    slice(categories[begun.kind], begun, std::max(moment, time - begun.time));
+  }
+
+  void end_arrow(const TraceEvent& to) {
+    const auto found = handed_over_.find(to.subject);
+    if (found == handed_over_.end()) return;
+    const TraceEvent& from = *found->second;
+    handed_over_.erase(found);
+    const std::string id = next_id();
+    line("s", "arrow", "arrow", from.thread, from.time, id);
+    line("f", "arrow", "arrow", to.thread, to.time, id + R"(,"bp":"e")");
+  }
+
+  std::string next_id() { return R"(,"id":)" + std::to_string(++ids_); }
+
+  void slice(std::string_view category, const TraceEvent& event, nanoseconds length) {
+    line("X", category, event, event.time, R"(,"dur":)" + microseconds(length));
+  }
+
+  void line(std::string_view phase, std::string_view category, const TraceEvent& event,
+            TimePoint time, std::string_view more) {
+    line(phase, category, name_of(event), event.thread, time, more);
+  }
+
+  void line(std::string_view phase, std::string_view category, std::string_view name, int thread,
+            TimePoint time, std::string_view more) {
+    out_ << std::exchange(separator_, ",\n") << R"({"ph":")" << phase << R"(","cat":")" << category
+         << R"(","name":)" << json_string(name) << R"(,"pid":)" << process_ << R"(,"tid":)"
+         << std::to_string(thread) << R"(,"ts":)" << microseconds(time - trace_.start) << more
+         << '}';
+  }
+
+  const Trace& trace_;
+  std::ostream& out_;
+  const std::string process_ = std::to_string(getpid());
+  const char* separator_ = "\n";
+  std::uint64_t ids_ = 0;
+  std::map<int, std::vector<const TraceEvent*>> open_;
+  std::unordered_map<const void*, const TraceEvent*> handed_over_;
+};
+
+}  // namespace
+
+void write_chrome_json(const Trace& trace, std::ostream& out) { ChromeWriter(trace, out).write(); }
+
+}  // namespace bulkhead::detail

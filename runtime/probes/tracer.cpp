@@ -1,0 +1,106 @@
+#include "runtime/probes/tracer.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "bulkhead/detail/job.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+constexpr std::size_t most_events = std::size_t{1} << 22;
+// For each buffer. Threads that come and go beyond this are shown by number.
+constexpr std::size_t most_thread_names = 256;
+
+std::string name_of_this_thread() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return name.data();
+}
+
+/// No more than `size` bytes, and no half of a UTF-8 character.
+std::string_view cut_to(std::string_view text, std::size_t size) noexcept {
+  if (text.size() <= size) return text;
+  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
+  return text.substr(0, size);
+}
+
+}  // namespace
+
+void Tracer::start(std::size_t events_per_thread) {
+  if (events_per_thread == 0 || events_per_thread > most_events) {
+    throw UsageError("a trace keeps from 1 to " + std::to_string(most_events) +
+                     " events for each thread, not " + std::to_string(events_per_thread));
+  }
+  const std::lock_guard switching(switch_lock_);
+  if (is_on()) throw UsageError("a trace is under way: call stop_trace first");
+  started_ = TimePoint::clock::now();
+  for (Buffer& buffer : buffers_) {
+    const Locked locked(buffer.lock);
+    buffer.limit = events_per_thread;
+    buffer.written = 0;
+    buffer.events.clear();
+  }
+  is_on_.store(true, relaxed);
+}
+
+Trace Tracer::stop() {
+  const std::lock_guard switching(switch_lock_);
+  if (!is_on_.exchange(false, relaxed)) {
+    throw UsageError("no trace is under way: call start_trace first");
+  }
+  Trace trace;
+  for (Buffer& buffer : buffers_) {
+    const Locked locked(buffer.lock);
+    buffer.limit = 0;
+  }
+  trace.start = started_;
+  trace.end = TimePoint::clock::now();
+  for (Buffer& buffer : buffers_) {
+    const std::vector<TraceEvent> events = std::exchange(buffer.events, {});
+    if (events.empty()) continue;
+    const auto oldest =
+        events.begin() + static_cast<std::ptrdiff_t>(buffer.written % events.size());
+    trace.events.insert(trace.events.end(), oldest, events.end());
+    trace.events.insert(trace.events.end(), events.begin(), oldest);
+    trace.overwritten += buffer.written - events.size();
+    trace.thread_names.merge(std::exchange(buffer.thread_names, {}));
+  }
+  return trace;
+}
+
+void Tracer::begin(TraceEvent::Kind kind, const Scope* scope, const Runnable* subject) noexcept {
+  const Job* job = scope != nullptr ? scope->job : nullptr;
+  record(kind, job != nullptr ? job->name() : std::string_view(), subject, {});
+}
+
+void Tracer::record(TraceEvent::Kind kind, std::string_view name, const Runnable* subject,
+                    std::chrono::nanoseconds length) noexcept {
+  thread_local const int thread = gettid();
+  TraceEvent event{TimePoint::clock::now(), length, subject, thread, kind, 0, {}};
+  name = cut_to(name, event.name.size());
+  event.name_size = static_cast<unsigned char>(name.copy(event.name.data(), name.size()));
+
+  Buffer& buffer = buffers_[own_shard()];
+  const Locked locked(buffer.lock);
+  if (buffer.limit == 0) return;
+  try {
+    if (!buffer.thread_names.contains(thread) && buffer.thread_names.size() < most_thread_names) {
+      buffer.thread_names.emplace(thread, name_of_this_thread());
+    }
+    buffer.events.reserve(buffer.limit);
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  if (buffer.written < buffer.limit) {
+    buffer.events.push_back(event);
+  } else {
+    buffer.events[buffer.written % buffer.limit] = event;
+  }
+  ++buffer.written;
+}
+
+}  // namespace bulkhead::detail

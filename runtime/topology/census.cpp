@@ -1,0 +1,93 @@
+#include "runtime/topology/census.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace bulkhead::detail {
+namespace {
+
+std::int64_t nanoseconds_on(clockid_t clock) noexcept {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+void operator+=(ThreadTimes& sum, const ThreadTimes& more) noexcept {
+  sum.busy += more.busy;
+  sum.cpu += more.cpu;
+}
+
+}  // namespace
+
+void ThreadRecord::work() noexcept {
+  busy_.store(busy_.load(relaxed) - 2 * nanoseconds_on(CLOCK_MONOTONIC) + 1, relaxed);
+  doing_.store(Sighting::working, seq_cst);  // Before the thread looks at the `Tripwire`.
+}
+
+void ThreadRecord::rest(Sighting::Doing why) noexcept {
+  busy_.store(busy_.load(relaxed) + 2 * nanoseconds_on(CLOCK_MONOTONIC) - 1, relaxed);
+  doing_.store(why, relaxed);
+}
+
+ThreadTimes ThreadRecord::times() noexcept {
+  const std::int64_t code = busy_.load(relaxed);
+  const std::int64_t busy = (code >> 1) + ((code & 1) != 0 ? nanoseconds_on(CLOCK_MONOTONIC) : 0);
+  // A look just as the work ends counts a little too much, and a counter must never go back.
+  busy_seen_ = std::max(busy_seen_, std::chrono::nanoseconds(busy));
+  return {busy_seen_, std::chrono::nanoseconds(nanoseconds_on(cpu_clock_))};
+}
+
+void Census::join(ThreadRecord& record, std::string_view name, std::string_view pool,
+                  int seat) noexcept {
+  const std::lock_guard locked(lock_);
+  record.id_ = gettid();
+  pthread_getcpuclockid(pthread_self(), &record.cpu_clock_);
+  record.name_ = name;
+  record.pool_ = pool;
+  record.seat_ = seat;
+  records_.push_back(record);
+  ThreadRecord::own_ = &record;
+}
+
+void Census::leave(ThreadRecord& record) noexcept {
+  const std::lock_guard locked(lock_);
+  ThreadRecord::own_ = nullptr;
+  records_.remove(record);
+  try {
+    ended_[std::string(record.pool_)][record.seat_] += record.times();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): only its times are lost
+  }
+}
+
+std::vector<Sighting> Census::sightings() const {
+  std::vector<Sighting> all;
+  const std::lock_guard locked(lock_);
+  for (ThreadRecord* one = records_.front(); one != nullptr; one = records_.after(*one)) {
+    all.push_back({one->id_, std::string(one->name_), std::string(one->pool_),
+                   one->doing_.load(seq_cst), one->turn_.load(relaxed), one->job_.load(relaxed),
+                   one->times().cpu});
+  }
+  return all;
+}
+
+bool Census::is_any_working(std::string_view pool) const noexcept {
+  const std::lock_guard locked(lock_);
+  for (ThreadRecord* one = records_.front(); one != nullptr; one = records_.after(*one)) {
+    if (one->pool_ == pool && one->doing_.load(seq_cst) != Sighting::resting) return true;
+  }
+  return false;
+}
+
+std::map<int, ThreadTimes> Census::times_by_seat(std::string_view pool) const {
+  std::map<int, ThreadTimes> seats;
+  const std::lock_guard locked(lock_);
+  if (const auto ended = ended_.find(pool); ended != ended_.end()) seats = ended->second;
+  for (ThreadRecord* one = records_.front(); one != nullptr; one = records_.after(*one)) {
+    if (one->pool_ == pool) seats[one->seat_] += one->times();
+  }
+  return seats;
+}
+
+}  // namespace bulkhead::detail
