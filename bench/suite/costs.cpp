@@ -90,6 +90,23 @@ Answer round_trips(Bulkhead& team, std::size_t count) {
   return sum;
 }
 
+/// All on one worker, which submits the jobs and then runs them: nothing crosses between cores.
+Answer own_jobs(Bulkhead& team, std::size_t count) {
+  constexpr std::size_t batch = 256;
+  const bh::JobOptions options{.name = "counted"};
+  Answer sum = 0;
+  std::function<void(std::size_t)> post_batch = [&](std::size_t left) {
+    const std::size_t now = std::min(left, batch);
+    for (std::size_t i = 0; i < now; ++i) {
+      static_cast<void>(team.cpu.post([&sum] { sum += one(); }, options));
+    }
+    if (left != now) static_cast<void>(team.cpu.post([&, left, now] { post_batch(left - now); }));
+  };
+  team.cpu.run([&] { post_batch(count); });
+  team.cpu.wait_idle();
+  return sum;
+}
+
 /// Between one hour and two, so that timers fall all over the queue and none fires.
 bh::Duration far_off(std::size_t i) {
   return 1h + std::chrono::microseconds(mix(i) % 3'600'000'000);
@@ -188,6 +205,7 @@ void add_costs(Suite& suite) {
   add_cost(suite, "steal", two_workers, 20'000, "fork, steal and join", steals);
   add_cost(suite, "await", 1, 2'000'000, "make, run and end a Task", in_a_job(awaits));
   add_cost(suite, "when_all", 1, 1'000'000, "of two Tasks", in_a_job(coroutine_forks));
+  add_cost(suite, "job", 1, 200'000, "a named job, posted and run by one worker", own_jobs);
   add_cost(suite, "submit", 1, 50'000, "from outside, with its get", submits);
   add_cost(suite, "round-trip", 1, 4000, "submit and get, one at a time", round_trips);
   suite.add("timers/million-pending", arm_and_cancel);

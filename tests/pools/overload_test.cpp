@@ -27,8 +27,11 @@ class Overload {
 
   void serve() {
     const int arrivals = turns_left_-- > 0 ? arrivals_ : 0;
-    for (int i = 0; i < arrivals; ++i) static_cast<void>(post());
-    rig_.clock->advance(cost_);
+    for (int i = 0; i < arrivals; ++i) {
+      static_cast<void>(post());
+      rig_.clock->advance(cost_.chrono() / arrivals);
+    }
+    if (arrivals == 0) rig_.clock->advance(cost_);
     ++served_;
     in_time_ += bh::this_task::now() < bh::this_task::deadline() ? 1 : 0;
   }
@@ -55,14 +58,14 @@ TEST_CASE("after an overload, a burst that fits its deadlines loses no job") {
   overload.offer(10, 200);
   const bh::Stats before = rig.pool.stats();
   CHECK(before.rejected != 0);
-  CHECK(overload.offer(45, 1) == 1);
-  CHECK(rig.pool.stats().ok == before.ok + 46);
+  CHECK(overload.offer(44, 1) == 1);
+  CHECK(rig.pool.stats().ok == before.ok + 45);
 }
 
 TEST_CASE("jobs that are late through no wait make the pool shed nothing") {
   const Rig rig(each_kind());
   for (int i = 0; i < 100; ++i) Overload(rig, 60ms).offer(0, 0);
-  CHECK(Overload(rig, 1100us).offer(45, 1) == 1);
+  CHECK(Overload(rig, 1100us).offer(44, 1) == 1);
   CHECK(rig.pool.stats().rejected == 0);
 }
 
