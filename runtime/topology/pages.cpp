@@ -14,8 +14,8 @@ namespace {
 
 std::error_code error_of(long result) { return {result < 0 ? errno : 0, std::generic_category()}; }
 
-std::error_code bind(void* pages, std::size_t bytes, long mode, const std::vector<int>& nodes,
-                     long flags = 0) {
+std::error_code set_policy(void* pages, std::size_t bytes, long mode, const std::vector<int>& nodes,
+                           long flags = 0) {
   IdMask mask(nodes);
   return error_of(syscall(SYS_mbind, pages, bytes, mode, mask.words(), mask.bits(), flags));
 }
@@ -36,16 +36,17 @@ void unmap_pages(void* pages, std::size_t bytes) noexcept {
 }
 
 std::error_code prefer_node(void* pages, std::size_t bytes, int node) {
-  return bind(pages, bytes, MPOL_PREFERRED, {node});
+  return set_policy(pages, bytes, MPOL_PREFERRED, {node});
 }
 
 std::error_code interleave(void* pages, std::size_t bytes, const std::vector<int>& nodes) {
-  return bind(pages, bytes, MPOL_INTERLEAVE, nodes);
+  return set_policy(pages, bytes, MPOL_INTERLEAVE, nodes);
 }
 
 std::error_code migrate_pages(void* pages, std::size_t bytes, int node) {
-  if (const auto error = bind(pages, bytes, MPOL_PREFERRED, {node}, MPOL_MF_MOVE)) return error;
-  return bind(pages, bytes, MPOL_DEFAULT, {});
+  if (const auto error = set_policy(pages, bytes, MPOL_PREFERRED, {node}, MPOL_MF_MOVE))
+    return error;
+  return set_policy(pages, bytes, MPOL_DEFAULT, {});
 }
 
 std::error_code allocate_locally() {

@@ -12,9 +12,9 @@
 namespace bulkhead::detail {
 namespace {
 
-constexpr std::size_t longest_name = 15;
+constexpr std::size_t longest_thread_name = 15;
 // Pools whose names agree this far may look alike once shortened, so they share their numbers.
-constexpr std::size_t family_length = longest_name - std::string_view("-999999").size();
+constexpr std::size_t family_length = longest_thread_name - std::string_view("-999999").size();
 
 struct Registry {
   std::mutex mutex;
@@ -46,7 +46,7 @@ ThreadName::ThreadName(std::string_view pool) {
   std::vector<bool>& in_use = registry().in_use[family_];
   number_ = std::find(in_use.begin(), in_use.end(), false) - in_use.begin();
   const std::string suffix = '-' + std::to_string(number_);
-  text_ = shortened(stem, longest_name - suffix.size()) + suffix;
+  text_ = shortened(stem, longest_thread_name - suffix.size()) + suffix;
   if (number_ == in_use.size()) in_use.push_back(false);
   in_use[number_] = true;
 }

@@ -10,12 +10,12 @@ namespace {
 namespace bh = bulkhead::detail;
 
 /// A step that a scenario leaves out, to show that the search notices.
-enum class Omit : unsigned char { nothing, wake_up, claim, detach };
+enum class Without : unsigned char { nothing, wake_up, claim, detach };
 
 /// Each thread passes twice through a gate, and sleeps whenever it is refused.
 class Admission final : public Scenario {
  public:
-  explicit Admission(int limit, Omit omit = Omit::nothing) : limit_(limit), omit_(omit) {
+  explicit Admission(int limit, Without omit = Without::nothing) : limit_(limit), omit_(omit) {
     gate_.set_limit(limit);
   }
 
@@ -32,7 +32,7 @@ class Admission final : public Scenario {
       --inside_;
       const bool was_full = gate_.leave_was_full();
       ++visits_ended_;
-      if (was_full && omit_ != Omit::wake_up) {
+      if (was_full && omit_ != Without::wake_up) {
         bell_.fetch_add(1, bh::release);
         Sync::wake(bell_);
       }
@@ -51,7 +51,7 @@ class Admission final : public Scenario {
   void finish() override { require(gate_.inside() == 0, "all have left"); }
 
   int limit_;
-  Omit omit_;
+  Without omit_;
   bh::Gate<Sync> gate_;
   Sync::Word bell_{0};
   Plain place_;  // With a limit of one, the gate alone hands it on.
@@ -69,7 +69,7 @@ TEST_CASE("gate: a weakened ordering or a removed wake-up is caught") {
   expect<Admission>(Finding::data_race, {.weaken = {"::leave_was_full(", Operation::update}}, 1);
   expect<Admission>(Finding::deadlock, {.weaken = {"::try_enter(", Operation::load}}, 2);
   expect<Admission>(Finding::deadlock, {.weaken = {"::leave_was_full(", Operation::load}}, 2);
-  expect<Admission>(Finding::deadlock, {}, 2, Omit::wake_up);
+  expect<Admission>(Finding::deadlock, {}, 2, Without::wake_up);
 }
 
 /// The shared part of a future.
@@ -143,20 +143,20 @@ TEST_CASE("future: a weakened ordering is caught") {
 /// A job ends while it is cancelled, and while its waiter is stopped.
 class Cancelling final : public Future {
  public:
-  explicit Cancelling(Omit omit = Omit::nothing) : omit_(omit) {}
+  explicit Cancelling(Without omit = Without::nothing) : omit_(omit) {}
 
  private:
   void run(unsigned thread) override {
     if (thread == 0) {
       if (slot_.claim()) publish(1);
     } else if (thread == 1) {
-      if (!slot_.is_done() && (omit_ == Omit::claim || slot_.claim())) publish(2);
-    } else if (suspend() && (omit_ == Omit::detach ? !slot_.is_done() : slot_.detach(waiter_))) {
+      if (!slot_.is_done() && (omit_ == Without::claim || slot_.claim())) publish(2);
+    } else if (suspend() && (omit_ == Without::detach ? !slot_.is_done() : slot_.detach(waiter_))) {
       resume(waiter_, false);
     }
   }
 
-  Omit omit_;
+  Without omit_;
 };
 
 TEST_CASE("cancel: against completion there is one outcome, and the waiter goes on once") {
@@ -164,8 +164,8 @@ TEST_CASE("cancel: against completion there is one outcome, and the waiter goes 
 }
 
 TEST_CASE("cancel: a look in place of a claim or a detach is caught") {
-  expect<Cancelling>(Finding::data_race, {all}, Omit::claim);
-  expect<Cancelling>(Finding::broken_rule, {all}, Omit::detach);
+  expect<Cancelling>(Finding::data_race, {all}, Without::claim);
+  expect<Cancelling>(Finding::broken_rule, {all}, Without::detach);
 }
 
 }  // namespace

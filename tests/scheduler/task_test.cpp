@@ -8,9 +8,9 @@ namespace {
 
 bh::Task<int> identity(int n) { co_return n; }
 
-bh::Task<long> fib(int n) {
+bh::Task<long> fib_task(int n) {
   if (n < 2) co_return n;
-  auto [a, b] = co_await bh::when_all(fib(n - 1), fib(n - 2));
+  auto [a, b] = co_await bh::when_all(fib_task(n - 1), fib_task(n - 2));
   co_return a + b;
 }
 
@@ -55,7 +55,7 @@ TEST_CASE("when_all gives the serial answer on any number of workers") {
     bh::Runtime rt{test::workers(count)};
     std::vector<bh::Future<long>> futures;
     futures.reserve(8);
-    for (int i = 0; i < 8; ++i) futures.push_back(rt.cpu().submit(fib(18)));
+    for (int i = 0; i < 8; ++i) futures.push_back(rt.cpu().submit(fib_task(18)));
     for (auto& future : futures) CHECK(future.get() == 2584);
   }
 }
