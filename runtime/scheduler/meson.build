@@ -1,1 +1,1 @@
-core_sources += files('crew.cpp', 'frame_arenas.cpp', 'frame_pool.cpp', 'futex.cpp', 'roster.cpp', 'scheduler.cpp', 'search.cpp', 'thread_table.cpp', 'worker.cpp')
+core_sources += files('crew.cpp', 'frame_arenas.cpp', 'frame_pool.cpp', 'futex.cpp', 'roster.cpp', 'scheduler.cpp', 'search.cpp', 'worker.cpp')

@@ -9,6 +9,7 @@ core_sources += files(
   'semaphore.cpp',
   'task_group.cpp',
   'this_task.cpp',
+  'thread_table.cpp',
   'time_limits.cpp',
   'wait.cpp',
 )
