@@ -12,6 +12,7 @@
 #include "bulkhead/io_pool.hpp"
 #include "io/descriptor.hpp"
 #include "io/io_core.hpp"
+#include "io/socket_core.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
 #include "runtime/text.hpp"
@@ -20,16 +21,18 @@ namespace bulkhead {
 namespace detail {
 
 const char* verb_of(const IoOperation& op) noexcept {
-  constexpr std::array verbs{"open",           "close",  "read", "write",  "read",
-                             "write",          "stat",   "sync", "rename", "unlink",
-                             "make directory", "resize", "list"};
-  static_assert(verbs.size() == static_cast<std::size_t>(IoCode::list) + 1);
+  constexpr std::array verbs{"open",           "close",        "read",    "write",     "read",
+                             "write",          "stat",         "sync",    "rename",    "unlink",
+                             "make directory", "resize",       "list",    "listen on", "accept on",
+                             "connect to",     "receive from", "send to", "send to"};
+  static_assert(verbs.size() == static_cast<std::size_t>(IoCode::send_vectored) + 1);
   const bool is_rmdir = op.code == IoCode::remove && op.flags != 0;
   return is_rmdir ? "remove directory" : verbs[static_cast<std::size_t>(op.code)];
 }
 
 std::string summary_of(const IoOperation& op) {
   std::string text = verb_of(op);
+  if (op.socket != nullptr) return text + ' ' + in_quotes(op.socket->address().to_string());
   text += op.path != nullptr ? ' ' + in_quotes(op.path) : " descriptor " + std::to_string(op.fd);
   if (op.code == IoCode::rename) text += " to " + in_quotes(static_cast<const char*>(op.data));
   return text;
@@ -134,7 +137,8 @@ void IoOperation::throw_outcome() const {
     throw Rejected(account_of(*this) + ": pool " + in_quotes(pool->name()) + " has been shut down");
   }
   if (status == Status::timed_out) throw TimedOut(account_of(*this) + ": timed out", done);
-  throw Cancelled(account_of(*this) + ": cancelled", done);
+  const bool closed = socket != nullptr && socket->is_closed();
+  throw Cancelled(account_of(*this) + (closed ? ": the socket was closed" : ": cancelled"), done);
 }
 
 void DropDescriptor::operator()(Descriptor* file) const noexcept {

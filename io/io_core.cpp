@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "io/reactor.hpp"
+#include "io/socket_core.hpp"
 #include "runtime/probes/job_names.hpp"
 #include "runtime/topology/layout.hpp"
 
@@ -18,6 +19,12 @@ std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
   constexpr unsigned run_length = 16;  // Long enough to make a batch.
   [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned submitted = 0;
   return (own_shard() + submitted++ / run_length) % count;
+}
+
+Status own_stop(const IoOperation& op) noexcept {
+  const Status stop = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
+  const bool is_closed = op.socket != nullptr && op.socket->is_closed();
+  return stop == Status::ok && is_closed ? Status::cancelled : stop;
 }
 
 }  // namespace
@@ -96,7 +103,7 @@ bool IoCore::route(IoOperation& op) noexcept {
 
 Status IoCore::stop_reason(const IoOperation& op) const noexcept {
   if (op.code == IoCode::close) return Status::ok;
-  const Status own = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
+  const Status own = own_stop(op);
   return own == Status::ok && is_cancelled_.load(seq_cst) ? Status::cancelled : own;
 }
 
@@ -109,8 +116,11 @@ bool IoCore::submit(IoOperation& op) noexcept {
   }
   // A shutdown cancels jobs before IO, so a job that it ends hears of its stop, not of a refusal.
   const bool admitted = state() == State::running || (is_follow_up() && !is_cancelled_.load());
-  op.status = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
-  if (op.status == Status::ok) {
+  op.status = own_stop(op);
+  if (op.status == Status::ok && admitted && try_inline(op)) {
+    op.status = op.error == 0 ? Status::ok : Status::failed;
+    (is_output(op) ? bytes_written_ : bytes_read_).fetch_add(op.done, relaxed);
+  } else if (op.status == Status::ok) {
     if (admitted && op.error == 0 && route(op)) return true;
     op.status = admitted && op.error != 0 ? Status::failed : Status::rejected;
   }

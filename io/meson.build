@@ -1,4 +1,5 @@
 core_sources += files(
+  'address.cpp',
   'buffers.cpp',
   'directory.cpp',
   'file.cpp',
@@ -7,5 +8,7 @@ core_sources += files(
   'reactor_steps.cpp',
   'readiness.cpp',
   'ring.cpp',
+  'socket.cpp',
+  'socket_steps.cpp',
   'steps.cpp',
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "io/socket_core.hpp"
 #include "runtime/scheduler/futex.hpp"
 #include "runtime/text.hpp"
 
@@ -152,9 +153,9 @@ void Reactor::obey_orders() noexcept {
   for (;;) {
     stops_lock_.lock();
     IoOperation* op = stops_.pop_front();
+    if (op != nullptr) op->is_stop_posted = false;
     stops_lock_.unlock();
     if (op == nullptr) break;
-    op->is_stop_posted = false;
     interrupt(*op);
   }
   retiring_ |= (orders & retire) != 0;
@@ -166,6 +167,8 @@ void Reactor::obey_orders() noexcept {
         interrupt(op);
       } else if (withdraw(op)) {
         proceed(op, false);
+      } else {
+        recall(op);
       }
     }
   }
@@ -199,7 +202,11 @@ void Reactor::take_results() noexcept {
   const auto results = ring_->exchange();
   if (!results.empty()) now_ = TimePoint::clock::now();
   for (const auto [op, result] : results) {
-    op != nullptr ? step_ended(*op, result) : take_ready(false);
+    if (op == nullptr) {
+      take_ready(false);
+    } else {
+      op->socket != nullptr ? take_result(*op, result) : step_ended(*op, result);
+    }
   }
   if (!watch_.empty()) ring_->watch(watch_.fd());
 }
@@ -208,7 +215,9 @@ void Reactor::take_ready(bool wait) noexcept {
   IoQueue ready;
   watch_.collect(wait, ready);
   if (wait) now_ = TimePoint::clock::now();
-  while (IoOperation* op = ready.pop_front()) enqueue(*op, for_depth_);
+  while (IoOperation* op = ready.pop_front()) {
+    op->socket != nullptr && !op->needs_helper ? step_on_socket(*op) : enqueue(*op, for_depth_);
+  }
 }
 
 /// Listening takes a lock, which the many operations that end in their first pass are spared.
@@ -217,6 +226,13 @@ void Reactor::listen_for_stops() noexcept {
     listening_.push_back(*op);
     op->is_listening = true;
     op->on_stop = nullptr;
+    if (op->socket != nullptr) {
+      op->socket->enlist(*op);
+      if (op->socket->is_closed()) {
+        interrupt(*op);
+        continue;
+      }
+    }
     if (op->code == IoCode::close || op->scope == nullptr || op->scope->tree == nullptr) continue;
     op->on_stop = &on_stop;
     op->describe = [](const StopListener& self) {
@@ -229,15 +245,17 @@ void Reactor::listen_for_stops() noexcept {
 }
 
 void Reactor::on_stop(StopListener& listener, Status /*reason*/) noexcept {
-  // `let_go` waits for this call to end, so the operation and its reactor outlive it.
   auto& op = static_cast<IoOperation&>(listener);
-  Reactor& self = *op.reactor;
+  op.reactor->post_stop(op);
+}
+
+void Reactor::post_stop(IoOperation& op) noexcept {
+  // `let_go` waits for this call to end, so the operation and its reactor outlive it.
   {
-    const Locked locked(self.stops_lock_);
-    op.is_stop_posted = true;
-    self.stops_.push_back(op);
+    const Locked locked(stops_lock_);
+    if (!std::exchange(op.is_stop_posted, true)) stops_.push_back(op);
   }
-  self.give(look_at_stops);
+  give(look_at_stops);
 }
 
 /// Before the callers go on, so that they find their operations counted.

@@ -15,8 +15,9 @@ namespace bulkhead::detail {
 /// One IO thread. It takes operations through their steps and sends their callers home.
 ///
 /// A step is made by the ring, or by a helper thread if the ring cannot make it. The fallback back
-/// end is a reactor without a ring. Other threads reach it only through `inbox_`, `stops_` and
-/// `orders_`, and then ring the doorbell.
+/// end is a reactor without a ring. A step on a socket cannot block, so it needs no place of
+/// `depth`: it is parked in the ring, or made here once the socket is ready. Other threads reach it
+/// only through `inbox_`, `stops_` and `orders_`, and then ring the doorbell.
 class Reactor {
  public:
   enum Order : unsigned {
@@ -33,6 +34,8 @@ class Reactor {
 
   void submit(IoOperation& op) noexcept;
   void give(Order order) noexcept;
+  /// Has `op` interrupted. The caller holds a lock that `let_go` takes for it.
+  void post_stop(IoOperation& op) noexcept;
 
   bool has_ring() const noexcept { return has_ring_; }
   std::size_t depth() const noexcept { return depth_; }
@@ -69,8 +72,12 @@ class Reactor {
   void enqueue(IoOperation& op, IoQueue& queue) noexcept;
   void dequeue(IoOperation& op) noexcept;
   void start(IoOperation& op) noexcept;
+  void park(IoOperation& op) noexcept;
+  void recall(IoOperation& op) noexcept;
+  void step_on_socket(IoOperation& op) noexcept;
   void give_to_helper(IoOperation& op) noexcept;
   void step_ended(IoOperation& op, int result) noexcept;
+  void take_result(IoOperation& op, int result) noexcept;
   bool outwait_closes(IoOperation& op) noexcept;
   bool withdraw(IoOperation& op) noexcept;
   void interrupt(IoOperation& op) noexcept;

@@ -1,6 +1,7 @@
 // How a reactor takes one operation from its arrival to its end.
 
 #include "io/reactor.hpp"
+#include "io/socket_core.hpp"
 
 namespace bulkhead::detail {
 
@@ -19,7 +20,12 @@ void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
     ++tally_.ended;
     return finished_.push_back(op);
   }
-  if (await_readiness || op.approach == Approach::once_ready) {
+  await_readiness |= op.approach == Approach::once_ready;
+  if (op.socket != nullptr && !op.needs_helper) {
+    if (ring_ && ring_->has_parking() && ring_can_park(op)) return park(op);
+    if (!await_readiness) return step_on_socket(op);
+  }
+  if (await_readiness) {
     op.error = watch_.add(op);
     if (op.error == 0) {
       op.stage = Stage::watching;
@@ -62,6 +68,23 @@ void Reactor::start(IoOperation& op) noexcept {
   }
 }
 
+void Reactor::park(IoOperation& op) noexcept {
+  ++steps_;
+  op.stage = Stage::parked;
+  ring_->start(op);
+}
+
+void Reactor::recall(IoOperation& op) noexcept {
+  if (op.stage != Stage::parked) return;
+  op.stage = Stage::recalled;
+  ring_->cancel(op);
+}
+
+void Reactor::step_on_socket(IoOperation& op) noexcept {
+  ++steps_;
+  take_result(op, perform(op));
+}
+
 void Reactor::give_to_helper(IoOperation& op) noexcept {
   ++working_;
   try {
@@ -82,8 +105,12 @@ void Reactor::step_ended(IoOperation& op, int result) noexcept {
   --working_;
   op.worked += now_ - op.stage_since;
   pool_.services().probes.tracer.note(TraceEvent::io, verb_of(op), &op, now_ - op.stage_since);
+  take_result(op, result);
+}
+
+void Reactor::take_result(IoOperation& op, int result) noexcept {
   if (op.has_turn) watch_.remove(op);
-  if (result == -EMFILE && outwait_closes(op)) return;
+  if (result == -EMFILE && op.socket == nullptr && outwait_closes(op)) return;
   // The result comes before any stop: work that was done is never thrown away.
   const Next next = absorb(op, result);
   if (next == Next::end) return finish(op, op.error == 0 ? Status::ok : Status::failed);
@@ -113,7 +140,7 @@ bool Reactor::withdraw(IoOperation& op) noexcept {
 void Reactor::interrupt(IoOperation& op) noexcept {
   if (std::exchange(op.is_interrupted, true)) return;
   if (withdraw(op)) return finish(op, pool_.stop_reason(op));
-  if (op.stage == Stage::in_ring) ring_->cancel(op);
+  op.stage == Stage::in_ring ? ring_->cancel(op) : recall(op);
 }
 
 void Reactor::let_go(IoOperation& op) noexcept {
@@ -121,6 +148,7 @@ void Reactor::let_go(IoOperation& op) noexcept {
   if (!std::exchange(op.is_listening, false)) return fresh_.remove(op);
   listening_.remove(op);
   if (op.on_stop != nullptr) op.scope->unlisten(op);
+  if (op.socket != nullptr) op.socket->delist(op);
   if (std::exchange(op.is_stop_posted, false)) {
     const Locked locked(stops_lock_);
     stops_.remove(op);

@@ -28,7 +28,7 @@ void DescriptorWatch::add_doorbell(int doorbell) {
   doorbell_ = doorbell;
 }
 
-int DescriptorWatch::update(int fd, const Directions& directions, int action) noexcept {
+int DescriptorWatch::update(int fd, const Directions& directions, int action, bool stays) noexcept {
   std::uint32_t events = 0;
   bool in_use = false;
   for (const bool output : {false, true}) {
@@ -36,9 +36,15 @@ int DescriptorWatch::update(int fd, const Directions& directions, int action) no
     if (!waiters.empty() && !turn_is_taken) events |= events_of[output];
     in_use |= turn_is_taken || !waiters.empty();
   }
-  if (events != 0) return control(epoll_.get(), action, fd, events | EPOLLONESHOT);
+  if (events != 0) {
+    // `action` is a guess, since nothing here remembers which sockets have stayed.
+    const int error = control(epoll_.get(), action, fd, events | EPOLLONESHOT);
+    if (error != ENOENT && error != EEXIST) return error;
+    const int other = error == ENOENT ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+    return control(epoll_.get(), other, fd, events | EPOLLONESHOT);
+  }
   if (!in_use) {
-    control(epoll_.get(), EPOLL_CTL_DEL, fd, 0);
+    if (!stays) control(epoll_.get(), EPOLL_CTL_DEL, fd, 0);
     watched_.erase(fd);
   }
   return 0;
@@ -48,7 +54,8 @@ int DescriptorWatch::add(IoOperation& op) noexcept {
   try {
     const auto [entry, is_new] = watched_.try_emplace(op.fd);
     entry->second[is_output(op)].waiters.push_back(op);
-    const int error = update(op.fd, entry->second, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD);
+    const int action = is_new && op.socket == nullptr ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+    const int error = update(op.fd, entry->second, action);
     if (error != 0) remove(op);
     return error;
   } catch (const std::bad_alloc&) {
@@ -59,12 +66,13 @@ int DescriptorWatch::add(IoOperation& op) noexcept {
 void DescriptorWatch::remove(IoOperation& op) noexcept {
   Directions& directions = watched_.find(op.fd)->second;
   Direction& own = directions[is_output(op)];
-  if (std::exchange(op.has_turn, false)) {
+  const bool had_turn = std::exchange(op.has_turn, false);
+  if (had_turn) {
     own.turn_is_taken = false;
   } else {
     own.waiters.remove(op);
   }
-  update(op.fd, directions, EPOLL_CTL_MOD);
+  update(op.fd, directions, EPOLL_CTL_MOD, had_turn && op.socket != nullptr);
 }
 
 void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {

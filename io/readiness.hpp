@@ -12,7 +12,8 @@ namespace bulkhead::detail {
 /// epoll set, where any number cost no thread and no room in a ring, and leave at once on a stop.
 ///
 /// In each direction of a descriptor one waiter at a time has the turn, since what is ready for one
-/// might block a second. A descriptor leaves the set before its last operation ends.
+/// might block a second. A descriptor leaves the set before its last operation ends. Only a
+/// `Socket`'s stays after it was found ready, disarmed, which saves a call for each wait.
 class DescriptorWatch {
  public:
   DescriptorWatch();
@@ -39,7 +40,7 @@ class DescriptorWatch {
   };
   using Directions = std::array<Direction, 2>;  // Input, output.
 
-  int update(int fd, const Directions& directions, int action) noexcept;
+  int update(int fd, const Directions& directions, int action, bool stays = false) noexcept;
 
   PrivateFd epoll_;
   int doorbell_ = -1;

@@ -4,10 +4,13 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
+#include "io/socket_core.hpp"
 #include "io/steps.hpp"
 #include "runtime/topology/id_mask.hpp"
 
@@ -19,7 +22,13 @@ enum : std::uint64_t { doorbell_tag = 1, watch_tag, cancel_tag };
 
 // Completions are processed only when this thread asks, and a flag says when it should.
 constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
-                                 IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL;
+                                 IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL |
+                                 IORING_SETUP_CQSIZE;
+
+// 128 KiB, which may count as locked memory. Sockets that find no place wait in the epoll set.
+constexpr unsigned least_completions = 8192;
+// Results of parked steps that are taken in at a time.
+constexpr std::size_t parked_batch = 64;
 
 void require(int result, const char* call) {
   if (result < 0) throw std::system_error(-result, std::generic_category(), call);
@@ -44,10 +53,16 @@ void Ring::Exit::operator()(io_uring* ring) const noexcept {
 }
 
 Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : doorbell_(doorbell) {
-  results_.reserve(depth + 1);
+  results_.reserve(depth + 1 + parked_batch);
   auto fresh = std::make_unique<io_uring>();
-  require(io_uring_queue_init(static_cast<unsigned>(2 * depth + 2), fresh.get(), setup_flags),
-          "io_uring_setup");
+  const auto working = static_cast<unsigned>(2 * depth + 2);
+  io_uring_params params{};
+  params.flags = setup_flags;
+  params.cq_entries = std::max(least_completions, 2 * std::bit_ceil(working));
+  require(
+      io_uring_queue_init_params(std::max<unsigned>(working, parked_batch), fresh.get(), &params),
+      "io_uring_setup");
+  parking_places_ = (params.cq_entries - working) / 2;
   ring_.reset(fresh.release());
   // A filter may deny any one of the three calls.
   require(io_uring_get_events(ring_.get()), "io_uring_enter");
@@ -73,6 +88,7 @@ std::error_code Ring::pin_kernel_threads(const std::vector<int>& cpus) {
 
 /// liburing's prep functions leave the tag as it is.
 io_uring_sqe* Ring::entry(std::uint64_t tag) noexcept {
+  while (io_uring_sq_space_left(ring_.get()) == 0) check_entered(io_uring_submit(ring_.get()));
   io_uring_sqe* sqe = io_uring_get_sqe(ring_.get());
   io_uring_sqe_set_data64(sqe, tag);
   return sqe;
@@ -80,6 +96,7 @@ io_uring_sqe* Ring::entry(std::uint64_t tag) noexcept {
 
 void Ring::start(IoOperation& op) noexcept {
   io_uring_sqe* sqe = entry(reinterpret_cast<std::uintptr_t>(&op));
+  if (op.socket != nullptr) ++parked_;
   switch (op.code) {
     case IoCode::open:
       return io_uring_prep_openat(sqe, AT_FDCWD, op.path, op.flags, op.mode);
@@ -107,9 +124,29 @@ void Ring::start(IoOperation& op) noexcept {
       return io_uring_prep_unlinkat(sqe, AT_FDCWD, op.path, op.flags);
     case IoCode::make_directory:
       return io_uring_prep_mkdirat(sqe, AT_FDCWD, op.path, op.mode);
+    case IoCode::accept: {
+      auto& fresh = *static_cast<SocketCore*>(op.data);
+      return io_uring_prep_accept(sqe, op.fd, fresh.native_name(), &fresh.name_size, socket_flags);
+    }
+    case IoCode::receive: {
+      const Transfer step(op);
+      io_uring_prep_recv(sqe, op.fd, step.data, step.size, 0);
+      if (op.approach == IoOperation::Approach::once_ready)
+        sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
+      return;
+    }
+    case IoCode::send: {
+      const Transfer step(op);
+      return io_uring_prep_send(sqe, op.fd, step.data, step.size, MSG_NOSIGNAL);
+    }
+    case IoCode::send_vectored:
+      return io_uring_prep_sendmsg(sqe, op.fd, &static_cast<Gather*>(op.data)->message,
+                                   MSG_NOSIGNAL);
     case IoCode::resize:
     case IoCode::list:
-      std::abort();  // See `ring_can_do`.
+    case IoCode::listen:
+    case IoCode::connect:
+      std::abort();  // See `ring_can_do` and `ring_can_park`.
   }
 }
 
@@ -140,6 +177,7 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
   unsigned seen = 0;
   io_uring_cqe* cqe = nullptr;
   io_uring_for_each_cqe(ring_.get(), head, cqe) {
+    if (results_.size() == results_.capacity()) break;
     ++seen;
     switch (cqe->user_data) {
       case doorbell_tag:
@@ -154,6 +192,7 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
         break;
       default:
         results_.push_back({reinterpret_cast<IoOperation*>(cqe->user_data), cqe->res});
+        if (results_.back().op->socket != nullptr) --parked_;
     }
   }
   io_uring_cq_advance(ring_.get(), seen);

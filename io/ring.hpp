@@ -16,8 +16,9 @@ namespace bulkhead::detail {
 
 /// One io_uring, made and used by a single thread.
 ///
-/// Invariant: the completions owed are at most `depth` steps, a cancel for each, the doorbell and
-/// the poll. Both queues have room for that, so an entry is always free and nothing overflows.
+/// Invariant: the completions owed are at most `depth` steps and `parking_places_` parked ones, a
+/// cancel for each, the doorbell and the poll. The completion queue has room for that, so nothing
+/// overflows.
 class Ring {
  public:
   struct Result {
@@ -35,6 +36,8 @@ class Ring {
   std::error_code pin_kernel_threads(const std::vector<int>& cpus);
 
   void start(IoOperation& op) noexcept;
+  /// Whether a step on a socket may be started. It waits in the kernel, outside the depth.
+  bool has_parking() const noexcept { return parked_ + cancels_owed_ < parking_places_; }
   /// The step still gives a result, which may be a success.
   void cancel(IoOperation& op) noexcept;
   /// Each counts against the depth, as it may outlast its target.
@@ -60,6 +63,8 @@ class Ring {
   std::unique_ptr<io_uring, Exit> ring_;
   std::vector<Result> results_;
   std::size_t cancels_owed_ = 0;
+  std::size_t parked_ = 0;
+  std::size_t parking_places_ = 0;
   int doorbell_;
   std::uint64_t doorbell_count_ = 0;
   bool doorbell_armed_ = false;

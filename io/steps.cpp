@@ -52,8 +52,9 @@ long make_call(IoOperation& op) noexcept {
       return system_call(SYS_ftruncate, op.fd, op.offset);
     case IoCode::list:
       return list_some(op);
+    default:
+      return call_on_socket(op);
   }
-  return -EINVAL;
 }
 
 bool is_seekable(int fd) noexcept { return system_call(SYS_lseek, fd, 0L, SEEK_CUR) != -ESPIPE; }
@@ -139,6 +140,7 @@ bool try_perform(IoOperation& op, int& result) noexcept {
 }
 
 Next absorb(IoOperation& op, int result) noexcept {
+  if (op.socket != nullptr) return absorb_on_socket(op, result);
   if (result < 0) return absorb_error(op, -result);
   switch (op.code) {
     case IoCode::open:

@@ -8,7 +8,7 @@
 
 // An operation is a series of steps, each one system call. What they are and what their results
 // mean is the same on both back ends. A new kind of operation needs a case in `perform`, in
-// `absorb` and in `Ring::start`; one that waits for a descriptor, as accept would, is a stream.
+// `absorb` and in `Ring::start`.
 
 namespace bulkhead::detail {
 
@@ -19,11 +19,16 @@ inline bool is_stream(const IoOperation& op) noexcept {
 }
 
 inline bool is_output(const IoOperation& op) noexcept {
-  return op.code == IoCode::write || op.code == IoCode::write_all;
+  return op.code == IoCode::write || op.code == IoCode::write_all || op.code == IoCode::connect ||
+         op.code == IoCode::send || op.code == IoCode::send_vectored;
 }
 
 inline bool ring_can_do(const IoOperation& op) noexcept {
   return !op.needs_helper && op.code != IoCode::resize && op.code != IoCode::list;
+}
+
+inline bool ring_can_park(const IoOperation& op) noexcept {
+  return !op.shuns_ring && op.code != IoCode::listen && op.code != IoCode::connect;
 }
 
 /// Such as `read`, and `read "a.dat"`. They read only what never changes.
@@ -60,5 +65,13 @@ Next absorb(IoOperation& op, int result) noexcept;
 
 /// The one step of `IoCode::list`. It opens the `Descriptor` if need be and closes it at the end.
 int list_some(IoOperation& op) noexcept;
+
+// The part of `perform` and of `absorb` that is for sockets.
+long call_on_socket(IoOperation& op) noexcept;
+Next absorb_on_socket(IoOperation& op, int result) noexcept;
+
+/// Makes a socket's first step on its caller's thread, if that is allowed, short and likely to
+/// succeed. True if that ended the operation.
+bool try_inline(IoOperation& op) noexcept;
 
 }  // namespace bulkhead::detail

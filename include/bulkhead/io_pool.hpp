@@ -12,6 +12,7 @@
 #include "bulkhead/directory.hpp"
 #include "bulkhead/file.hpp"
 #include "bulkhead/pool.hpp"
+#include "bulkhead/socket.hpp"
 
 namespace bulkhead {
 
@@ -36,6 +37,13 @@ class IoPool final : public PoolBase {
 
   Directory list(std::string path);
   Walk walk(std::vector<std::string> roots);
+
+  /// Port 0 lets the kernel choose: see `local_address`. A Unix socket's file is replaced if
+  /// nothing listens there any more.
+  Task<Listener> listen(Address address, ListenOptions options = {});
+  Task<Socket> connect(Address address, SocketOptions options = {});
+  /// Tries each in turn, with an equal share of the time that is left. Throws the first failure.
+  Task<Socket> connect(std::vector<Address> addresses, SocketOptions options = {});
 
   // On any descriptor, blocking or not, at its own position. It must stay open until they end.
 

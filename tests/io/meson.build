@@ -8,7 +8,7 @@ test(
   'io',
   executable(
     'io-test',
-    files('file_test.cpp', 'pool_test.cpp', 'stream_test.cpp'),
+    files('file_test.cpp', 'pool_test.cpp', 'socket_test.cpp', 'stream_test.cpp'),
     dependencies: [bulkhead, test_support, libseccomp],
   ),
   suite: 'io',

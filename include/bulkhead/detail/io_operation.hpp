@@ -11,6 +11,7 @@ namespace bulkhead::detail {
 
 class IoCore;
 class Reactor;
+class SocketCore;
 
 enum class IoCode : unsigned char {
   open,
@@ -27,6 +28,13 @@ enum class IoCode : unsigned char {
   // The ring has nothing for these two.
   resize,
   list,
+  // On a `SocketCore`.
+  listen,
+  accept,
+  connect,
+  receive,
+  send,
+  send_vectored,
 };
 
 /// What is asked of the kernel. All that it points to belongs to the caller.
@@ -41,12 +49,21 @@ struct IoRequest {
   unsigned mode = 0;
   unsigned alignment = 1;  ///< More under O_DIRECT.
   int error = 0;           ///< If set from the start, the request fails without being made.
+  SocketCore* socket = nullptr;
 };
 
 /// A request on its way. It lives in its caller's frame, and belongs to an IO thread from
 /// `await_suspend` until the caller is resumed.
 struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAwaitable {
-  enum class Stage : unsigned char { arriving, queued, watching, in_ring, with_helper };
+  enum class Stage : unsigned char {
+    arriving,
+    queued,
+    watching,
+    in_ring,
+    with_helper,
+    parked,    ///< In the ring, which waits for the socket and then makes the step.
+    recalled,  ///< Parked, and the ring has been asked to give it back.
+  };
 
   /// How a descriptor that may have nothing to give, or no room, is kept from holding a thread.
   enum class Approach : unsigned char {
@@ -77,6 +94,7 @@ struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAw
   Stage stage = Stage::arriving;
   Approach approach = Approach::without_waiting;
   bool needs_helper = false;
+  bool shuns_ring = false;
   bool has_turn = false;  ///< At a descriptor that was found ready.
   bool is_listening = false;
   bool is_interrupted = false;
@@ -90,6 +108,7 @@ struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAw
   ListLink<IoOperation> in_reactor{};
   ListLink<IoOperation> in_queue{};
   ListLink<IoOperation> in_stops{};
+  ListLink<IoOperation> in_socket{};
   List<IoOperation, &IoOperation::in_queue>* queue = nullptr;
 };
 

@@ -1,0 +1,333 @@
+// The public face of sockets.
+
+#include "bulkhead/socket.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "bulkhead/io_pool.hpp"
+#include "bulkhead/sleep.hpp"
+#include "bulkhead/this_task.hpp"
+#include "bulkhead/timeout.hpp"
+#include "io/reactor.hpp"
+#include "io/socket_core.hpp"
+#include "runtime/scheduler/trampoline.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead {
+namespace detail {
+namespace {
+
+using SharedSocket = std::shared_ptr<SocketCore>;
+
+// A job that never has to wait still offers its worker to others after this many operations.
+constexpr int inline_operations_per_slice = 16;
+
+/// For what the kernel gives no notice of: a free descriptor, or room in a Unix listener's queue.
+class Pauses {
+ public:
+  bool is_first() const noexcept { return length_.count() == 0; }
+
+  Sleep next() noexcept {
+    using std::chrono::milliseconds;
+    length_ = std::clamp(2 * length_, milliseconds(1), milliseconds(100));
+    return sleep_for(length_);
+  }
+
+ private:
+  std::chrono::milliseconds length_{};
+};
+
+[[noreturn]] void throw_socket_error(long result, const char* call, const SocketCore& socket) {
+  throw IoError(static_cast<int>(-result),
+                std::string(call) + ' ' + in_quotes(socket.address().to_string()));
+}
+
+/// A call that never waits, on the caller's thread.
+template <class... Args>
+long call_on(SocketCore& socket, long number, Args... args) noexcept {
+  if (!socket.begin_use()) return -EBADF;
+  const long result = system_call(number, socket.fd, args...);
+  socket.end_use();
+  return result;
+}
+
+void set_socket_option(SocketCore& socket, int level, int name, int value) {
+  const long result = call_on(socket, SYS_setsockopt, level, name, &value, sizeof value);
+  if (result < 0) throw_socket_error(result, "set an option of", socket);
+}
+
+void size_buffers(SocketCore& socket) {
+  for (const auto& [name, size] : {std::pair(SO_SNDBUF, socket.options.send_buffer),
+                                   std::pair(SO_RCVBUF, socket.options.receive_buffer)}) {
+    const auto bytes = static_cast<int>(std::min<std::size_t>(size, INT_MAX));
+    if (bytes != 0) set_socket_option(socket, SOL_SOCKET, name, bytes);
+  }
+}
+
+SharedSocket make_socket(IoCore& pool, const Address& address, const SocketOptions& options) {
+  if (address.family() == Address::Family::none) {
+    throw UsageError("this Address is empty: get one from Address::parse or resolve");
+  }
+  auto socket = std::make_shared<SocketCore>(pool.share(), options);
+  socket->name_size = address.native_size();
+  std::memcpy(&socket->name, address.native(), address.native_size());
+  const long fd = system_call(SYS_socket, socket->name.ss_family, SOCK_STREAM | socket_flags, 0);
+  if (fd < 0) throw_socket_error(fd, "make a socket for", *socket);
+  socket->fd = static_cast<int>(fd);
+
+  size_buffers(*socket);
+  if (address.family() == Address::Family::local) return socket;
+  if (options.no_delay) set_socket_option(*socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (options.keep_alive != Duration::never()) {
+    using std::chrono::seconds;
+    const Duration longest = seconds(32767);  // The kernel's limit.
+    const Duration idle = std::clamp<Duration>(options.keep_alive, seconds(1), longest);
+    const auto whole = static_cast<int>(std::chrono::ceil<seconds>(idle.chrono()).count());
+    set_socket_option(*socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_socket_option(*socket, IPPROTO_TCP, TCP_KEEPIDLE, whole);
+    set_socket_option(*socket, IPPROTO_TCP, TCP_KEEPINTVL, (whole + 2) / 3);
+    set_socket_option(*socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  }
+  return socket;
+}
+
+bool names_a_file(const SocketCore& socket) noexcept {
+  return socket.name.ss_family == AF_UNIX &&
+         reinterpret_cast<const char*>(&socket.name)[sizeof(sa_family_t)] != '\0';
+}
+
+bool is_shortage(int error) noexcept {
+  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
+
+Task<Socket> accept_from(SharedSocket listener) {
+  // Made first, so that nothing can fail between the kernel's giving a descriptor and its owning.
+  auto fresh = std::make_shared<SocketCore>(listener->pool, listener->options);
+  for (Pauses pauses; fresh->fd < 0;) {
+    try {
+      co_await SocketOperation(listener, {.code = IoCode::accept, .data = fresh.get()});
+    } catch (const IoError& error) {
+      if (!is_shortage(error.code().value())) throw;
+      if (pauses.is_first()) {
+        listener->pool->services().log(error.what() + std::string("; new connections must wait"));
+      }
+    }
+    if (fresh->fd < 0) co_await pauses.next();
+  }
+  // A TCP socket inherits its listener's options.
+  if (listener->name.ss_family == AF_UNIX) size_buffers(*fresh);
+  co_return Socket(std::move(fresh));
+}
+
+SocketReceive receive_into(SharedSocket socket, std::span<std::byte> buffer, int flags) noexcept {
+  return {std::move(socket),
+          {.code = IoCode::receive, .data = buffer.data(), .size = buffer.size(), .flags = flags}};
+}
+
+Task<std::size_t> fill_from(SharedSocket socket, std::span<std::byte> buffer) {
+  if (buffer.empty()) co_return 0;
+  co_return co_await receive_into(std::move(socket), buffer, MSG_WAITALL);
+}
+
+Task<> send_gathered(SharedSocket socket, std::vector<iovec> parts, std::size_t size) {
+  Gather gather(parts);
+  co_await SocketOperation(std::move(socket),
+                           {.code = IoCode::send_vectored, .data = &gather, .size = size});
+}
+
+}  // namespace
+
+bool SocketCore::begin_use() noexcept {
+  unsigned state = state_.load(relaxed);
+  while ((state & closed) == 0) {
+    if (state_.compare_exchange_weak(state, state + one_use, relaxed)) return true;
+  }
+  return false;
+}
+
+void SocketCore::end_use() noexcept {
+  // Each use releases its calls to the last.
+  if (state_.fetch_sub(one_use, acq_rel) == (closed | one_use) && fd >= 0) {
+    system_call(SYS_close, fd);
+  }
+}
+
+void SocketCore::close() noexcept {
+  if ((state_.fetch_or(closed, relaxed) & closed) != 0) return;
+  if (pool->services().in_own_process()) {
+    const Locked locked(lock_);  // Orders the mark against `enlist`.
+    for (IoOperation* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
+      op->reactor->post_stop(*op);
+    }
+  }
+  end_use();
+}
+
+void SocketCore::enlist(IoOperation& op) noexcept {
+  const Locked locked(lock_);
+  waiting_.push_back(op);
+}
+
+void SocketCore::delist(IoOperation& op) noexcept {
+  const Locked locked(lock_);
+  waiting_.remove(op);
+}
+
+SocketOperation::SocketOperation(SharedSocket core, const IoRequest& request) noexcept
+    : IoOperation(*core->pool, request), core_(std::move(core)) {
+  socket = core_.get();
+  fd = socket->fd;
+}
+
+bool SocketOperation::await_suspend(std::coroutine_handle<> caller) {
+  is_using_ = socket->begin_use();  // If not, the pool sees the mark and makes no step.
+  needs_helper = (code == IoCode::listen || code == IoCode::connect) && names_a_file(*socket);
+  if (code == IoCode::receive && socket->was_drained.load(relaxed)) approach = Approach::once_ready;
+  if (IoOperation::await_suspend(caller)) return true;
+  this_thread.slice_left -= slice / inline_operations_per_slice;
+  if (this_thread.slice_left > 0) return false;
+  dispatch();
+  return true;
+}
+
+void SocketOperation::end_use() noexcept {
+  if (std::exchange(is_using_, false)) socket->end_use();
+}
+
+std::size_t SocketReceive::await_resume() {
+  SocketOperation::await_resume();
+  socket->was_drained.store(done < size, relaxed);
+  return done;
+}
+
+}  // namespace detail
+
+const detail::SharedSocket& SocketBase::core() const {
+  if (!core_) throw UsageError("this socket is empty: get one from connect, listen or accept");
+  return core_;
+}
+
+void SocketBase::close() const noexcept {
+  // The end of a pending operation may let this object's owner destroy it.
+  if (const detail::SharedSocket socket = core_) socket->close();
+}
+
+int SocketBase::fd() const noexcept { return core_ && !core_->is_closed() ? core_->fd : -1; }
+
+Address SocketBase::local_address() const {
+  sockaddr_storage name{};
+  socklen_t size = sizeof name;
+  const long result = detail::call_on(*core(), SYS_getsockname, &name, &size);
+  if (result < 0) detail::throw_socket_error(result, "get the local address of", *core_);
+  return {reinterpret_cast<sockaddr*>(&name), size};
+}
+
+void SocketBase::set_option(int level, int name, int value) const {
+  detail::set_socket_option(*core(), level, name, value);
+}
+
+int SocketBase::option(int level, int name) const {
+  int value = 0;
+  socklen_t size = sizeof value;
+  const long result = detail::call_on(*core(), SYS_getsockopt, level, name, &value, &size);
+  if (result < 0) detail::throw_socket_error(result, "get an option of", *core_);
+  return value;
+}
+
+detail::SocketReceive Socket::receive(std::span<std::byte> buffer) const {
+  if (buffer.empty()) {
+    throw UsageError("receive was given no room, and its 0 would look like the end of the data");
+  }
+  return detail::receive_into(core(), buffer, 0);
+}
+
+Task<std::size_t> Socket::receive_all(std::span<std::byte> buffer) const {
+  return detail::fill_from(core(), buffer);
+}
+
+detail::SocketOperation Socket::send_all(std::span<const std::byte> bytes) const {
+  auto* data = const_cast<std::byte*>(bytes.data());
+  return {core(), {.code = detail::IoCode::send, .data = data, .size = bytes.size()}};
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): so that a braced list may be given
+Task<> Socket::send_vectored(std::vector<std::span<const std::byte>> parts) const {
+  std::vector<iovec> native;
+  native.reserve(parts.size());
+  std::size_t size = 0;
+  for (const std::span<const std::byte> part : parts) {
+    native.push_back({const_cast<std::byte*>(part.data()), part.size()});
+    size += part.size();
+  }
+  return detail::send_gathered(core(), std::move(native), size);
+}
+
+void Socket::shutdown(Direction direction) const {
+  constexpr std::array<int, 3> native{SHUT_RD, SHUT_WR, SHUT_RDWR};
+  // It fails only if the socket is closed or the connection is gone.
+  detail::call_on(*core(), SYS_shutdown, native[static_cast<std::size_t>(direction)]);
+}
+
+Address Socket::peer_address() const { return core()->address(); }
+
+Task<Socket> Listener::accept() const { return detail::accept_from(core()); }
+
+Task<Listener> IoPool::listen(Address address, ListenOptions options) {
+  detail::SharedSocket socket = detail::make_socket(core(), address, options.accepted);
+  if (address.family() != Address::Family::local) {
+    // Or a restart would have to wait for the last run's connections to be forgotten.
+    detail::set_socket_option(*socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (options.reuse_port) detail::set_socket_option(*socket, SOL_SOCKET, SO_REUSEPORT, 1);
+  }
+  if (address.family() == Address::Family::ipv6) {
+    detail::set_socket_option(*socket, IPPROTO_IPV6, IPV6_V6ONLY, options.ipv6_only ? 1 : 0);
+  }
+  co_await detail::SocketOperation(socket,
+                                   {.code = detail::IoCode::listen, .flags = options.backlog});
+  // The kernel may have chosen the port.
+  socket->name_size = sizeof socket->name;
+  detail::call_on(*socket, SYS_getsockname, &socket->name, &socket->name_size);
+  co_return Listener(std::move(socket));
+}
+
+Task<Socket> IoPool::connect(Address address, SocketOptions options) {
+  detail::SharedSocket socket = detail::make_socket(core(), address, options);
+  for (detail::Pauses pauses;;) {
+    try {
+      co_await detail::SocketOperation(socket, {detail::IoCode::connect});
+      Socket made(std::move(socket));
+      // If nothing listens on a port of this host, TCP may pick that very port and answer itself.
+      if (made.local_address() != address) co_return made;
+      throw IoError(ECONNREFUSED, "connect to " + detail::in_quotes(address.to_string()));
+    } catch (const IoError& error) {
+      if (error.code().value() != EAGAIN || address.family() != Address::Family::local) throw;
+    }
+    co_await pauses.next();
+  }
+}
+
+Task<Socket> IoPool::connect(std::vector<Address> addresses, SocketOptions options) {
+  if (addresses.empty()) throw UsageError("connect needs at least one address");
+  std::exception_ptr first_failure;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    // An address that never answers must leave time for the others.
+    Duration share = Duration::never();
+    if (const TimePoint deadline = this_task::deadline(); deadline != TimePoint::max()) {
+      share = (deadline - this_task::now()) / static_cast<long>(addresses.size() - i);
+    }
+    try {
+      co_return co_await with_timeout(share, connect(addresses[i], options));
+    } catch (const std::runtime_error&) {
+      if (this_task::stop_requested()) throw;
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_failure);
+}
+
+}  // namespace bulkhead

@@ -1,0 +1,123 @@
+// The system calls of operations on sockets, and what their results mean. Every socket is
+// non-blocking, so only a step that looks a path up can hold its thread.
+
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "io/socket_core.hpp"
+#include "io/steps.hpp"
+#include "io/system.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+// What a worker may copy in place: some microseconds' worth.
+constexpr std::size_t longest_inline_step = std::size_t{64} << 10;
+
+/// Removes the file of a Unix socket whose process has gone. False if the path is anything else.
+bool remove_abandoned(SocketCore& socket) noexcept {
+  const char* path = reinterpret_cast<const char*>(&socket.name) + offsetof(sockaddr_un, sun_path);
+  struct stat found{};
+  if (lstat(path, &found) != 0 || !S_ISSOCK(found.st_mode)) return false;
+  // A live listener turns a datagram socket away with another error, and never hears of it.
+  const long probe = system_call(SYS_socket, AF_UNIX, SOCK_DGRAM | socket_flags, 0);
+  if (probe < 0) return false;
+  const long answer = system_call(SYS_connect, probe, &socket.name, socket.name_size);
+  system_call(SYS_close, probe);
+  return answer == -ECONNREFUSED && unlink(path) == 0;
+}
+
+long bind_and_listen(IoOperation& op) noexcept {
+  SocketCore& socket = *op.socket;
+  const auto bind = [&] { return system_call(SYS_bind, op.fd, &socket.name, socket.name_size); };
+  long result = bind();
+  if (result == -EADDRINUSE && op.needs_helper && remove_abandoned(socket)) result = bind();
+  return result < 0 ? result : system_call(SYS_listen, op.fd, op.flags);
+}
+
+/// Whether the same call is to be made again once the socket is ready.
+bool is_passing(const IoOperation& op, int error) noexcept {
+  if (error == EINTR || error == ECANCELED) return true;
+  // A Unix listener whose queue is full says EAGAIN, and no readiness follows.
+  if (op.code == IoCode::connect) return error == EINPROGRESS || error == EALREADY;
+  // accept(2) passes on the errors of a connection that died in the queue.
+  constexpr std::array of_the_peer{ECONNABORTED, EPROTO, ENETDOWN,     ENETUNREACH,
+                                   EHOSTDOWN,    ENONET, EHOSTUNREACH, ENOPROTOOPT};
+  return error == EAGAIN || (op.code == IoCode::accept && std::ranges::count(of_the_peer, error));
+}
+
+}  // namespace
+
+void Gather::advance(std::size_t bytes) noexcept {
+  for (; !rest.empty() && rest.front().iov_len <= bytes; rest = rest.subspan(1)) {
+    bytes -= rest.front().iov_len;
+  }
+  if (!rest.empty()) {
+    iovec& part = rest.front();
+    part = {static_cast<std::byte*>(part.iov_base) + bytes, part.iov_len - bytes};
+  }
+  message.msg_iov = rest.data();
+  message.msg_iovlen = std::min<std::size_t>(rest.size(), IOV_MAX);
+}
+
+long call_on_socket(IoOperation& op) noexcept {
+  switch (op.code) {
+    case IoCode::listen:
+      return bind_and_listen(op);
+    case IoCode::accept: {
+      auto& fresh = *static_cast<SocketCore*>(op.data);
+      return system_call(SYS_accept4, op.fd, &fresh.name, &fresh.name_size, socket_flags);
+    }
+    case IoCode::connect:  // Asked again, it says how the first call has ended.
+      return system_call(SYS_connect, op.fd, &op.socket->name, op.socket->name_size);
+    case IoCode::send_vectored:
+      return system_call(SYS_sendmsg, op.fd, &static_cast<Gather*>(op.data)->message, MSG_NOSIGNAL);
+    default: {
+      const Transfer step(op);
+      return system_call(is_output(op) ? SYS_sendto : SYS_recvfrom, op.fd, step.data,
+                         std::size_t{step.size}, is_output(op) ? MSG_NOSIGNAL : 0, 0L, 0L);
+    }
+  }
+}
+
+Next absorb_on_socket(IoOperation& op, int result) noexcept {
+  if (result < 0) {
+    if (!is_passing(op, -result)) {
+      op.error = -result;
+      return Next::end;
+    }
+    // The ring was to wait and did not.
+    if (op.stage == IoOperation::Stage::parked) op.shuns_ring = true;
+    op.approach = IoOperation::Approach::once_ready;
+    return Next::readiness;
+  }
+  const auto bytes = static_cast<std::size_t>(result);
+  switch (op.code) {
+    case IoCode::accept:
+      static_cast<SocketCore*>(op.data)->fd = result;
+      return Next::end;
+    case IoCode::receive:
+      op.done += bytes;
+      return bytes == 0 || op.done == op.size || op.flags != MSG_WAITALL ? Next::end
+                                                                         : Next::readiness;
+    case IoCode::send_vectored:
+      static_cast<Gather*>(op.data)->advance(bytes);
+      [[fallthrough]];
+    case IoCode::send:
+      op.done += bytes;
+      return op.done == op.size ? Next::end : Next::readiness;
+    default:
+      return Next::end;
+  }
+}
+
+bool try_inline(IoOperation& op) noexcept {
+  return op.socket != nullptr && op.socket->options.try_inline && !op.needs_helper &&
+         op.approach == IoOperation::Approach::without_waiting && op.size <= longest_inline_step &&
+         absorb(op, perform(op)) == Next::end;
+}
+
+}  // namespace bulkhead::detail
