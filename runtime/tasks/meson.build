@@ -5,6 +5,7 @@ core_sources += files(
   'channel.cpp',
   'context.cpp',
   'errors.cpp',
+  'guards.cpp',
   'scope.cpp',
   'semaphore.cpp',
   'task_group.cpp',

@@ -3,6 +3,7 @@ test(
   executable(
     'coordination-test',
     'groups_test.cpp',
+    'guards_test.cpp',
     'hand_over_test.cpp',
     dependencies: [bulkhead, test_support],
   ),
