@@ -110,6 +110,7 @@ Status IoCore::stop_reason(const IoOperation& op) const noexcept {
 bool IoCore::submit(IoOperation& op) noexcept {
   open();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
+  services().probes.watchdog.trip();
   if (op.code == IoCode::close) {
     if (!route(op)) close_elsewhere(op);
     return true;
@@ -174,6 +175,7 @@ void IoCore::add_gauges(Stats& stats) const {
 
 Pressure IoCore::pressure() const noexcept {
   return {.capacity = static_cast<std::size_t>(depth_.load(relaxed)),
+          .due = queued_.load(relaxed),
           .is_full = queued_.load(relaxed) != 0};
 }
 

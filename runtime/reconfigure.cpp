@@ -16,6 +16,7 @@ struct PoolChange {
   std::function<void()> apply;
   std::function<void()> undo;
   bool starts_threads;
+  bool shares_cpus;  // With other pools of its kind, so that its place depends on theirs.
 };
 
 // Whether going from one to the other starts threads, the one thing that can fail after the checks.
@@ -51,7 +52,8 @@ void add_changes(std::vector<PoolChange>& changes, Plan& trial, const Config& wa
     Face& pool = (runtime.*find)(to.name);
     changes.push_back({[&pool, &to] { pool.reconfigure(to); },
                        [&pool, &from] { pool.reconfigure(from); },
-                       starts_threads(pool.config(), to)});
+                       starts_threads(pool.config(), to),
+                       std::same_as<PoolConfig, CpuPoolConfig> && before.size() > 1});
   }
 }
 
@@ -81,6 +83,10 @@ void reconfigure_all(Runtime& runtime, const Config& wanted) {
         change.apply();
         done.push_back(&change);
       }
+    }
+    // Those that grew were placed before the others had made room.
+    for (const PoolChange& change : changes) {
+      if (change.starts_threads && change.shares_cpus) change.apply();
     }
   } catch (const std::exception& failure) {
     std::string trouble;

@@ -57,7 +57,6 @@ Dump take_dump(const Services& services, Pools pools) {
   dump.jobs.reserve(by_age.size());
   for (JobSighting* seen : by_age) {
     JobInfo& job = dump.jobs.emplace_back(std::move(seen->info));
-    job.context = seen->context.entries();
     std::ranges::sort(job.waits_on);
     job.waits_on.erase(std::unique(job.waits_on.begin(), job.waits_on.end()), job.waits_on.end());
   }

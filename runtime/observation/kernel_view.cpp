@@ -1,23 +1,13 @@
 #include "runtime/observation/kernel_view.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <algorithm>
+#include "runtime/topology/kernel_file.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
-// Not a stream, whose descriptor a child of another thread would inherit.
 std::string start_of_task_file(int thread, const char* file) {
   const std::string path = "/proc/self/task/" + std::to_string(thread) + '/' + file;
-  std::string text(128, '\0');
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return {};
-  const ssize_t size = read(fd, text.data(), text.size());
-  close(fd);
-  text.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-  return text;
+  return std::string(KernelFile(path.c_str()).text());
 }
 
 }  // namespace

@@ -64,9 +64,14 @@ bool Watchdog::is_lively() const noexcept {
   if (stopping_.load(seq_cst) != 0) return true;
   return std::ranges::any_of(pools_, [&](const Watched& watched) {
     const Stats stats = watched.pool->stats();
-    return work_done(stats) != work_done(watched.stats) ||
-           (stats.queued != 0 && stats.active != 0) ||
-           (settings_.on_alert && stats.rejected != watched.rejections_told) ||
+    const Pressure pressure = watched.pool->pressure();
+    const bool owes_alert =
+        settings_.on_alert && stats.rejected != watched.rejections_told &&
+        watched.quiet_until[static_cast<std::size_t>(Kind::rejections)] != never;
+    return work_done(stats) != work_done(watched.stats) || owes_alert ||
+           (pressure.due != 0 && stats.active != 0) ||
+           (pressure.due != 0) != (watched.queueing_since != never) ||
+           pressure.is_full != (watched.full_since != never) ||
            (next_log_ != never && work_done(stats) != watched.work_logged) ||
            (watched.pool->kind() == PoolKind::cpu &&
             services_.placer.census().is_any_working(watched.pool->name()));
@@ -80,7 +85,7 @@ void Watchdog::watch_queue(Watched& watched, TimePoint now) {
       std::exchange(watched.overflows, pressure.overflows) != pressure.overflows;
   {
     const std::lock_guard locked(lock_);
-    watched.queueing_since = stats.queued != 0 ? std::min(watched.queueing_since, now) : never;
+    watched.queueing_since = pressure.due != 0 ? std::min(watched.queueing_since, now) : never;
     watched.full_since = pressure.is_full || overflowed ? std::min(watched.full_since, now) : never;
   }
   if (!settings_.on_alert) return;
@@ -129,7 +134,7 @@ void Watchdog::watch_turn(Watched& watched, const Sighting& worker, Turn& turn, 
   bool& told = turn.told[static_cast<std::size_t>(kind)];
   if (told || now < settings_.stall_after.after(turn.since)) return;
   // A long computation that holds nobody up is what a compute pool is for.
-  if (!is_blocked && !settings_.on_alert && watched.stats.queued == 0) return;
+  if (!is_blocked && !settings_.on_alert && watched.pool->pressure().due == 0) return;
 
   const std::optional<RunningJob> job = watched.pool->find_running(worker.job);
   if (!job || !may_raise(watched, kind, now)) return;
@@ -167,6 +172,7 @@ bool Watchdog::may_raise(Watched& watched, Kind kind, TimePoint now) const noexc
 }
 
 void Watchdog::raise(Alert alert) const {
+  if (stopping_.load(relaxed) != 0) return;  // An earlier alert may have ended the runtime.
   alert.text = "pool " + in_quotes(alert.pool) + ' ' + alert.text;
   if (!settings_.on_alert) return services_.log(alert.text);
   services_.call_hook(alert.pool, "on_alert", [&] { settings_.on_alert(alert); });
@@ -178,8 +184,8 @@ PoolMetrics Watchdog::metrics_of(std::size_t pool) const {
   const Pressure pressure = watched.pool->pressure();
   const TimePoint now = TimePoint::clock::now();
   const std::lock_guard locked(lock_);
-  // The last sample stays as it was while the watchdog sleeps.
-  if (metrics.stats.queued != 0) metrics.queueing_for = now - std::min(watched.queueing_since, now);
+  // The last sample may be a period old.
+  if (pressure.due != 0) metrics.queueing_for = now - std::min(watched.queueing_since, now);
   if (pressure.is_full || metrics.stats.queued + metrics.stats.active != 0) {
     metrics.full_for = now - std::min(watched.full_since, now);
   }

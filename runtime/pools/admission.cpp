@@ -34,14 +34,17 @@ void PoolCore::prepare(Job& job, const JobOptions* options) {
   if (options->timeout != Duration::never() || options->delay > Duration()) {
     const TimePoint now = services().timers.now();
     extras.deadline = std::min(extras.deadline, options->timeout.after(now));
-    if (options->delay > Duration()) extras.start_at = options->delay.after(now);
+    if (options->delay > Duration()) {
+      extras.delay = options->delay.chrono();
+      extras.start_at = options->delay.after(now);
+    }
   }
   job.root.deadline = std::min(job.root.deadline, extras.deadline);
 }
 
 void PoolCore::enrol(Job& job) noexcept {
   open();
-  job.submitted_at = services().timers.now();
+  job.submitted_at = services().timers.stamp();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
   services().probes.watchdog.trip();
 }

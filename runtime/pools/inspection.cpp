@@ -8,14 +8,16 @@
 namespace bulkhead::detail {
 namespace {
 
-JobSighting sighting_of(const Job& job, JobStage stage, TimePoint now) {
-  JobSighting seen{&job, Context(job.context), {}};
+JobSighting sighting_of(const Job& job, JobStage stage) {
+  const Timers& timers = job.pool->services().timers;
+  JobSighting seen{&job, {}};
+  seen.info.context = Context(job.context).entries();
   seen.info.pool = job.pool->name();
   seen.info.name = job.name();
   seen.info.stage = stage;
-  seen.info.age = std::max(now, job.submitted_at) - job.submitted_at;
+  seen.info.age = std::max(timers.stamp(), job.submitted_at) - job.submitted_at;
   if (job.root.deadline != TimePoint::max()) {
-    seen.info.time_left = std::max(job.root.deadline, TimePoint()) - now;
+    seen.info.time_left = std::max(job.root.deadline, TimePoint()) - timers.now();
   }
   return seen;
 }
@@ -40,7 +42,9 @@ void PoolCore::add_gauges(Stats& stats) const {
 Pressure PoolCore::pressure() const noexcept {
   return {.capacity = static_cast<std::size_t>(waiting_.limit()),
           .has_queue = true,
-          .is_full = parked_count_.load(relaxed) != 0 || (!waiting_.has_room() && queued() != 0),
+          .due = due(),
+          .is_full =
+              parked_count_.load(relaxed) != 0 || (!waiting_.has_room() && waiting_.inside() != 0),
           .overflows = overflows_.load(relaxed)};
 }
 
@@ -90,24 +94,17 @@ std::optional<RunningJob> PoolCore::find_running(const void* address) const {
 
 // In the order in which jobs move, so that one that moves meanwhile is seen twice, not never.
 void PoolCore::list_jobs(std::vector<JobSighting>& jobs) {
-  const TimePoint now = services().timers.now();
-  std::vector<std::pair<Ref<Job>, JobStage>> waiting;  // Described outside the locks.
-  const auto hold = [&](Job& job, JobStage stage) {
-    waiting.emplace_back(Ref<Job>::share(&job), stage);
-  };
+  const auto add = [&](const Job& job, JobStage stage) { jobs.push_back(sighting_of(job, stage)); };
   {
     const Locked locked(lock_);
-    for (Job* job = parked_.front(); job; job = parked_.after(*job)) hold(*job, JobStage::parked);
-    for (Job* job = delayed_.front(); job; job = delayed_.after(*job))
-      hold(*job, JobStage::delayed);
+    for (Job* job = parked_.front(); job; job = parked_.after(*job)) add(*job, JobStage::parked);
+    for (Job* job = delayed_.front(); job; job = delayed_.after(*job)) add(*job, JobStage::delayed);
   }
-  for_each_queued([&](Job& job) { hold(job, JobStage::queued); });
-  for (const auto& [job, stage] : waiting) jobs.push_back(sighting_of(*job, stage, now));
-
+  for_each_queued([&](const Job& job) { add(job, JobStage::queued); });
   for_each_running([&](const Job& job) {
     // A plain function never leaves its thread. For a coroutine, the threads are asked.
     const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;
-    JobInfo& info = jobs.emplace_back(sighting_of(job, stage, now)).info;
+    JobInfo& info = jobs.emplace_back(sighting_of(job, stage)).info;
     info.stop = job.root.stop_reason();
     info.waits_on = job.root.waits();
   });

@@ -51,6 +51,7 @@ struct JobExtras : PooledObject {
   std::string name;
   TimePoint deadline = TimePoint::max();
   TimePoint start_at = TimePoint::min();
+  std::chrono::nanoseconds delay{};
   std::optional<WhenFull> when_full;
   std::stop_token stop_token;
   std::optional<std::stop_callback<CancelJob>> on_stop_token;

@@ -13,16 +13,20 @@
 namespace bulkhead::detail {
 namespace {
 
+using std::chrono::nanoseconds;
+
 /// A delay is no wait that the pool is to blame for.
-TimePoint waiting_since(const Job& job) noexcept {
-  return is_delayed(job) ? std::max(job.submitted_at, job.extras->start_at) : job.submitted_at;
+nanoseconds wait_of(const Job& job) noexcept {
+  const nanoseconds wait = job.begun_at - job.submitted_at;
+  return job.extras != nullptr ? wait - std::min(wait, job.extras->delay) : wait;
 }
 
 /// A job that runs on its waiter's place, or carries on earlier work, is not the pool's to refuse.
 bool is_open_to_triage(const Job& job) noexcept { return job.has_place && !job.is_step; }
 
-Triage::Case case_of(const Job& job) noexcept {
-  return {waiting_since(job), job.begun_at, job.root.deadline};
+Triage::Case case_of(const Job& job, nanoseconds run, TimePoint now) noexcept {
+  const nanoseconds left = std::min(job.root.deadline - now, nanoseconds::max() / 2);
+  return {.wait = wait_of(job), .limit = wait_of(job) + run + left, .now = now};
 }
 
 }  // namespace
@@ -42,8 +46,9 @@ bool PoolCore::is_late(const Job& job) const noexcept {
 
 /// Why a job that has a deadline should not begin.
 Status PoolCore::triage(const Job& job, const char*& why) noexcept {
-  if (job.root.deadline <= job.begun_at) return Status::timed_out;
-  if (!is_open_to_triage(job) || !triage_.should_shed(case_of(job), queued() != 0))
+  const TimePoint now = services().timers.now();
+  if (job.root.deadline <= now) return Status::timed_out;
+  if (!is_open_to_triage(job) || !triage_.should_shed(case_of(job, {}, now), due() != 0))
     return Status::ok;
   why = "it is overloaded, and the job has too little time left";
   return Status::rejected;
@@ -53,7 +58,7 @@ void PoolCore::begin(Runnable& runnable) noexcept {
   Job& job = static_cast<Job&>(runnable);
   PoolCore& pool = *job.pool;
   job.shard = static_cast<std::uint16_t>(own_shard());
-  job.begun_at = pool.services().timers.now();
+  job.begun_at = pool.services().timers.stamp();
   const char* why = nullptr;
   Status refusal = job.root.deadline != TimePoint::max() ? pool.triage(job, why) : Status::ok;
   {
@@ -65,8 +70,7 @@ void PoolCore::begin(Runnable& runnable) noexcept {
     if (refusal == Status::ok && pool.state() >= State::cancelling) refusal = Status::cancelled;
     if (refusal == Status::ok) {
       shard.jobs.push_back(job);
-      if (Timing* timing = shard.timing_of(job))
-        timing->wait.add(job.begun_at - waiting_since(job));
+      if (Timing* timing = shard.timing_of(job)) timing->wait.add(wait_of(job));
     }
   }
   if (refusal != Status::ok) [[unlikely]] {
@@ -139,17 +143,18 @@ void PoolCore::finish(Job& job, std::exception_ptr error) noexcept {
   end(job, status, std::move(error), Remains::destroy);
 }
 
+void PoolCore::discard_by_courier(Job& job, Status status, const char* why) noexcept {
+  job.discarded_as = status;
+  job.discarded_for = why;
+  job.run = [](Runnable& runnable) noexcept {
+    Job& self = static_cast<Job&>(runnable);
+    self.pool->discard(self, self.discarded_as, self.discarded_for);
+  };
+  services().send_by_courier(job);
+}
+
 void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
-  if (this_thread.role == Role::service) {
-    // Ending a job runs its closure's destructor, and perhaps `on_error`.
-    job.discarded_as = status;
-    job.discarded_for = why;
-    job.run = [](Runnable& runnable) noexcept {
-      Job& self = static_cast<Job&>(runnable);
-      self.pool->discard(self, self.discarded_as, self.discarded_for);
-    };
-    return services().send_by_courier(job);
-  }
+  if (this_thread.role == Role::service) return discard_by_courier(job, status, why);
   const auto self = std::static_pointer_cast<PoolCore>(shared_from_this());
   tidy();
   Remains remains = Remains::destroy;
@@ -193,16 +198,16 @@ void PoolCore::release_place(Job& job) noexcept {
   const bool last = holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1) == 1;
   const bool frees_place = last && holder.has_place;
   const bool has_begun = job.has_begun.load(relaxed);
-  const TimePoint now = has_begun ? services().timers.now() : TimePoint();
-  if (has_begun && now >= job.root.deadline && is_open_to_triage(job)) [[unlikely]] {
-    triage_.note_late(case_of(job), now);
+  const nanoseconds run = has_begun ? services().timers.stamp() - job.begun_at : nanoseconds();
+  if (has_begun && is_open_to_triage(job) && is_late(job)) [[unlikely]] {
+    triage_.note_late(case_of(job, run, services().timers.now()));
   }
   if (has_begun || frees_place) {
     Shard& shard = shards_[job.shard];
     const Locked locked(shard.lock);
     if (has_begun) {
       shard.jobs.remove(job);
-      if (Timing* timing = shard.timing_of(job)) timing->run.add(now - job.begun_at);
+      if (Timing* timing = shard.timing_of(job)) timing->run.add(run);
     }
     shard.places -= frees_place ? 1 : 0;
   }
@@ -232,6 +237,7 @@ void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains re
 
   const bool submitter_waits = job.extras != nullptr && job.extras->submitter_waits;
   if (decides) count(status);
+  if (status == Status::rejected) services().probes.watchdog.trip();
   const bool unheard = decides ? !job.has_future && !job.is_borrowed && !job.is_accounted_for &&
                                      !submitter_waits && status != Status::cancelled
                                : status == Status::failed;

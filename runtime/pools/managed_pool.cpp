@@ -86,7 +86,7 @@ Stats ManagedPool::stats() const {
   const std::array totals{&stats.ok, &stats.failed, &stats.rejected, &stats.timed_out,
                           &stats.cancelled};
   for (const Outcomes& shard : outcomes_) {
-    for (std::size_t i = 0; i < totals.size(); ++i) *totals[i] += shard.by_status[i].load(relaxed);
+    for (std::size_t i = 0; i < totals.size(); ++i) *totals[i] += shard.by_status[i].load(seq_cst);
   }
   add_gauges(stats);
   stats.submitted = opened_.load(seq_cst);

@@ -20,14 +20,14 @@ namespace bulkhead::detail {
 struct Pressure {
   std::size_t capacity = 0;
   bool has_queue = false;  ///< Whether `capacity` bounds what is queued.
+  std::int64_t due = 0;    ///< Queued, and not by their own wish.
   bool is_full = false;
   std::uint64_t overflows = 0;  ///< How often it has had no room.
 };
 
-/// An unfinished job. Its context becomes text later, outside the pool's locks.
+/// An unfinished job. It holds nothing of the job's, which could then outlive it.
 struct JobSighting {
   const void* address;
-  Context context;
   JobInfo info;
 };
 
@@ -48,8 +48,9 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   State state() const noexcept { return state_.load(seq_cst); }
 
   void open() noexcept { opened_.fetch_add(1, seq_cst); }
+  /// Sequentially consistent, as a sign of life for the watchdog's `Tripwire`.
   void count(Status status) noexcept {
-    outcomes_[own_shard()].by_status[static_cast<std::size_t>(status)].fetch_add(1, relaxed);
+    outcomes_[own_shard()].by_status[static_cast<std::size_t>(status)].fetch_add(1, seq_cst);
   }
   /// After this the pool may be destroyed, unless the caller owns it or is one of its threads.
   void close(std::uint64_t pieces = 1) noexcept;

@@ -28,7 +28,7 @@ Status block_until_admitted(Job& job) {
   // Waking this thread costs a worker more than many small jobs do. Behind a long queue, nap while
   // a part of it drains, and there is seldom anyone to wake.
   constexpr std::int64_t long_queue = 4096;
-  if (job.pool->queued() >= long_queue) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  if (job.pool->due() >= long_queue) std::this_thread::sleep_for(std::chrono::microseconds(100));
   auto wait = job.extras->admitted.wait(awaits_room);
   wait.block();
   if (wait.end() != Status::ok) {

@@ -41,7 +41,7 @@ void PoolCore::vacate() noexcept {
 
 /// Ends the parked and delayed jobs for which `outcome` is not `ok`.
 template <class Outcome>
-void PoolCore::discard_listed(const char* why, Outcome&& outcome) noexcept {
+void PoolCore::discard_listed(const char* why, Outcome&& outcome, Discard how) noexcept {
   JobList taken;
   {
     Section section(*this);
@@ -56,13 +56,14 @@ void PoolCore::discard_listed(const char* why, Outcome&& outcome) noexcept {
         if (list == &parked_) {
           parked_count_.fetch_sub(1, relaxed);
         } else {
+          delayed_count_.fetch_sub(1, relaxed);
           waiting_.leave();
         }
       }
     }
     section.settle();
   }
-  while (Job* job = taken.pop_front()) discard(*job, job->discarded_as, why);
+  while (Job* job = taken.pop_front()) (this->*how)(*job, job->discarded_as, why);
 }
 
 void PoolCore::set_rules(std::shared_ptr<const Rules> rules) noexcept {
@@ -76,11 +77,13 @@ void PoolCore::set_rules(std::shared_ptr<const Rules> rules) noexcept {
     rules_.swap(rules);
   }
   if (has_queue) return Section(*this).settle();
-  // These would never be admitted, nor would anything that is parked behind them.
-  discard_listed(cannot_delay, [](const Job& job) {
+  // These would never be admitted, nor would anything that is parked behind them. The caller
+  // holds the settings' lock, which `on_error` may want.
+  const auto outcome = [](const Job& job) {
     const bool is_parked = job.phase.load(relaxed) == Phase::parked;
     return is_parked && is_delayed(job) ? Status::rejected : Status::ok;
-  });
+  };
+  discard_listed(cannot_delay, outcome, &PoolCore::discard_by_courier);
 }
 
 void PoolCore::begin_drain() noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <vector>
@@ -39,7 +40,10 @@ constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
 class PoolCore : public ManagedPool {
  public:
   bool may_block() const noexcept { return kind() == PoolKind::blocking; }
-  std::int64_t queued() const noexcept { return waiting_.inside(); }
+  /// The jobs that could start now, which leaves out the delayed ones.
+  std::int64_t due() const noexcept {
+    return std::max<std::int64_t>(waiting_.inside() - delayed_count_.load(relaxed), 0);
+  }
 
   // admission.cpp
   /// Binds a new job to this pool, its options and the caller's context. Throws `UsageError`.
@@ -71,6 +75,8 @@ class PoolCore : public ManagedPool {
   // job_life.cpp
   /// Ends a job that never started and that the caller has taken out of its phase.
   void discard(Job& job, Status status, const char* why = nullptr) noexcept;
+  /// The same, for a caller that must not run the job's destructors or `on_error`.
+  void discard_by_courier(Job& job, Status status, const char* why) noexcept;
   /// Ends a continuation with the failure before it. It was never submitted, and is not counted.
   void skip(Job& job, Status status, std::exception_ptr error) noexcept;
 
@@ -233,8 +239,10 @@ class PoolCore : public ManagedPool {
   }
 
   // pool_core.cpp
+  using Discard = void (PoolCore::*)(Job&, Status, const char*) noexcept;
   template <class Outcome>
-  void discard_listed(const char* why, Outcome&& outcome) noexcept;
+  void discard_listed(const char* why, Outcome&& outcome,
+                      Discard how = &PoolCore::discard) noexcept;
 
   JobList parked_;
   JobList delayed_;
@@ -242,6 +250,7 @@ class PoolCore : public ManagedPool {
   bool collected_ = false;
 
   alignas(cache_line) std::atomic<std::size_t> parked_count_{0};
+  std::atomic<std::int64_t> delayed_count_{0};
   std::atomic<Duration> max_wait_{Duration::never()};
   std::atomic<bool> has_job_hooks_{false};
   alignas(cache_line) mutable Lock rules_lock_;

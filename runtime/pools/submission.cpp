@@ -16,6 +16,10 @@ void submit_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry 
   job.is_borrowed = true;
   pool.prepare(job, options);
   job.refs.add_unshared();
+  // A waiter in another runtime may be shown in a dump of that one after this one has gone.
+  if (const Job* caller = current_job(); caller && &caller->pool->services() != &pool.services()) {
+    job.pool_owner = std::static_pointer_cast<PoolCore>(pool.shared_from_this());
+  }
   if (Job* waiter = pool.enclosing_job()) pool.lend(job, *waiter);
   static_cast<void>(pool.submit(job, entry));
 }
@@ -38,6 +42,7 @@ void run_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry ent
   Readiness end(job);
   end.ignore_stop();
   end.block();
+  static_cast<void>(end.end());
 }
 
 void enter_parallel(const char* call, void (*body)(void*), void* argument) {

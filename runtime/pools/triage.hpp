@@ -19,28 +19,28 @@ class Triage {
  public:
   /// The times of a job that has a deadline.
   struct Case {
-    TimePoint submitted;
-    TimePoint begun;
-    TimePoint deadline;
+    std::chrono::nanoseconds wait;
+    std::chrono::nanoseconds limit;
+    TimePoint now;
   };
 
   bool should_shed(const Case& job, bool others_wait) noexcept {
     const unsigned strikes = strikes_.load(relaxed);
     if (strikes == 0) return false;
-    if (!others_wait || job.begun > lapses_at_.load(relaxed)) {
+    if (!others_wait || job.now > lapses_at_.load(relaxed)) {
       strikes_.store(0, relaxed);
       return false;
     }
     const unsigned halvings = strikes / strikes_per_step;
     if (halvings == 0 || !waited_over(job, halvings)) return false;
-    renew(job, job.begun);
+    renew(job);
     return true;
   }
 
-  void note_late(const Case& job, TimePoint now) noexcept {
+  void note_late(const Case& job) noexcept {
     const unsigned strikes = strikes_.load(relaxed);
     if (!waited_over(job, strikes / strikes_per_step + 1)) return;
-    renew(job, now);
+    renew(job);
     strikes_.store(std::min(strikes + 1, most_halvings * strikes_per_step), relaxed);
   }
 
@@ -49,11 +49,11 @@ class Triage {
   static constexpr unsigned most_halvings = 6;
 
   static bool waited_over(const Case& job, unsigned halvings) noexcept {
-    return job.begun - job.submitted > (job.deadline - job.submitted) / (1 << halvings);
+    return job.wait > job.limit / (1 << halvings);
   }
 
-  void renew(const Case& job, TimePoint now) noexcept {
-    lapses_at_.store(Duration(job.deadline - job.submitted).after(now), relaxed);
+  void renew(const Case& job) noexcept {
+    lapses_at_.store(Duration(job.limit).after(job.now), relaxed);
   }
 
   alignas(cache_line) std::atomic<unsigned> strikes_{0};

@@ -43,6 +43,7 @@ void PoolCore::delay_locked(Job& job) noexcept {
     arm_timer(job, job.extras->delay_timer, on_delay, job.extras->start_at);
     job.phase.store(Phase::delayed, seq_cst);
     delayed_.push_back(job);
+    delayed_count_.fetch_add(1, relaxed);
   } catch (const std::bad_alloc&) {
     // It must not run early: `verdict` turns it away when its turn comes.
     job.extras->shed_for.store("there is no memory for its timer");
@@ -82,6 +83,7 @@ bool PoolCore::take_waiting(Job& job) noexcept {
       parked_count_.fetch_sub(1, relaxed);
     } else if (phase == Phase::delayed) {
       delayed_.remove(job);
+      delayed_count_.fetch_sub(1, relaxed);
     }
     if (phase == Phase::parked || phase == Phase::delayed) job.phase.store(Phase::started, seq_cst);
   }
@@ -124,6 +126,7 @@ void PoolCore::on_delay(Timer& timer) noexcept {
     Section section(pool);
     if (job.phase.load(relaxed) != Phase::delayed) return;
     pool.delayed_.remove(job);
+    pool.delayed_count_.fetch_sub(1, relaxed);
     if (job.lender == nullptr) {
       pool.enqueue_locked(job);
       return section.settle();

@@ -1,5 +1,6 @@
 #include "bulkhead/detail/wait.hpp"
 
+#include <mutex>
 #include <string>
 
 #include "runtime/scheduler/inbox.hpp"
@@ -7,17 +8,21 @@
 namespace bulkhead::detail {
 
 bool Wait::begin() {
-  if (!stoppable_ || scope == nullptr || scope->tree == nullptr) return enlist();
+  if (scope == nullptr || scope->tree == nullptr) return enlist();
   on_stop = [](StopListener& listener, Status reason) noexcept {
     auto& self = static_cast<Wait&>(listener);
-    if (!self.withdraw()) return;
+    if (!self.stoppable_ || !self.withdraw()) return;
     self.stopped_ = reason;
     self.dispatch();
   };
   describe = [](const StopListener& self) { return static_cast<const Wait&>(self).source(); };
-  const Locked locked(scope->tree->lock);
-  stopped_ = scope->listen_locked(*this);
-  if (stopped_ != Status::ok) return false;
+  std::unique_lock locked(scope->tree->lock);
+  // A wait that ignores stops listens too, so that a dump finds it.
+  if (const Status stop = scope->listen_locked(*this); stop != Status::ok) {
+    if (stoppable_) stopped_ = stop;
+    locked.unlock();  // Once enlisted, the waiter may end its job and free the lock.
+    return !stoppable_ && enlist();
+  }
   listening_ = true;
   try {
     if (enlist()) return true;

@@ -9,6 +9,7 @@
 #include "bulkhead/detail/timer.hpp"
 #include "bulkhead/manual_clock.hpp"
 #include "runtime/time/timer_heap.hpp"
+#include "runtime/topology/stopwatch_clock.hpp"
 #include "runtime/topology/thread.hpp"
 
 namespace bulkhead::detail {
@@ -22,6 +23,11 @@ class Timers {
 
   TimePoint now() const noexcept {
     return manual_ ? manual_->now() : std::chrono::steady_clock::now();
+  }
+
+  /// For measuring only: two stamps give a length, and one alone means nothing.
+  std::chrono::nanoseconds stamp() const noexcept {
+    return manual_ ? manual_->now().time_since_epoch() : StopwatchClock::now();
   }
 
   /// False if the timers have stopped. Throws bad_alloc, with the timer left unarmed.

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "runtime/topology/stopwatch_clock.hpp"
+
 namespace bulkhead::detail {
 namespace {
 
@@ -22,18 +24,18 @@ void operator+=(ThreadTimes& sum, const ThreadTimes& more) noexcept {
 }  // namespace
 
 void ThreadRecord::work() noexcept {
-  busy_.store(busy_.load(relaxed) - 2 * nanoseconds_on(CLOCK_MONOTONIC) + 1, relaxed);
+  busy_.store(busy_.load(relaxed) - 2 * StopwatchClock::now().count() + 1, relaxed);
   doing_.store(Sighting::working, seq_cst);  // Before the thread looks at the `Tripwire`.
 }
 
 void ThreadRecord::rest(Sighting::Doing why) noexcept {
-  busy_.store(busy_.load(relaxed) + 2 * nanoseconds_on(CLOCK_MONOTONIC) - 1, relaxed);
+  busy_.store(busy_.load(relaxed) + 2 * StopwatchClock::now().count() - 1, relaxed);
   doing_.store(why, relaxed);
 }
 
 ThreadTimes ThreadRecord::times() noexcept {
   const std::int64_t code = busy_.load(relaxed);
-  const std::int64_t busy = (code >> 1) + ((code & 1) != 0 ? nanoseconds_on(CLOCK_MONOTONIC) : 0);
+  const std::int64_t busy = (code >> 1) + ((code & 1) != 0 ? StopwatchClock::now().count() : 0);
   // A look just as the work ends counts a little too much, and a counter must never go back.
   busy_seen_ = std::max(busy_seen_, std::chrono::nanoseconds(busy));
   return {busy_seen_, std::chrono::nanoseconds(nanoseconds_on(cpu_clock_))};

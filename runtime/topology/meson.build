@@ -9,6 +9,7 @@ core_sources += files(
   'plan_text.cpp',
   'quota.cpp',
   'starter.cpp',
+  'stopwatch_clock.cpp',
   'thread.cpp',
   'thread_name.cpp',
 )

@@ -4,6 +4,7 @@
 
 #include "runtime/topology/layout.hpp"
 #include "runtime/topology/pages.hpp"
+#include "runtime/topology/stopwatch_clock.hpp"
 #include "runtime/topology/thread.hpp"
 
 // LeakSanitizer does not look for pointers in mapped pages unless told to.
@@ -21,6 +22,7 @@ PlacerState::PlacerState(const Machine& machine, bool strict)
                    !has_imposed_memory_policy()) {
   pthread_sigmask(SIG_SETMASK, nullptr, &signal_mask);
   std::fegetenv(&floating_point);
+  StopwatchClock::calibrate();
 }
 
 void PlacerState::check(std::error_code error, const std::string& action, const char* instead) {

@@ -232,6 +232,29 @@ TEST_CASE("a change to several pools is applied wholly or not at all") {
   CHECK(runtime.changes().size() == 3);
 }
 
+TEST_CASE("compute pools that trade workers end on CPUs of their own") {
+  const auto machine = std::make_shared<bh::Machine>(bh::Machine::describe("numa:1 core:8 pu:1"));
+  std::size_t rest = 0;
+  SUBCASE("the second is sized from what is left") {}
+  SUBCASE("the second is given its size") { rest = 2; }
+  bh::Runtime runtime({.cpu = {{.name = "a", .workers = 6}, {.name = "b", .workers = rest}},
+                       .io = {},
+                       .blocking = {},
+                       .log = [](std::string_view) {},
+                       .machine = machine});
+  bh::Config wanted = runtime.config();
+  wanted.cpu[0].workers = 2;
+  wanted.cpu[1].workers = 3 * rest;
+  runtime.reconfigure(wanted);
+  const bh::Plan plan = runtime.plan();
+  CHECK(plan.pool("b").threads.size() == 6);
+  for (const bh::ThreadPlan& of_a : plan.pool("a").threads) {
+    for (const bh::ThreadPlan& of_b : plan.pool("b").threads) {
+      CHECK(std::ranges::find_first_of(of_a.cpus, of_b.cpus) == of_a.cpus.end());
+    }
+  }
+}
+
 TEST_CASE("pools that were changed are changed back when a later one refuses") {
   bh::Runtime runtime({.cpu = {{.workers = 1}}, .log = [](std::string_view) {}});
   runtime.blocking().shutdown_now();

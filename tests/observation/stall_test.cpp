@@ -66,6 +66,24 @@ bh::Config impatient(bh::Config config) {
   return config;
 }
 
+void await_sleep_of_watchdog(const bh::Runtime& runtime) {
+  const bh::Dump dump = runtime.dump();
+  const auto watchdog = std::ranges::find_if(dump.threads, [](const bh::ThreadInfo& thread) {
+    return thread.name.starts_with("bh-watch");
+  });
+  REQUIRE(watchdog != dump.threads.end());
+  // A watchdog that polled would use CPU time in every period, and this would never end.
+  const auto used = [&] {
+    const bh::Dump now = runtime.dump();
+    return std::ranges::find(now.threads, watchdog->id, &bh::ThreadInfo::id)->cpu_time;
+  };
+  until([&] {
+    const auto before = used();
+    std::this_thread::sleep_for(200ms);
+    return used() == before;
+  });
+}
+
 /// Computes on a worker for as long as it lives.
 class Spinner {
  public:
@@ -167,6 +185,49 @@ TEST_CASE("a dump says what each suspended job waits on") {
   release.count_down();
   CHECK(page.result().status() == Status::cancelled);
   for (const int end : ends) close(end);
+}
+
+TEST_CASE("a dump shows a wait for a task group whose children are computing") {
+  bh::Runtime runtime(workers(2));
+  std::atomic<bool> started{false};
+  std::atomic<bool> seen{false};
+  auto parent = runtime.cpu().submit(
+      [&]() -> bh::Task<> {
+        co_await bh::with_task_group([&](bh::TaskGroup& group) -> bh::Task<> {
+          co_await group.spawn([&] {
+            started = true;
+            until([&] { return seen.load(); });
+          });
+          until([&] { return started.load(); });
+        });
+      },
+      {.name = "parent"});
+  until([&] { return job_named(runtime.dump(), "parent").waits_on == Texts{"a task group"}; });
+  seen = true;
+  CHECK(parent.result().ok());
+}
+
+TEST_CASE("neither a burst that has drained nor a delayed job makes a pool look pressed") {
+  bh::Runtime runtime(
+      impatient({.cpu = {{.workers = 1, .capacity = 2, .when_full = bh::WhenFull::reject}}}));
+  bh::CpuPool& pool = runtime.cpu();
+  auto sleeper = pool.submit(forever());
+  auto delayed = pool.submit(one, {.delay = 1h});
+  until([&] { return pool.stats().active == 1; });
+  Blocker blocker(pool);
+  REQUIRE(pool.post(one) == Status::ok);
+  REQUIRE(pool.post(one) == Status::rejected);
+  until([&] { return runtime.metrics().pool("cpu").full_for > 0s; });
+  REQUIRE(pool.post(one) == Status::rejected);
+  blocker.open();
+  until([&] {
+    await_sleep_of_watchdog(runtime);
+    const bh::PoolMetrics metrics = runtime.metrics().pool("cpu");
+    return metrics.queueing_for + metrics.full_for == 0s;
+  });
+  CHECK(pool.stats().queued == 1);
+  sleeper.cancel();
+  delayed.cancel();
 }
 
 TEST_CASE("dumps and metrics taken under load lose no job and keep the order") {
@@ -287,21 +348,7 @@ TEST_CASE("the start-up and periodic lines are logged when asked for") {
 TEST_CASE("the watchdog sleeps without a time limit once the runtime is idle") {
   bh::Runtime runtime(impatient(workers(1)));
   auto sleeper = runtime.cpu().submit(forever());
-  const bh::Dump dump = runtime.dump();
-  const auto watchdog = std::ranges::find_if(dump.threads, [](const bh::ThreadInfo& thread) {
-    return thread.name.starts_with("bh-watch");
-  });
-  REQUIRE(watchdog != dump.threads.end());
-  // A watchdog that polled would use CPU time in every period, and this would never end.
-  const auto used = [&] {
-    const bh::Dump now = runtime.dump();
-    return std::ranges::find(now.threads, watchdog->id, &bh::ThreadInfo::id)->cpu_time;
-  };
-  until([&] {
-    const auto before = used();
-    std::this_thread::sleep_for(200ms);
-    return used() == before;
-  });
+  await_sleep_of_watchdog(runtime);
   sleeper.cancel();
   CHECK(sleeper.result().status() == Status::cancelled);
 }

@@ -49,8 +49,8 @@ class Job : public Completion, public Runnable {
   std::atomic<std::uint32_t> place_users{1};
   std::uint8_t name_index = 0;  ///< In its pool's `JobNames`.
   StopTree tree;
-  TimePoint submitted_at;
-  TimePoint begun_at;
+  std::chrono::nanoseconds submitted_at{};  ///< These two are from `Timers::stamp`.
+  std::chrono::nanoseconds begun_at{};
   JobExtras* extras = nullptr;  ///< Owned. Only for jobs with options.
   Job* lender = nullptr;        ///< Counted. The waiter on whose place this runs.
   const char* discarded_for;
