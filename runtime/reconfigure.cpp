@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <tuple>
 
-#include "runtime/pools/settings.hpp"
-#include "runtime/pools/validate.hpp"
+#include "runtime/pools/compute_pool.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead::detail {
@@ -15,78 +15,49 @@ namespace {
 struct PoolChange {
   std::function<void()> apply;
   std::function<void()> undo;
-  bool starts_threads;
-  bool shares_cpus;  // With other pools of its kind, so that its place depends on theirs.
+  bool starts_threads;  // The one thing that can fail after the checks.
 };
 
-// Whether going from one to the other starts threads, the one thing that can fail after the checks.
-bool starts_threads(const CpuPoolConfig& from, const CpuPoolConfig& to) {
-  return to.workers == 0 || to.workers > from.workers || to.cpus != from.cpus ||
-         to.nodes != from.nodes;
-}
-bool starts_threads(const IoPoolConfig& /*from*/, const IoPoolConfig& /*to*/) { return true; }
-bool starts_threads(const BlockingPoolConfig& /*from*/, const BlockingPoolConfig& to) {
-  return to.prestart;
-}
-
-template <class Face, class PoolConfig>
-void add_changes(std::vector<PoolChange>& changes, Plan& trial, const Config& wanted,
-                 const std::string& list, const std::vector<PoolConfig>& before,
-                 const std::vector<PoolConfig>& after, Face& (Runtime::*find)(std::string_view),
-                 Runtime& runtime) {
+template <class PoolConfig>
+void require_same_pools(const std::string& list, const std::vector<PoolConfig>& before,
+                        const std::vector<PoolConfig>& after) {
   if (!std::ranges::equal(before, after, {}, &PoolConfig::name, &PoolConfig::name)) {
     std::string names;
     for (const PoolConfig& pool : before) names += ' ' + in_quotes(pool.name);
     throw UsageError("pools cannot be added, removed, renamed or reordered in a running runtime: " +
                      list + (names.empty() ? " must stay empty" : " must hold" + names));
   }
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    const PoolConfig& from = before[i];
-    const PoolConfig& to = after[i];
-    require_fixed_settings_kept(from, to);
-    // Hooks cannot be compared, but an IO pool has none, and a change replaces its threads.
-    if constexpr (std::same_as<PoolConfig, IoPoolConfig>) {
-      if (changes_between(to.name, settings_of(from), settings_of(to)).empty()) continue;
-    }
-    trial = replan(trial, wanted, to.name);
-    Face& pool = (runtime.*find)(to.name);
-    changes.push_back({[&pool, &to] { pool.reconfigure(to); },
-                       [&pool, &from] { pool.reconfigure(from); },
-                       starts_threads(pool.config(), to),
-                       std::same_as<PoolConfig, CpuPoolConfig> && before.size() > 1});
-  }
+  for (std::size_t i = 0; i < before.size(); ++i) require_fixed_settings_kept(before[i], after[i]);
 }
 
-}  // namespace
+/// Compute pools share out the CPUs, so if one of several moves, all are placed anew.
+Plan place_compute_pools(const Plan& plan, const Config& current, const Config& wanted) {
+  const auto place = [](const CpuPoolConfig& pool) {
+    return std::tie(pool.workers, pool.cpus, pool.nodes, pool.smt);
+  };
+  if (std::ranges::equal(current.cpu, wanted.cpu, {}, place, place)) return plan;
+  return wanted.cpu.size() == 1 ? replan(plan, wanted, wanted.cpu[0].name)
+                                : make_plan(plan.machine, wanted);
+}
 
-void reconfigure_all(Runtime& runtime, const Config& wanted) {
-  const Config current = runtime.config();
-  if (wanted.io_cores != current.io_cores || wanted.strict != current.strict) {
-    throw UsageError(std::string(wanted.strict != current.strict ? "strict" : "io_cores") +
-                     " cannot change in a running runtime");
-  }
-  validate(wanted);
-  Plan trial = runtime.plan();
-  std::vector<PoolChange> changes;
-  add_changes(changes, trial, wanted, "cpu", current.cpu, wanted.cpu, &Runtime::cpu, runtime);
-  add_changes(changes, trial, wanted, "blocking", current.blocking, wanted.blocking,
-              &Runtime::blocking, runtime);
-  add_changes(changes, trial, wanted, "io", current.io, wanted.io, &Runtime::io, runtime);
+bool gains_workers(const PoolPlan& from, const PoolPlan& to) {
+  return std::ranges::any_of(to.threads, [&](const ThreadPlan& thread) {
+    return std::ranges::count(to.threads, thread.node, &ThreadPlan::node) >
+           std::ranges::count(from.threads, thread.node, &ThreadPlan::node);
+  });
+}
 
-  // Growth comes first: undoing it needs no thread, where undoing a shrink would.
+/// Growth comes first: undoing it needs no thread, where undoing a shrink would.
+void apply_all(const std::vector<PoolChange>& changes) {
   std::vector<const PoolChange*> done;
   done.reserve(changes.size());
   try {
-    for (const bool starts : {true, false}) {
+    for (const bool starts_threads : {true, false}) {
       for (const PoolChange& change : changes) {
-        if (change.starts_threads != starts) continue;
+        if (change.starts_threads != starts_threads) continue;
         change.apply();
         done.push_back(&change);
       }
-    }
-    // Those that grew were placed before the others had made room.
-    for (const PoolChange& change : changes) {
-      if (change.starts_threads && change.shares_cpus) change.apply();
     }
   } catch (const std::exception& failure) {
     std::string trouble;
@@ -101,6 +72,46 @@ void reconfigure_all(Runtime& runtime, const Config& wanted) {
     throw std::runtime_error(std::string(failure.what()) + "; and a pool that had been changed " +
                              "keeps its new settings, because " + trouble);
   }
+}
+
+}  // namespace
+
+void reconfigure_all(Runtime& runtime, const Config& wanted) {
+  const Config current = runtime.config();
+  if (wanted.io_cores != current.io_cores || wanted.strict != current.strict) {
+    throw UsageError(std::string(wanted.strict != current.strict ? "strict" : "io_cores") +
+                     " cannot change in a running runtime");
+  }
+  validate(wanted);
+  require_same_pools("cpu", current.cpu, wanted.cpu);
+  require_same_pools("io", current.io, wanted.io);
+  require_same_pools("blocking", current.blocking, wanted.blocking);
+  const Plan plan = runtime.plan();
+  const Plan next = place_compute_pools(plan, current, wanted);
+
+  std::vector<PoolChange> changes;
+  for (std::size_t i = 0; i < current.cpu.size(); ++i) {
+    auto* pool = &static_cast<ComputePool&>(runtime.cpu(current.cpu[i].name).core());
+    changes.push_back({[&, pool, i] { pool->reconfigure(wanted.cpu[i], &next.pools[i]); },
+                       [&, pool, i] { pool->reconfigure(current.cpu[i], &plan.pools[i]); },
+                       gains_workers(plan.pools[i], next.pools[i])});
+  }
+  const auto add = [&](auto& pool, const auto& from, const auto& to, bool starts_threads) {
+    static_cast<void>(replan(plan, wanted, to.name));  // For what it throws.
+    changes.push_back({[&pool, &to] { pool.reconfigure(to); },
+                       [&pool, &from] { pool.reconfigure(from); }, starts_threads});
+  };
+  for (std::size_t i = 0; i < current.blocking.size(); ++i) {
+    const BlockingPoolConfig& to = wanted.blocking[i];
+    add(runtime.blocking(to.name), current.blocking[i], to, to.prestart);
+  }
+  for (std::size_t i = 0; i < current.io.size(); ++i) {
+    const IoPoolConfig& to = wanted.io[i];
+    // Hooks cannot be compared, but an IO pool has none, and a change replaces its threads.
+    if (changes_between(to.name, settings_of(current.io[i]), settings_of(to)).empty()) continue;
+    add(runtime.io(to.name), current.io[i], to, true);
+  }
+  apply_all(changes);
 }
 
 }  // namespace bulkhead::detail

@@ -132,14 +132,15 @@ void ComputePool::add_details(PoolMetrics& metrics) const {
   metrics.workers = scheduler_.worker_metrics();
 }
 
-void ComputePool::reconfigure(const CpuPoolConfig& config) {
+void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* place) {
   auto rules = Rules::from(config);
-  change_to(config, [&](const PoolPlan& plan) {
+  const auto apply = [&](const PoolPlan& plan) {
     scheduler_.resize(plan.threads);
     scheduler_.set_idle_spin(config.idle_spin);
     set_rules(std::move(rules));
     on_active_room();
-  });
+  };
+  change_to(config, apply, place);
 }
 
 void ComputePool::stop_threads() noexcept {

@@ -14,7 +14,7 @@ class ComputePool final : public PoolCore {
   ComputePool(std::shared_ptr<Services> services, const CpuPoolConfig& config, const Plan& plan);
   ~ComputePool() override { stop_threads(); }
 
-  void reconfigure(const CpuPoolConfig& config);
+  void reconfigure(const CpuPoolConfig& config, const PoolPlan* place = nullptr);
   void stop_threads() noexcept override;
 
  private:

@@ -98,9 +98,11 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
 
   void require_running() const;
 
-  /// Checks `wanted`, and has `apply` put it in force with the pool's new placement.
+  /// Checks `wanted`, and has `apply` put it in force with the pool's new placement: `place`, or
+  /// else the best one beside the other pools.
   template <class PoolConfig>
-  void change_to(const PoolConfig& wanted, const std::function<void(const PoolPlan&)>& apply) {
+  void change_to(const PoolConfig& wanted, const std::function<void(const PoolPlan&)>& apply,
+                 const PoolPlan* place = nullptr) {
     const auto edit = [&](Config& all) {
       PoolConfig& own = pool_in<PoolConfig>(all, name());
       require_fixed_settings_kept(own, wanted);
@@ -110,7 +112,7 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
     const auto list = [&](Config& all, const PoolPlan& plan) {
       return settings_of(in_force(pool_in<PoolConfig>(all, name()), plan));
     };
-    services().reconfigure(name(), edit, list, apply);
+    services().reconfigure(name(), edit, list, apply, place);
   }
 
   /// Fills in all but `submitted` and the outcomes.

@@ -114,14 +114,15 @@ std::vector<Change> Services::changes() const {
 void Services::reconfigure(
     std::string_view name, const std::function<void(Config&)>& edit,
     const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
-    const std::function<void(const PoolPlan&)>& apply) {
+    const std::function<void(const PoolPlan&)>& apply, const PoolPlan* place) {
   require_own_process();
   Config config;  // Ends up with the old hooks, whose destructors must run outside the lock.
   std::unique_lock locked(settings_lock_);
   config = config_;
   edit(config);
   validate(config);
-  Plan plan = replan(plan_, config, name);
+  Plan plan = place != nullptr ? plan_ : replan(plan_, config, name);
+  if (place != nullptr) *std::ranges::find(plan.pools, name, &PoolPlan::name) = *place;
   std::list<Change> changes =
       changes_between(name, list(config_, plan_.pool(name)), list(config, plan.pool(name)));
   std::string line;

@@ -48,12 +48,12 @@ class Services {
   Plan plan() const;
   std::pair<Config, Plan> config_and_plan() const;
   std::vector<Change> changes() const;
-  /// Under one lock: lets `edit` change the settings, places pool `name` anew, and calls `apply`
-  /// with its placement. If anything throws, the settings stay as they were. Otherwise what differs
-  /// in the pool's `list` of settings is recorded and logged.
+  /// Under one lock: lets `edit` change the settings, places pool `name` anew or at `place`, and
+  /// calls `apply` with its placement. If anything throws, the settings stay as they were.
+  /// Otherwise what differs in the pool's `list` of settings is recorded and logged.
   void reconfigure(std::string_view name, const std::function<void(Config&)>& edit,
                    const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
-                   const std::function<void(const PoolPlan&)>& apply);
+                   const std::function<void(const PoolPlan&)>& apply, const PoolPlan* place);
 
   /// False in the child of a `fork`, where none of the threads exist.
   bool in_own_process() const noexcept { return forks_at_start_ == forks_seen.load(relaxed); }
