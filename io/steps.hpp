@@ -23,7 +23,17 @@ inline bool is_output(const IoOperation& op) noexcept {
          op.code == IoCode::send || op.code == IoCode::send_vectored;
 }
 
+/// When a ring's transfer is short and its own retry fails, it reports the bytes but leaves the
+/// file's position behind them, so that the next would cover them again. It does not retry a read
+/// that must not wait, and a descriptor that can be waited for has no position.
+inline bool ring_could_lose_position(const IoOperation& op) noexcept {
+  using enum IoOperation::Approach;
+  return (op.code == IoCode::write_all && op.approach != once_ready) ||
+         (op.code == IoCode::read_some && op.approach == plainly);
+}
+
 inline bool ring_can_do(const IoOperation& op) noexcept {
+  if (ring_could_lose_position(op)) return false;
   return !op.needs_helper && op.code != IoCode::resize && op.code != IoCode::list;
 }
 

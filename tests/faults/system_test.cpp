@@ -209,6 +209,24 @@ TEST_CASE("a write that reaches the file size limit says how far it came, and th
   });
 }
 
+TEST_CASE("write_all to a file that runs out of room fails, and overwrites nothing") {
+  on_each_backend([](const bh::Config& config) {
+    constexpr std::size_t room = 5000;
+    std::FILE* temporary = std::tmpfile();
+    REQUIRE(temporary != nullptr);
+    bh::Runtime rt(config);
+    const std::string text = std::string(room, 'a') + std::string(room / 2, 'b');
+    set_limit(RLIMIT_FSIZE, room);
+    const bh::IoError error = io_error_of(rt, rt.io().write_all(fileno(temporary), text));
+    CHECK(error.code() == std::errc::file_too_large);
+    CHECK(error.bytes_done() == room);
+    std::string kept(text.size(), '\0');
+    REQUIRE(std::fseek(temporary, 0, SEEK_SET) == 0);
+    kept.resize(std::fread(kept.data(), 1, kept.size(), temporary));
+    CHECK((kept == text.substr(0, room)));
+  });
+}
+
 TEST_CASE("signals that interrupt every thread change no result") {
   on_each_backend([](const bh::Config& config) {
     static std::atomic<int> handled = 0;
