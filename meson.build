@@ -24,6 +24,9 @@ if get_option('inject_yields')
   add_project_arguments('-DBULKHEAD_INJECT_YIELDS', language: 'cpp')
 endif
 
+python = find_program('python3')
+subdir('packaging')
+
 threads = dependency('threads')
 hwloc = dependency('hwloc', include_type: 'system')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
@@ -53,8 +56,7 @@ libbulkhead = library(
   core_sources,
   include_directories: [public_headers, private_headers],
   dependencies: [threads, hwloc, liburing],
-  version: meson.project_version(),
-  install: true,
+  kwargs: installed_library,
 )
 bulkhead = declare_dependency(
   link_with: libbulkhead,
@@ -62,6 +64,21 @@ bulkhead = declare_dependency(
   dependencies: threads,
 )
 meson.override_dependency('bulkhead', bulkhead)
+
+# For the tests that call what the shared library does not export.
+bulkhead_internals = bulkhead
+if is_shared
+  bulkhead_internals = declare_dependency(
+    link_with: static_library(
+      'bulkhead-internals',
+      objects: libbulkhead.extract_all_objects(recursive: true),
+      build_by_default: false,
+    ),
+    include_directories: public_headers,
+    dependencies: [threads, hwloc, liburing],
+  )
+endif
+
 install_subdir('include/bulkhead', install_dir: get_option('includedir'))
 
 # No -std flag here: it would override a consumer's later standard.

@@ -23,8 +23,7 @@ libbulkhead_bench = library(
   'bulkhead-bench',
   objects: harness.extract_all_objects(recursive: false),
   dependencies: threads,
-  version: meson.project_version(),
-  install: true,
+  kwargs: installed_library,
 )
 bulkhead_bench = declare_dependency(
   link_with: libbulkhead_bench,

@@ -4,7 +4,8 @@ if not libcrypto.found()
   subdir_done()
 endif
 
-checksum = executable('bulkhead-checksum', 'main.cpp', dependencies: [bulkhead, libcrypto], install: true)
+checksum = executable('bulkhead-checksum', 'main.cpp', dependencies: [bulkhead, libcrypto], kwargs: installed_program)
+installed_programs += checksum
 if not meson.is_cross_build()
   test('checksum', find_program('check'), args: checksum, suite: 'examples')
 endif

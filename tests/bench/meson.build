@@ -5,6 +5,8 @@ bench_tests = executable(
   'rounds_test.cpp',
   'statistics_test.cpp',
   'suite_test.cpp',
-  dependencies: [bulkhead_bench, test_support, nlohmann_json],
+  link_with: harness,  # The shared library does not export the parts that these test.
+  include_directories: public_headers,
+  dependencies: [threads, test_support, nlohmann_json],
 )
 test('bench', bench_tests, suite: 'bench')

@@ -9,7 +9,7 @@ test(
     'numa-test',
     'described_test.cpp',
     'kernel_test.cpp',
-    dependencies: [bulkhead, test_support, libseccomp],
+    dependencies: [bulkhead_internals, test_support, libseccomp],
   ),
   suite: 'numa',
 )

@@ -1,4 +1,4 @@
-# The consumer gets only the flags without which it could not link against this build at all.
+# A consumer gets only the flags without which it could not link against this build at all.
 consumer_flags = get_option('cpp_args') + get_option('cpp_link_args')
 if get_option('b_sanitize') != 'none'
   consumer_flags += '-fsanitize=' + get_option('b_sanitize')
@@ -9,46 +9,49 @@ endif
 if get_option('b_coverage')
   consumer_flags += '--coverage'
 endif
+consumer = {
+  'CXX': ' '.join(cxx.cmd_array()),
+  'CXXFLAGS': ' '.join(consumer_flags),
+  'PKG_CONFIG_PATH': ':'.join(get_option('pkg_config_path')),
+}
 
-test(
-  'installed-package',
-  find_program('install-and-consume'),
-  args: [meson.project_build_root(), files('consumer.cpp'), cxx.cmd_array(), consumer_flags],
-  env: {'PKG_CONFIG_PATH': ':'.join(get_option('pkg_config_path'))},
-  depends: libbulkhead,
-  suite: 'package',
-  is_parallel: false,
-)
+installed = find_program('check-installed')
+checks = ['pkg-config', 'cmake']
+if installed_programs.length() > 0
+  checks += 'programs'
+endif
+if is_shared
+  checks += 'symbols'
+endif
 
 # A user's ThreadSanitizer build, against a library that was built without it.
-if get_option('b_sanitize') != 'none'
-  subdir_done()
-endif
 if get_option('optimization') == '0'
   # The linker would give the library the program's instrumented copies of std::atomic's functions.
-  warning('The test of a ThreadSanitizer build is left out: the library is not optimised.')
-  subdir_done()
+  message('The test of a ThreadSanitizer build is left out: the library is not optimised.')
+elif get_option('b_sanitize') == 'none'
+  probe = cxx.run('int main() {}', args: '-fsanitize=thread', name: 'ThreadSanitizer')
+  if probe.compiled() and probe.returncode() == 0
+    checks += 'tsan'
+  else
+    warning('The test of a ThreadSanitizer build is left out: the sanitizer does not run here.')
+  endif
 endif
-probe = cxx.run('int main() {}', args: '-fsanitize=thread', name: 'ThreadSanitizer')
-if not probe.compiled() or probe.returncode() != 0
-  warning('The test of a ThreadSanitizer build is left out: the sanitizer does not run here.')
-  subdir_done()
-endif
-test(
-  'installed-package-tsan',
-  find_program('install-and-consume'),
-  args: [
-    meson.project_build_root(),
-    files('races.cpp'),
-    cxx.cmd_array(),
-    consumer_flags,
-    '-fsanitize=thread',
-  ],
-  env: {
-    'PKG_CONFIG_PATH': ':'.join(get_option('pkg_config_path')),
-    'RUN_WITH': meson.current_source_dir() / 'check-races',
-  },
-  depends: libbulkhead,
-  suite: 'package',
-  is_parallel: false,
-)
+
+foreach check : checks
+  test(
+    'installed-' + check,
+    installed,
+    args: [meson.project_build_root(), check],
+    env: consumer,
+    depends: [libbulkhead, installed_programs],
+    suite: 'package',
+  )
+endforeach
+
+test('layers', python, args: files('check_layers.py'), suite: 'package')
+
+# These compile the library again, or nearly as much, so they run only when asked for.
+foreach way : ['subproject', 'archive']
+  test(way, find_program('check-source'), args: way, env: consumer, suite: 'distribution', timeout: 60)
+endforeach
+test('headers', find_program('check-headers'), env: consumer, suite: 'distribution', timeout: 60)

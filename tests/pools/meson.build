@@ -9,7 +9,7 @@ test(
     'overload_test.cpp',
     'settings_test.cpp',
     'time_test.cpp',
-    dependencies: [bulkhead, test_support],
+    dependencies: [bulkhead_internals, test_support],
   ),
   suite: 'pools',
 )

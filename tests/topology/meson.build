@@ -15,6 +15,6 @@ topology_tests = executable(
     'quota_test.cpp',
     'thread_test.cpp',
   ),
-  dependencies: [bulkhead, test_support, hwloc, libseccomp],
+  dependencies: [bulkhead_internals, test_support, hwloc, libseccomp],
 )
 test('topology', topology_tests)
