@@ -2,3 +2,5 @@
 subdir('microbench')
 subdir('checksum')
 subdir('stencil')
+subdir('gzip')
+subdir('mpi')

@@ -37,6 +37,7 @@ void define_flags(CLI::App& app, Flags& flags) {
       ->capture_default_str();
   app.add_option("--checksum", setup.checksum_program, "The bulkhead-checksum program")
       ->capture_default_str();
+  app.add_option("--gzip", setup.gzip_program, "The bulkhead-gzip program")->capture_default_str();
   app.add_flag("--weigh", setup.weighing)->group("");
 }
 
@@ -77,8 +78,9 @@ void save(const std::string& path, const bench::Report& report, const std::vecto
 int execute(const Flags& flags) {
   Suite suite(flags.setup);
   const Setup& setup = suite.setup;
-  for (const auto add : {add_fork_join, add_loops, add_submission, add_costs, add_reads,
-                         add_isolation, add_overload, add_scaling, add_checksum}) {
+  for (const auto add :
+       {add_fork_join, add_loops, add_submission, add_costs, add_reads, add_isolation, add_overload,
+        add_scaling, add_checksum, add_gzip, add_headers}) {
     add(suite);
   }
   suite.harness.describe("size", setup.pick("full", "quick", "smoke"));
@@ -125,6 +127,7 @@ int main(int argc, char** argv) {
     flags.setup.cache = (build / "bench-cache").lexically_normal();
     flags.setup.checksum_program =
         (build / "examples/checksum/bulkhead-checksum").lexically_normal();
+    flags.setup.gzip_program = (build / "examples/gzip/bulkhead-gzip").lexically_normal();
     suite::define_flags(app, flags);
     app.parse(argc, argv);
     return suite::execute(flags);

@@ -17,11 +17,17 @@ if cxx.has_header('taskflow/core/task_group.hpp', prefix: '#include <taskflow/ta
   peer_flags += '-DSUITE_HAS_TASKFLOW'
 endif
 
+# For the row that times the compiler.
+peer_flags += '-DSUITE_COMPILER="@0@"'.format(' '.join(cxx.cmd_array()))
+peer_flags += '-DSUITE_HEADERS="@0@"'.format(meson.project_source_root() / 'include')
+
 bulkhead_suite = executable(
   'bulkhead-suite',
   'checksum.cpp',
   'costs.cpp',
   'fork_join.cpp',
+  'gzip.cpp',
+  'headers.cpp',
   'inputs.cpp',
   'isolation.cpp',
   'loops.cpp',

@@ -30,7 +30,7 @@ struct Setup {
   std::optional<std::size_t> rounds;
   bool skip_memory = false;
   bool weighing = false;  ///< This process exists to show the peak memory of one side.
-  std::filesystem::path cache, checksum_program;
+  std::filesystem::path cache, checksum_program, gzip_program;
 
   template <class T>
   T pick(T full, T quick, T tiny) const {
@@ -156,5 +156,7 @@ void add_overload(Suite& suite);
 void add_isolation(Suite& suite);
 void add_reads(Suite& suite);
 void add_checksum(Suite& suite);
+void add_gzip(Suite& suite);
+void add_headers(Suite& suite);
 
 }  // namespace suite
