@@ -4,7 +4,13 @@ endif
 
 # Each case has its own time limit (support/main.cpp), so Meson's limit on a whole program is only
 # a backstop.
-add_test_setup('default', is_default: not meson.is_subproject(), timeout_multiplier: 20)
+add_test_setup(
+  'default',
+  is_default: not meson.is_subproject(),
+  timeout_multiplier: 20,
+  exclude_suites: 'distribution',
+)
+add_test_setup('complete', timeout_multiplier: 20)
 
 # Tests may include the library's private headers, as "runtime/...".
 test_support = declare_dependency(
@@ -13,7 +19,7 @@ test_support = declare_dependency(
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
 )
 
-# These two start programs from a script, which a cross build cannot do.
+# These start programs from a script, which a cross build cannot do.
 if not meson.is_cross_build()
   test(
     'test-support',
@@ -22,6 +28,7 @@ if not meson.is_cross_build()
     suite: 'support',
   )
   subdir('package')
+  subdir('docs')
 endif
 
 subdir('topology')
