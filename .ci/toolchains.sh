@@ -12,7 +12,7 @@ cached() {
   (
     flock 9
     if [[ -f $dir/packages.txt && $(<"$dir/packages.txt") == "$*" ]]; then exit 0; fi
-    rm -rf "$dir"
+    rm -rf "$dir" 2>/dev/null || as_root rm -rf --one-file-system "$dir"
     "$maker" "$dir" "$@"
     echo "$*" >"$dir/packages.txt"
   ) 9>"$dir.lock"

@@ -11,14 +11,16 @@ reference_compiler=clang++-19
 
 build_tools=(meson ninja-build pkg-config)
 libraries=(libhwloc-dev liburing-dev libconcurrentqueue-dev libssl-dev libcli11-dev
-  nlohmann-json3-dev)
+  nlohmann-json3-dev zlib1g-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
-benchmark_peers=(libtbb-dev libuv1-dev fio openssl time)
+test_tools=(cmake git)
+benchmark_peers=(libtbb-dev libuv1-dev fio openssl pigz time)
 
 need_build_packages() { need_packages "${build_tools[@]}" "${libraries[@]}"; }
 
 need_test_packages() {
-  need_packages "${build_tools[@]}" "${libraries[@]}" "${test_libraries[@]}" "${benchmark_peers[@]}"
+  need_packages "${build_tools[@]}" "${libraries[@]}" "${test_libraries[@]}" "${test_tools[@]}" \
+    "${benchmark_peers[@]}"
 }
 
 # Call it after choosing CXX: GCC brings its own OpenMP, and each Clang has a package for it.
@@ -82,6 +84,11 @@ can_use_lld() { compile_with "$CXX" -fuse-ld=lld -Wl,--version <<<'' &>/dev/null
 # With paths relative to the checkout, a clone in another folder hits the same cache entries.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 
+# Most of a source's time goes on the same headers, so a build that needs no more than one result
+# compiles each target as one unit. Only a build without this shows a missing include.
+# shellcheck disable=SC2034 # For those who source this file.
+unity=(-Dunity=on -Dunity_size=1000)
+
 # configure DIR OPTION...: sets DIR up for CXX, afresh only if the compiler or an option changed.
 configure() {
   local dir=$1 compiler=$CXX linker=${CXX_LD:-}
@@ -96,6 +103,12 @@ configure() {
   rm -rf "$dir/meson-private" "$dir/build.ninja"
   env CXX="$compiler" ${linker:+"CXX_LD=$linker"} meson setup "$dir" "$root" "$@" >&2 || return
   printf '%s\n' "$settings" >"$record"
+}
+
+# Writes a tar archive of the checkout as it is now, committed or not, without what git ignores.
+copy_checkout() {
+  git -C "$root" ls-files -z --cached --others --exclude-standard |
+    tar -c -C "$root" --ignore-failed-read --null --files-from=-
 }
 
 # configure_release DIR: the optimised build, which tools/run and tools/bench share.
