@@ -19,6 +19,10 @@ endif
 if cxx.get_id() == 'gcc'
   # GCC warns of every fence under ThreadSanitizer, needed for race detection or not.
   add_project_arguments('-Wno-tsan', language: 'cpp')
+  if get_option('unity') != 'off'
+    # It takes the sources in a unity file for headers, where anonymous namespaces are suspect.
+    add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
+  endif
 endif
 if get_option('inject_yields')
   add_project_arguments('-DBULKHEAD_INJECT_YIELDS', language: 'cpp')
