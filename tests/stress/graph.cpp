@@ -117,6 +117,31 @@ bh::Task<Value> run_through_pipe(World& world, const Step& child) {
   co_return received;
 }
 
+/// A stop may find the listener in `accept`, or either end in a receive.
+bh::Task<Value> run_through_socket(World& world, const Step& step) {
+  static std::atomic<std::uint64_t> names{0};
+  const std::string name =
+      "@bulkhead-stress-" + std::to_string(getpid()) + '-' + std::to_string(names++);
+  bh::IoPool& io = world.runtime.io();
+  const bh::SocketOptions options{.try_inline = step.salt % 2 == 0};
+  const bh::ListenOptions listening{.accepted = options};
+  const bh::Listener listener = co_await io.listen(bh::Address::local(name), listening);
+  Value received = 0;
+  bh::Socket server;
+  auto serve = [&]() -> bh::Task<> {
+    server = co_await listener.accept();
+    co_await server.receive_all(std::as_writable_bytes(std::span(&received, 1)));
+  };
+  bh::Socket client;
+  auto call = [&]() -> bh::Task<> {
+    client = co_await io.connect(bh::Address::local(name), options);
+    const Value sent = co_await run(world, step.children[0]);
+    co_await client.send_all(std::as_bytes(std::span(&sent, 1)));
+  };
+  co_await bh::when_all(serve, call);
+  co_return received;
+}
+
 bh::Task<Value> run_on_node(World& world, const Step& child, int node) {
   const Value value = co_await run(world, child);
   // A job that starts on a node without workers goes where it can.
@@ -185,6 +210,8 @@ bh::Task<Value> attempt(World& world, const Step& step) {
       break;
     case Kind::pipe:
       co_return co_await run_through_pipe(world, child);
+    case Kind::socket:
+      co_return co_await run_through_socket(world, step);
     case Kind::timeout:
       co_return co_await bh::with_timeout(short_time(step), run(world, child));
     case Kind::job_deadline: {

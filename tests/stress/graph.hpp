@@ -46,6 +46,7 @@ enum class Kind : unsigned char {
   yield,
   file,
   pipe,
+  socket,
   // These try to stop their child, and run it again if they succeed.
   timeout,
   job_deadline,

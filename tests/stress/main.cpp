@@ -21,6 +21,7 @@
 #include <iostream>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <thread>
 
 #include "tests/stress/graph.hpp"
@@ -133,6 +134,9 @@ bh::Config random_config(Random& random) {
       {.max_threads = 1 + random() % 4, .keep_alive = one_of(random, {1ms, 1000ms})}};
   config.machine = machines[random() % machines.size()];
   config.on_error = on_error;
+  config.log = [](std::string_view) {};
+  // A stall has the watchdog open files, which would count as a leak while its runtime lives.
+  config.watch.stall_after = bh::Duration::never();
   return config;
 }
 
@@ -153,6 +157,17 @@ void resize_until_stopped(const std::stop_token& stop, bh::Runtime& runtime, std
   }
 }
 
+void observe_until_stopped(const std::stop_token& stop, bh::Runtime& runtime) {
+  while (!stop.stop_requested()) {
+    runtime.start_trace(64);
+    std::ostringstream text;
+    text << runtime.dump();
+    for (const bh::PoolMetrics& pool : runtime.metrics().pools) text << pool;
+    std::this_thread::sleep_for(1ms);
+    runtime.stop_trace(text);
+  }
+}
+
 std::array<bh::PoolBase*, 4> pools_of(bh::Runtime& runtime) {
   return {&runtime.cpu("main"), &runtime.cpu("side"), &runtime.blocking(), &runtime.io()};
 }
@@ -162,9 +177,8 @@ void describe(bh::Runtime& runtime) {
   const bh::CpuPoolConfig main = runtime.cpu().config();
   std::cerr << "Slow round " << round_seed << ": capacity " << main.capacity << ", max_active "
             << main.max_active << ", " << runtime.plan().machine.nodes.size() << " nodes\n";
-  for (const bh::PoolBase* pool : pools_of(runtime)) {
-    std::cerr << "  " << pool->name() << ": " << pool->stats() << '\n';
-  }
+  for (const bh::PoolMetrics& pool : runtime.metrics().pools) std::cerr << pool << '\n';
+  std::cerr << runtime.dump();
 }
 
 void submit_and_check(World& world, std::span<const Step> graphs) {
@@ -209,6 +223,8 @@ void play_round(bh::Runtime& runtime, Random& random, const DataFile& data, Tota
     std::jthread resizer;
     if (world.is_resizing)
       resizer = std::jthread(resize_until_stopped, std::ref(runtime), random());
+    std::jthread observer;
+    if (random() % 3 == 0) observer = std::jthread(observe_until_stopped, std::ref(runtime));
     const std::span<const Step> all = graphs;
     const std::jthread second([&] { submit_and_check(world, all.first(all.size() / 2)); });
     submit_and_check(world, all.subspan(all.size() / 2));
@@ -270,7 +286,8 @@ void play(std::chrono::duration<double> length) {
     round_seed = first_seed + totals.rounds;
     random.seed(round_seed);
     alarm(static_cast<unsigned>(patience));
-    const bh::Config config = random_config(random);
+    bh::Config config = random_config(random);
+    config.watch = {.stall_after = 1ms, .repeat_after = 0s, .on_alert = [](const bh::Alert&) {}};
     if (totals.rounds % 4 == 3) {
       play_round(*lasting, random, data, totals);
     } else {
