@@ -204,8 +204,10 @@ void Reactor::take_results() noexcept {
   for (const auto [op, result] : results) {
     if (op == nullptr) {
       take_ready(false);
+    } else if (op->socket == nullptr) {
+      step_ended(*op, result);
     } else {
-      op->socket != nullptr ? take_result(*op, result) : step_ended(*op, result);
+      take_result(*op, op->code == IoCode::accept && result >= 0 ? perform(*op) : result);
     }
   }
   if (!watch_.empty()) ring_->watch(watch_.fd());

@@ -14,6 +14,9 @@
 #include "io/steps.hpp"
 #include "runtime/topology/id_mask.hpp"
 
+// From liburing.h. In a unity build it would break ConcurrentQueue for the files that follow.
+#undef BLOCK_SIZE
+
 namespace bulkhead::detail {
 namespace {
 
@@ -124,10 +127,8 @@ void Ring::start(IoOperation& op) noexcept {
       return io_uring_prep_unlinkat(sqe, AT_FDCWD, op.path, op.flags);
     case IoCode::make_directory:
       return io_uring_prep_mkdirat(sqe, AT_FDCWD, op.path, op.mode);
-    case IoCode::accept: {
-      auto& fresh = *static_cast<SocketCore*>(op.data);
-      return io_uring_prep_accept(sqe, op.fd, fresh.native_name(), &fresh.name_size, socket_flags);
-    }
+    case IoCode::accept:  // Only the wait: the ring's own accept would begin with a costly miss.
+      return io_uring_prep_poll_add(sqe, op.fd, POLLIN);
     case IoCode::receive: {
       const Transfer step(op);
       io_uring_prep_recv(sqe, op.fd, step.data, step.size, 0);

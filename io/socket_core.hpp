@@ -32,7 +32,6 @@ class SocketCore {
   void enlist(IoOperation& op) noexcept;
   void delist(IoOperation& op) noexcept;
 
-  sockaddr* native_name() noexcept { return reinterpret_cast<sockaddr*>(&name); }
   Address address() const { return {reinterpret_cast<const sockaddr*>(&name), name_size}; }
 
   const std::shared_ptr<IoCore> pool;

@@ -1,6 +1,7 @@
 // The system calls of operations on sockets, and what their results mean. Every socket is
 // non-blocking, so only a step that looks a path up can hold its thread.
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -36,6 +37,13 @@ long bind_and_listen(IoOperation& op) noexcept {
   long result = bind();
   if (result == -EADDRINUSE && op.needs_helper && remove_abandoned(socket)) result = bind();
   return result < 0 ? result : system_call(SYS_listen, op.fd, op.flags);
+}
+
+/// Far cheaper than an accept that misses, which first makes a socket and then destroys it.
+bool has_no_connection(int listener) noexcept {
+  pollfd query{listener, POLLIN, 0};
+  timespec at_once{};
+  return system_call(SYS_ppoll, &query, 1L, &at_once, 0L, 0L) == 0;
 }
 
 /// Whether the same call is to be made again once the socket is ready.
@@ -115,8 +123,10 @@ Next absorb_on_socket(IoOperation& op, int result) noexcept {
 }
 
 bool try_inline(IoOperation& op) noexcept {
-  return op.socket != nullptr && op.socket->options.try_inline && !op.needs_helper &&
-         op.approach == IoOperation::Approach::without_waiting && op.size <= longest_inline_step &&
+  using enum IoOperation::Approach;
+  if (op.socket == nullptr || !op.socket->options.try_inline || op.needs_helper) return false;
+  if (op.code == IoCode::accept && has_no_connection(op.fd)) op.approach = once_ready;
+  return op.approach == without_waiting && op.size <= longest_inline_step &&
          absorb(op, perform(op)) == Next::end;
 }
 
