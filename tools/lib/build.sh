@@ -11,10 +11,10 @@ reference_compiler=clang++-19
 
 build_tools=(meson ninja-build pkg-config)
 libraries=(libhwloc-dev liburing-dev libconcurrentqueue-dev libssl-dev libcli11-dev
-  nlohmann-json3-dev zlib1g-dev)
+  nlohmann-json3-dev zlib1g-dev libhttp-parser-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
 test_tools=(cmake git)
-benchmark_peers=(libtbb-dev libuv1-dev fio openssl pigz time)
+benchmark_peers=(libtbb-dev libuv1-dev libasio-dev wrk fio openssl pigz time)
 
 need_build_packages() { need_packages "${build_tools[@]}" "${libraries[@]}"; }
 

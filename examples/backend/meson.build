@@ -1,0 +1,26 @@
+# It has no pkg-config file.
+http_parser = cxx.find_library('http_parser', has_headers: 'http_parser.h', required: false)
+if not (http_parser.found() and cli11.found() and nlohmann_json.found())
+  warning(
+    'bulkhead-backend is left out: it needs http-parser, CLI11 and nlohmann-json',
+    '(apt install libhttp-parser-dev libcli11-dev nlohmann-json3-dev).',
+  )
+  subdir_done()
+endif
+
+backend = executable(
+  'bulkhead-backend',
+  'downstream.cpp',
+  'http.cpp',
+  'log.cpp',
+  'main.cpp',
+  'model.cpp',
+  'recommender.cpp',
+  'routes.cpp',
+  'server.cpp',
+  dependencies: [bulkhead, http_parser, cli11, nlohmann_json],
+  install: true,
+)
+if not meson.is_cross_build()
+  test('backend', find_program('check'), args: backend, suite: 'examples', timeout: 120)
+endif
