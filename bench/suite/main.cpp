@@ -38,6 +38,8 @@ void define_flags(CLI::App& app, Flags& flags) {
   app.add_option("--checksum", setup.checksum_program, "The bulkhead-checksum program")
       ->capture_default_str();
   app.add_option("--gzip", setup.gzip_program, "The bulkhead-gzip program")->capture_default_str();
+  app.add_option("--backend", setup.backend_program, "The bulkhead-backend program")
+      ->capture_default_str();
   app.add_flag("--weigh", setup.weighing)->group("");
 }
 
@@ -80,7 +82,7 @@ int execute(const Flags& flags) {
   const Setup& setup = suite.setup;
   for (const auto add :
        {add_fork_join, add_loops, add_submission, add_costs, add_reads, add_isolation, add_overload,
-        add_scaling, add_checksum, add_gzip, add_headers}) {
+        add_scaling, add_checksum, add_gzip, add_headers, add_sockets, add_service}) {
     add(suite);
   }
   suite.harness.describe("size", setup.pick("full", "quick", "smoke"));
@@ -128,6 +130,7 @@ int main(int argc, char** argv) {
     flags.setup.checksum_program =
         (build / "examples/checksum/bulkhead-checksum").lexically_normal();
     flags.setup.gzip_program = (build / "examples/gzip/bulkhead-gzip").lexically_normal();
+    flags.setup.backend_program = (build / "examples/backend/bulkhead-backend").lexically_normal();
     suite::define_flags(app, flags);
     app.parse(argc, argv);
     return suite::execute(flags);

@@ -12,6 +12,9 @@ endforeach
 if cxx.links('#include <omp.h>\nint main() { return omp_get_max_threads(); }', args: '-fopenmp', name: 'OpenMP')
   peers += declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 endif
+if cxx.has_header('asio/io_context.hpp')
+  peer_flags += '-DSUITE_HAS_ASIO'
+endif
 # Task groups came with Taskflow 4.
 if cxx.has_header('taskflow/core/task_group.hpp', prefix: '#include <taskflow/taskflow.hpp>')
   peer_flags += '-DSUITE_HAS_TASKFLOW'
@@ -33,12 +36,16 @@ bulkhead_suite = executable(
   'loops.cpp',
   'main.cpp',
   'overload.cpp',
+  'peer_servers.cpp',
   'reads.cpp',
   'scaling.cpp',
   'score.cpp',
+  'service.cpp',
+  'sockets.cpp',
   'submission.cpp',
   'suite.cpp',
   'system.cpp',
+  'wrk.cpp',
   cpp_args: peer_flags,
   include_directories: private_headers,
   dependencies: [bulkhead, bulkhead_bench, cli11, nlohmann_json, liburing, peers],

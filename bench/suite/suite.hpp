@@ -30,7 +30,7 @@ struct Setup {
   std::optional<std::size_t> rounds;
   bool skip_memory = false;
   bool weighing = false;  ///< This process exists to show the peak memory of one side.
-  std::filesystem::path cache, checksum_program, gzip_program;
+  std::filesystem::path cache, checksum_program, gzip_program, backend_program;
 
   template <class T>
   T pick(T full, T quick, T tiny) const {
@@ -158,5 +158,7 @@ void add_reads(Suite& suite);
 void add_checksum(Suite& suite);
 void add_gzip(Suite& suite);
 void add_headers(Suite& suite);
+void add_sockets(Suite& suite);
+void add_service(Suite& suite);
 
 }  // namespace suite
