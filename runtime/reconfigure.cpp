@@ -8,6 +8,7 @@
 
 #include "runtime/pools/compute_pool.hpp"
 #include "runtime/text.hpp"
+#include "runtime/topology/replan.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -91,7 +92,7 @@ void reconfigure_all(Runtime& runtime, const Config& wanted) {
 
   std::vector<PoolChange> changes;
   for (std::size_t i = 0; i < current.cpu.size(); ++i) {
-    auto* pool = &static_cast<ComputePool&>(runtime.cpu(current.cpu[i].name).core());
+    auto* pool = &static_cast<ComputePool&>(Access::core(runtime.cpu(current.cpu[i].name)));
     changes.push_back({[&, pool, i] { pool->reconfigure(wanted.cpu[i], &next.pools[i]); },
                        [&, pool, i] { pool->reconfigure(current.cpu[i], &plan.pools[i]); },
                        gains_workers(plan.pools[i], next.pools[i])});

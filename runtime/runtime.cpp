@@ -43,7 +43,7 @@ struct Runtime::Parts {
     add<detail::ComputePool>(cpu, config.cpu, plan);
     add<detail::ElasticPool>(blocking, config.blocking, plan);
     add<detail::IoCore>(io, config.io, plan);  // Last, so that jobs are cancelled before their IO.
-    if (!cpu.empty()) services->first_compute_pool = &cpu.front().core();
+    if (!cpu.empty()) services->first_compute_pool = &detail::Access::core(cpu.front());
     awaited = all;
     watchdog.emplace(*services, all, config.watch, plan.service);
     services->placer.wait_for_starts();
@@ -68,7 +68,8 @@ struct Runtime::Parts {
   template <class Core, class Face, class PoolConfig>
   void add(std::deque<Face>& faces, const std::vector<PoolConfig>& configs, const Plan& plan) {
     for (const PoolConfig& config : configs) {
-      all.push_back(&faces.emplace_back(std::make_shared<Core>(services, config, plan)).managed());
+      all.push_back(&detail::Access::managed(
+          faces.emplace_back(std::make_shared<Core>(services, config, plan))));
     }
   }
 
@@ -106,7 +107,7 @@ struct Runtime::Parts {
     for (detail::ManagedPool* pool : all) {
       for (const UnstartedJob& dropped : pool->collect_unstarted()) {
         services->report({dropped.pool(), dropped.name(), Status::cancelled, unwinding_error()},
-                         dropped.context().values());
+                         detail::Access::values(dropped.context()));
       }
     }
     // Shutdown has already said of these that they would not stop.

@@ -98,7 +98,7 @@ void pin(Instruments& instruments, const Options& options, Conditions& condition
 Round take_round(Instruments& instruments, Stopwatch& stopwatch, const bench::Body& body,
                  std::size_t calls, double& pace) {
   const Whereabouts before = instruments.whereabouts();
-  Batch batch = stopwatch.time(body, calls);
+  TimedBatch batch = stopwatch.time(body, calls);
   const Whereabouts after = instruments.whereabouts();
   const double pace_before = std::exchange(pace, instruments.ticks_per_cycle());
   return {.batch = std::move(batch),

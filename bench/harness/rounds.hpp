@@ -11,7 +11,7 @@
 namespace bulkhead::detail {
 
 struct Round {
-  Batch batch;
+  TimedBatch batch;
   double ticks_per_cycle;
   bool preempted, migrated;
 };

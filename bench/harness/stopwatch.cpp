@@ -43,7 +43,7 @@ void Stopwatch::calibrate() {
   for (std::size_t i = 0; i < event_kinds; ++i) overhead_.events[i] = typical(events[i]);
 }
 
-Batch Stopwatch::time(const bench::Body& body, std::size_t calls) {
+TimedBatch Stopwatch::time(const bench::Body& body, std::size_t calls) {
   batch_ = {};
   batch_.timed.events.fill(0);
   body.run(*this, calls);

@@ -14,7 +14,7 @@ namespace bulkhead::detail {
 inline double to_ns(Duration time) { return static_cast<double>(time.chrono().count()); }
 
 /// Totals for one batch of calls.
-struct Batch {
+struct TimedBatch {
   Interval timed{};
   std::size_t intervals = 0;
   std::optional<double> manual_ns{};
@@ -28,7 +28,7 @@ class Stopwatch final : private bench::Call {
 
   /// Learns that cost, on the current CPU and at its current speed.
   void calibrate();
-  Batch time(const bench::Body& body, std::size_t calls);
+  TimedBatch time(const bench::Body& body, std::size_t calls);
 
  private:
   void on_resume() override;
@@ -38,7 +38,7 @@ class Stopwatch final : private bench::Call {
 
   Instruments& instruments_;
   Interval overhead_;
-  Batch batch_;
+  TimedBatch batch_;
 };
 
 }  // namespace bulkhead::detail

@@ -17,10 +17,7 @@ class Context {
   Context() = default;
   explicit Context(detail::Ref<const detail::ContextValues> values) : values_(std::move(values)) {}
 
-  static Context current() noexcept {
-    const detail::Scope* scope = detail::this_thread.scope;
-    return Context(Values::share(scope != nullptr ? scope->context : nullptr));
-  }
+  static Context current() noexcept { return Context(Values::share(detail::current_context())); }
 
   /// Makes this the current context until the guard ends.
   class Guard;
@@ -33,9 +30,11 @@ class Context {
   };
   std::vector<Entry> entries() const;
 
+ private:
+  friend struct detail::Access;
+
   const detail::ContextValues* values() const noexcept { return values_.get(); }
 
- private:
   using Values = detail::Ref<const detail::ContextValues>;
   Values values_;
 };
@@ -70,19 +69,17 @@ class ContextKey {
   /// Sets the value for the caller, and for work that it starts, until the guard ends.
   Context::Guard set(T value) const {
     auto owned = std::make_shared<const T>(std::move(value));
-    return Context::Guard(
-        Context(detail::ContextValues::with(current(), {this, name_, &as_text, std::move(owned)})));
+    return Context::Guard(Context(detail::ContextValues::with(
+        detail::current_context(), {this, name_, &as_text, std::move(owned)})));
   }
 
   /// Null if not set. Good for as long as the guard, or the job that inherited the value.
-  const T* get() const noexcept { return find(current()); }
-  const T* get(const Context& context) const noexcept { return find(context.values()); }
-
- private:
-  static const detail::ContextValues* current() noexcept {
-    return detail::this_thread.scope != nullptr ? detail::this_thread.scope->context : nullptr;
+  const T* get() const noexcept { return find(detail::current_context()); }
+  const T* get(const Context& context) const noexcept {
+    return find(detail::Access::values(context));
   }
 
+ private:
   static std::string as_text([[maybe_unused]] const void* value) {
     if constexpr (std::is_arithmetic_v<T>) {
       return std::to_string(*static_cast<const T*>(value));

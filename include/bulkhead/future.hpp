@@ -43,7 +43,7 @@ template <class T, bool AsResult>
 class [[nodiscard]] FutureAwait final : public CompletionWait {
  public:
   explicit FutureAwait(Future<T> future)
-      : CompletionWait(future.state()), future_(std::move(future)) {}
+      : CompletionWait(Access::state(future)), future_(std::move(future)) {}
 
   auto await_resume() {
     Result<T> result = take_after_wait<T>(completion(), end());
@@ -57,6 +57,11 @@ class [[nodiscard]] FutureAwait final : public CompletionWait {
  private:
   Future<T> future_;
 };
+
+template <class T>
+Value<T> value_of(Completion& done) {
+  return call([&] { return done.take<T>().value(); });
+}
 
 template <class T, class F>
 decltype(auto) call_with(F& function, Result<T>&& result) {
@@ -165,7 +170,7 @@ class Future : public detail::NativeAwaitable {
 
   /// Ends as `timed_out`, and cancels the work, unless it is ready within `limit`.
   Future timeout(Duration limit) {
-    auto pass = [](detail::Inputs inputs, std::size_t) { return value_of(*inputs[0]); };
+    auto pass = [](detail::Inputs inputs, std::size_t) { return detail::value_of<T>(*inputs[0]); };
     return Future(detail::combine<T>(detail::Rule::all, {release()}, pass, limit));
   }
 
@@ -177,7 +182,9 @@ class Future : public detail::NativeAwaitable {
     return Future(detail::combine<T>(detail::Rule::settled, {release()}, std::move(choose)));
   }
 
-  // For the library's own use.
+ private:
+  friend struct detail::Access;
+
   detail::Completion& state() const {
     if (!valid()) detail::throw_spent_future();
     return *state_;
@@ -186,11 +193,7 @@ class Future : public detail::NativeAwaitable {
     state();
     return std::move(state_);
   }
-  static detail::Value<T> value_of(detail::Completion& done) {
-    return detail::call([&] { return done.take<T>().value(); });
-  }
 
- private:
   Result<T> wait_and_take(const char* call) {
     detail::require_may_block(call, "co_await std::move(future) in a Task, or future.then(...)");
     detail::Completion& completion = state();
@@ -231,9 +234,10 @@ Future<std::tuple<detail::Value<T>...>> all(Future<T>... futures) {
   using Values = std::tuple<detail::Value<T>...>;
   auto gather = [](detail::Inputs inputs, std::size_t) {
     auto input = inputs.begin();
-    return Values{Future<T>::value_of(**input++)...};
+    return Values{detail::value_of<T>(**input++)...};
   };
-  return Future<Values>(detail::combine<Values>(detail::Rule::all, {futures.release()...}, gather));
+  return Future<Values>(
+      detail::combine<Values>(detail::Rule::all, {detail::Access::release(futures)...}, gather));
 }
 
 namespace detail {
@@ -242,8 +246,8 @@ template <class T>
 std::vector<Ref<Completion>> release_all(std::vector<Future<T>>& futures) {
   std::vector<Ref<Completion>> states;
   states.reserve(futures.size());
-  for (Future<T>& future : futures) future.state();
-  for (Future<T>& future : futures) states.push_back(future.release());
+  for (Future<T>& future : futures) Access::state(future);
+  for (Future<T>& future : futures) states.push_back(Access::release(future));
   return states;
 }
 
@@ -255,7 +259,7 @@ Future<std::vector<detail::Value<T>>> all(std::vector<Future<T>> futures) {
   auto gather = [](detail::Inputs inputs, std::size_t) {
     Values values;
     values.reserve(inputs.size());
-    for (const auto& input : inputs) values.push_back(Future<T>::value_of(*input));
+    for (const auto& input : inputs) values.push_back(detail::value_of<T>(*input));
     return values;
   };
   return Future<Values>(
@@ -266,7 +270,7 @@ Future<std::vector<detail::Value<T>>> all(std::vector<Future<T>> futures) {
 template <class T>
 Future<T> any(std::vector<Future<T>> futures) {
   auto pick = [](detail::Inputs inputs, std::size_t winner) {
-    return Future<T>::value_of(*inputs[winner]);
+    return detail::value_of<T>(*inputs[winner]);
   };
   return Future<T>(detail::combine<T>(detail::Rule::any, detail::release_all(futures), pick));
 }

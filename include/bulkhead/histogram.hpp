@@ -23,8 +23,8 @@ struct Histogram {
   }
 
   void add(std::chrono::nanoseconds length) noexcept {
-    if (length.count() <= 0) length = {};
-    const auto steps = static_cast<std::uint64_t>(length.count() > 0 ? length.count() - 1 : 0) >> 6;
+    length = length.count() > 0 ? length : std::chrono::nanoseconds();
+    const auto steps = static_cast<std::uint64_t>((length.count() - 1) / 64);
     const std::size_t doublings = std::bit_width(steps >> 3);
     const std::size_t bucket = 4 * doublings + (steps >> doublings);
     ++buckets[bucket < bucket_count ? bucket : bucket_count - 1];

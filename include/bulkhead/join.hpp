@@ -25,6 +25,17 @@ CallValue<F&> enter_parallel(const char* name, F&& body) {
   return std::move(*value);
 }
 
+/// `enter_parallel`, which a worker can skip.
+template <class F>
+CallValue<F&> where_forks_work(const char* name, F&& body) {
+  return this_thread.queues != nullptr ? call(body) : enter_parallel(name, body);
+}
+
+/// How many threads could run the caller's forks.
+inline std::size_t worker_count() noexcept {
+  return this_thread.queues != nullptr ? this_thread.queues->pool_size() : 1;
+}
+
 /// A temporary closure that is small and plain travels by value, so it can stay in registers.
 template <class F>
 using BranchOf = std::conditional_t<!std::is_reference_v<F> && std::is_trivially_copyable_v<F> &&

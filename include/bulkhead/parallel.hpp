@@ -6,6 +6,7 @@
 #include <exception>
 #include <optional>
 #include <type_traits>
+#include <utility>
 
 #include "bulkhead/detail/grain.hpp"
 #include "bulkhead/join.hpp"
@@ -29,8 +30,7 @@ class Loop {
   Loop(const Chunk& chunk, const Combine& combine) : chunk_(chunk), combine_(combine) {}
 
   T run(Index first, Index last) {
-    WorkQueues* queues = this_thread.queues;
-    const Grain grain(length(first, last), queues != nullptr ? queues->pool_size() : 1);
+    const Grain grain(length(first, last), worker_count());
     fresh_grain_ = &grain;
     Grain own = grain;
     std::optional<T> value = split(first, last, own);
@@ -86,14 +86,32 @@ class Loop {
   std::exception_ptr error_;
 };
 
+template <class Index>
+struct Bounds {
+  Index first;
+  Index last;
+};
+
+/// A loop's bounds in one type, with their order kept even if only one of them is signed.
+template <class First, class Last, class Index = std::common_type_t<First, Last>>
+Bounds<Index> bounds_of(First first, Last last) {
+  if (std::cmp_less_equal(+last, +first)) return {};
+  if (std::is_unsigned_v<Index> && std::cmp_less(+first, 0)) {
+    throw UsageError("a loop starts below zero, but its end is unsigned: make both bounds signed");
+  }
+  return {static_cast<Index>(first), static_cast<Index>(last)};
+}
+
 template <class Grain, class Index, class Chunk, class Combine>
-auto run_loop(const char* name, Index first, Index last, Chunk chunk, Combine combine) {
-  auto run = [&] { return Loop<Grain, Index, Chunk, Combine>(chunk, combine).run(first, last); };
-  return this_thread.queues != nullptr ? run() : enter_parallel(name, run);
+auto run_loop(const char* name, Bounds<Index> bounds, Chunk chunk, Combine combine) {
+  auto run = [&] {
+    return Loop<Grain, Index, Chunk, Combine>(chunk, combine).run(bounds.first, bounds.last);
+  };
+  return where_forks_work(name, run);
 }
 
 template <class Grain, class Index, class T, class Map, class Combine>
-T reduce(Index first, Index last, const T& identity, Map& map, Combine& combine) {
+T reduce(Bounds<Index> bounds, const T& identity, Map& map, Combine& combine) {
   auto chunk = [&](Index begin, Index end) -> T {
     if constexpr (std::invocable<Map&, Index>) {
       T sum = identity;
@@ -104,7 +122,7 @@ T reduce(Index first, Index last, const T& identity, Map& map, Combine& combine)
     }
   };
   auto merge = [&](T&& low, T&& high) -> T { return combine(std::move(low), std::move(high)); };
-  return run_loop<Grain>("parallel_reduce", first, std::max(first, last), chunk, merge);
+  return run_loop<Grain>("parallel_reduce", bounds, chunk, merge);
 }
 
 }  // namespace detail
@@ -124,22 +142,21 @@ void parallel_for(First first, Last last, Body&& body) {
     }
   };
   auto nothing = [](std::monostate, std::monostate) { return std::monostate{}; };
-  detail::run_loop<detail::AdaptiveGrain, Index>("parallel_for", first,
-                                                 std::max<Index>(first, last), chunk, nothing);
+  detail::run_loop<detail::AdaptiveGrain>("parallel_for", detail::bounds_of(first, last), chunk,
+                                          nothing);
 }
 
 /// Combines `map(i)` for each i in [first, last), or `map(begin, end)` for chunks, in order.
 /// `combine` must be associative, with `identity` as its neutral value; it need not commute.
 template <std::integral First, std::integral Last, class T, class Map, class Combine>
 T parallel_reduce(First first, Last last, T identity, Map&& map, Combine&& combine) {
-  using Index = std::common_type_t<First, Last>;
-  return detail::reduce<detail::AdaptiveGrain, Index>(first, last, identity, map, combine);
+  return detail::reduce<detail::AdaptiveGrain>(detail::bounds_of(first, last), identity, map,
+                                               combine);
 }
 
 template <std::integral First, std::integral Last, class T, class Map, class Combine>
 T parallel_reduce(Deterministic, First first, Last last, T identity, Map&& map, Combine&& combine) {
-  using Index = std::common_type_t<First, Last>;
-  return detail::reduce<detail::FixedGrain, Index>(first, last, identity, map, combine);
+  return detail::reduce<detail::FixedGrain>(detail::bounds_of(first, last), identity, map, combine);
 }
 
 }  // namespace bulkhead

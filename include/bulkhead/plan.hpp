@@ -47,9 +47,6 @@ struct Plan {
 /// A pure function of its arguments. Throws `UsageError` for a setting the machine cannot meet.
 Plan make_plan(const Machine& machine, const Config& config);
 
-/// Places the pool `name` anew under `config`, leaving every other pool where `plan` has it.
-Plan replan(const Plan& plan, const Config& config, std::string_view name);
-
 std::ostream& operator<<(std::ostream& out, const Plan& plan);
 
 }  // namespace bulkhead

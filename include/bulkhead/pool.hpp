@@ -57,10 +57,10 @@ class PoolBase {
   ShutdownReport shutdown(Duration grace);
   ShutdownReport shutdown_now() { return shutdown({}); }
 
-  /// For the library's own use.
-  detail::ManagedPool& managed() const noexcept { return *pool_; }
-
  protected:
+  friend struct detail::Access;
+
+  detail::ManagedPool& managed() const noexcept { return *pool_; }
   explicit PoolBase(std::shared_ptr<detail::ManagedPool> pool) noexcept : pool_(std::move(pool)) {}
   ~PoolBase() = default;
 
@@ -97,6 +97,11 @@ class Pool : public PoolBase {
     return post_job(detail::make_job(std::forward<W>(work)), &options);
   }
 
+  [[nodiscard]] Status post(UnstartedJob&& job) {
+    const JobOptions options{.name = std::string(job.name())};
+    return post(std::move(job), options);
+  }
+
   /// `submit` for coroutines: under `WhenFull::wait` it suspends until there is room.
   template <Work W>
   Task<Future<detail::WorkResult<W>>> admit(W&& work, JobOptions options = {}) {
@@ -127,11 +132,11 @@ class Pool : public PoolBase {
     return submit(detail::repeat(period, cadence, first, std::move(run_once)), options);
   }
 
-  // For the library's own use.
+ protected:
+  friend struct detail::Access;
+
   detail::PoolCore& core() const noexcept;
   Task<> await_job(detail::Job& job, const JobOptions& options);
-
- protected:
   using PoolBase::PoolBase;
   ~Pool() = default;
 
@@ -175,7 +180,7 @@ namespace detail {
 
 template <class T>
 Task<T> run_on(Pool& pool, Ref<Job> job, JobOptions options) {
-  co_await pool.await_job(*job, options);
+  co_await Access::await_job(pool, *job, options);
   co_return job->take<T>().value();
 }
 

@@ -86,12 +86,7 @@ template <bool Inclusive, class In, class Out, class Combine>
 Out scan(In first, In last, Out out, Combine& combine,
          std::optional<std::iter_value_t<Out>> initial) {
   const Scan<Inclusive, In, Out, Combine> blocks(first, last, out, combine);
-  auto run = [&] { blocks.run(std::move(initial)); };
-  if (this_thread.queues != nullptr) {
-    run();
-  } else {
-    enter_parallel("parallel_scan", run);
-  }
+  where_forks_work("parallel_scan", [&] { blocks.run(std::move(initial)); });
   return advanced(out, length_of(first, last));
 }
 

@@ -30,8 +30,7 @@ class Sort {
     if (!PackedBits<It> && no_neighbours([&](It left) { return less(left, left + 1); })) {
       return reverse();
     }
-    const WorkQueues* queues = this_thread.queues;
-    const std::size_t share = size / (queues != nullptr ? queues->pool_size() : 1);
+    const std::size_t share = size / worker_count();
     most_to_partition_alone_ = std::clamp(share, 4 * partition_piece, 256 * partition_piece);
     sort(first_, last_, 2 * static_cast<int>(std::bit_width(size)));
   }
@@ -151,9 +150,8 @@ class Sort {
 /// and throws, and the range holds its elements in some order. Call it inside a job.
 template <std::random_access_iterator It, class Less = std::less<>>
 void parallel_sort(It first, It last, Less less = {}) {
-  auto run = [&] { detail::Sort<It, Less>(first, last, less).run(); };
-  if (detail::this_thread.queues != nullptr) return run();
-  detail::enter_parallel("parallel_sort", run);
+  detail::where_forks_work("parallel_sort",
+                           [&] { detail::Sort<It, Less>(first, last, less).run(); });
 }
 
 }  // namespace bulkhead

@@ -111,7 +111,9 @@ class [[nodiscard]] Task : public detail::NativeAwaitable {
 
   T await_resume() { return detail::unwrap<T>(take()); }
 
-  // For the library's own use.
+ private:
+  friend struct detail::Access;
+
   detail::TaskHandle handle() const {
     if (!coroutine_ || coroutine_.done()) [[unlikely]] {
       detail::throw_empty_task();
@@ -132,7 +134,6 @@ class [[nodiscard]] Task : public detail::NativeAwaitable {
     }
   }
 
- private:
   using Handle = std::coroutine_handle<promise_type>;
   Handle coroutine_;
 };

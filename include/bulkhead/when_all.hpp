@@ -13,7 +13,7 @@ namespace bulkhead {
 
 /// What `when_any` gives: who ended first, and how each one ended.
 template <class Results>
-struct Any {
+struct FirstToEnd {
   std::size_t index;
   Results results;
 };
@@ -28,8 +28,8 @@ Status status_of(const std::exception_ptr& error) noexcept;
 
 template <class T>
 Result<T> result_of(Task<T>& ended) {
-  if (ended.error()) return Result<T>(status_of(ended.error()), ended.error());
-  return Result<T>(ended.take());
+  if (Access::error(ended)) return Result<T>(status_of(Access::error(ended)), Access::error(ended));
+  return Result<T>(Access::take(ended));
 }
 
 template <StopOn Stop, class... T>
@@ -42,19 +42,20 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
 
   [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<> parent) {
     Branch* branch = branches_.data();
-    std::apply([&](Task<T>&... tasks) { ((branch++->task = tasks.handle()), ...); }, tasks_);
+    std::apply([&](Task<T>&... tasks) { ((branch++->task = Access::handle(tasks)), ...); }, tasks_);
     return group_.start(std::span(branches_), parent, Stop);
   }
 
   auto await_resume() {
     if constexpr (Stop == StopOn::first_failure) {
       group_.rethrow_first_failure();
-      return std::apply([](Task<T>&... tasks) { return std::tuple<Value<T>...>{tasks.take()...}; },
-                        tasks_);
+      return std::apply(
+          [](Task<T>&... tasks) { return std::tuple<Value<T>...>{Access::take(tasks)...}; },
+          tasks_);
     } else {
       using Results = std::tuple<Result<T>...>;
       auto gather = [](Task<T>&... tasks) { return Results{result_of(tasks)...}; };
-      return Any<Results>{group_.stopper(), std::apply(gather, tasks_)};
+      return FirstToEnd<Results>{group_.stopper(), std::apply(gather, tasks_)};
     }
   }
 
@@ -82,16 +83,17 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
 
   bool await_suspend(std::coroutine_handle<> parent) {
     branches_.resize(tasks_.size());
-    for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = tasks_[i].handle();
+    for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = Access::handle(tasks_[i]);
     return group_.start(std::span(branches_), parent, Stop);
   }
 
   auto await_resume() {
     if constexpr (Stop == StopOn::first_end) {
-      return Any<std::vector<Result<T>>>{group_.stopper(), gather<Result<T>>(result_of<T>)};
+      return FirstToEnd<std::vector<Result<T>>>{group_.stopper(), gather<Result<T>>(result_of<T>)};
     } else {
       group_.rethrow_first_failure();
-      if constexpr (!std::is_void_v<T>) return gather<T>([](Task<T>& task) { return task.take(); });
+      if constexpr (!std::is_void_v<T>)
+        return gather<T>([](Task<T>& task) { return Access::take(task); });
     }
   }
 
@@ -126,8 +128,8 @@ auto when_all(std::vector<W> work) {
   return detail::VectorAwait<detail::StopOn::first_failure, detail::WorkResult<W>>(std::move(work));
 }
 
-/// Runs the work side by side. The first to end, well or badly, stops the others. Gives an `Any`
-/// once all have ended.
+/// Runs the work side by side. The first to end, well or badly, stops the others. Gives a
+/// `FirstToEnd` once all have ended.
 template <Work... W>
   requires(sizeof...(W) > 0)
 auto when_any(W&&... work) {

@@ -110,9 +110,7 @@ void Combination::cancel_inputs() noexcept {
 }
 
 void Combination::leave() noexcept {
-  note_release(&users_);
-  if (users_.fetch_sub(1, acq_rel) != 1) return;
-  note_acquire(&users_);
+  if (!is_last_out(users_)) return;
   std::vector<Ref<Completion>> inputs;
   {
     const Locked locked(lock_);

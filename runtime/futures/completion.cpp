@@ -3,31 +3,12 @@
 #include <cstdio>
 
 #include "bulkhead/future.hpp"
-#include "runtime/futures/in_place.hpp"
 #include "runtime/pools/pool_core.hpp"
 #include "runtime/scheduler/inbox.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 namespace {
-
-class InPlace final : public Executor {
- public:
-  void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
-    thread_local RunnableFifo pending;
-    thread_local bool draining = false;
-    for (Runnable* runnable : batch) {
-      if (this_thread.role == Role::service) {
-        this_thread.services->send_by_courier(*runnable);
-      } else {
-        pending.push_back(*runnable);
-      }
-    }
-    if (std::exchange(draining, true)) return;
-    while (Runnable* runnable = pending.pop_front()) runnable->run(*runnable);
-    draining = false;
-  }
-};
 
 /// Takes the observer's place in a future that was dropped. Never run.
 Callback& nobody() noexcept {
@@ -131,11 +112,6 @@ class Host {
 };
 
 }  // namespace
-
-Home in_place() noexcept {
-  static constinit InPlace executor;
-  return {&executor, {}};
-}
 
 void Completion::publish(Status outcome, std::exception_ptr cause) noexcept {
   status = outcome;

@@ -5,11 +5,9 @@
 namespace bulkhead::detail {
 
 PromiseState::PromiseState(Pool& owner, std::string name) : name_(std::move(name)) {
-  pool = &owner.core();
-  pool_owner = std::static_pointer_cast<PoolCore>(pool->shared_from_this());
-  if (const Scope* scope = this_thread.scope) {
-    context = Ref<const ContextValues>::share(scope->context);
-  }
+  pool = &Access::core(owner);
+  pool_owner = pool->share();
+  context = Ref<const ContextValues>::share(current_context());
 }
 
 Ref<Completion> PromiseState::give_future() {

@@ -52,7 +52,7 @@ bool stop_following(Job& job) noexcept {
 
 Ref<Completion> chain(Completion& before, Ref<Job> job, Step when, Pool* pool,
                       const JobOptions& options) {
-  PoolCore* target = pool != nullptr ? &pool->core() : before.pool;
+  PoolCore* target = pool != nullptr ? &Access::core(*pool) : before.pool;
   if (target == nullptr) throw UsageError("this future has no pool: write then(pool, function)");
   target->prepare(*job, &options);
   if (!job->context) {

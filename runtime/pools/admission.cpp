@@ -184,7 +184,7 @@ Status PoolCore::overflow(Job& job, Entry entry, bool follow_up) {
     case WhenFull::hand_over: {
       if (job.is_borrowed || when_full.handler() == nullptr) break;
       UnstartedJob unstarted(Ref<Job>::share(&job));
-      if (!job.pool_owner) job.pool_owner = std::static_pointer_cast<PoolCore>(shared_from_this());
+      if (!job.pool_owner) job.pool_owner = share();
       job.is_accounted_for = true;
       end(job, Status::rejected, error_for(job, Status::rejected, is_full), Remains::keep);
       services().call_hook(name(), "when_full",

@@ -155,7 +155,7 @@ void PoolCore::discard_by_courier(Job& job, Status status, const char* why) noex
 
 void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
   if (this_thread.role == Role::service) return discard_by_courier(job, status, why);
-  const auto self = std::static_pointer_cast<PoolCore>(shared_from_this());
+  const auto self = share();
   tidy();
   Remains remains = Remains::destroy;
   const bool by_shutdown = status == Status::cancelled && job.root.stop_reason() == Status::ok;

@@ -39,6 +39,9 @@ constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
 /// compute pool with room never takes it. Lock order: registry shard, stop tree, `lock_`.
 class PoolCore : public ManagedPool {
  public:
+  std::shared_ptr<PoolCore> share() {
+    return std::static_pointer_cast<PoolCore>(shared_from_this());
+  }
   bool may_block() const noexcept { return kind() == PoolKind::blocking; }
   /// The jobs that could start now, which leaves out the delayed ones.
   std::int64_t due() const noexcept {

@@ -9,6 +9,7 @@
 #include "runtime/pools/settings.hpp"
 #include "runtime/pools/validate.hpp"
 #include "runtime/text.hpp"
+#include "runtime/topology/replan.hpp"
 
 namespace bulkhead::detail {
 namespace {

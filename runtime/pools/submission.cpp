@@ -7,7 +7,7 @@ namespace bulkhead::detail {
 
 Ref<Job> give_future(Job& job) noexcept {
   job.has_future = true;
-  job.pool_owner = std::static_pointer_cast<PoolCore>(job.pool->shared_from_this());
+  job.pool_owner = job.pool->share();
   job.refs.add_unshared();
   return Ref<Job>::adopt(&job);
 }
@@ -18,7 +18,7 @@ void submit_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry 
   job.refs.add_unshared();
   // A waiter in another runtime may be shown in a dump of that one after this one has gone.
   if (const Job* caller = current_job(); caller && &caller->pool->services() != &pool.services()) {
-    job.pool_owner = std::static_pointer_cast<PoolCore>(pool.shared_from_this());
+    job.pool_owner = pool.share();
   }
   if (Job* waiter = pool.enclosing_job()) pool.lend(job, *waiter);
   static_cast<void>(pool.submit(job, entry));

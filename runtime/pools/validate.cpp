@@ -4,11 +4,11 @@
 #include <string>
 
 #include "runtime/text.hpp"
+#include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
-constexpr std::size_t most_threads = 4096;
 constexpr std::size_t most_jobs = std::size_t{1} << 30;
 constexpr std::size_t longest_name = 64;
 

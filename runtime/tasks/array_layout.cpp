@@ -53,8 +53,7 @@ class ArrayLayout::Sweep {
   }
 
   void run() {
-    const WorkQueues* queues = this_thread.queues;
-    parallel_for(0U, queues != nullptr ? queues->pool_size() : 1, [this](std::size_t) {
+    parallel_for(0U, worker_count(), [this](std::size_t) {
       try {
         take_part();
       } catch (...) {
@@ -114,7 +113,7 @@ ArrayLayout::ArrayLayout(CpuPool& pool, std::size_t size, std::size_t element_si
   if (size == 0) return;
   pages_ = {map_pages(size * element_size), Unmap{size * element_size}};
 
-  const Plan plan = pool.core().services().plan();
+  const Plan plan = Access::core(pool).services().plan();
   const std::vector<ThreadPlan>& threads = plan.pool(pool.name()).threads;
   std::map<int, std::size_t> workers_by_node;
   for (const ThreadPlan& thread : threads) ++workers_by_node[thread.node];
@@ -165,7 +164,7 @@ void ArrayLayout::sweep(Call call, void* visit) const {
   if (chunks_.empty()) return;
   Sweep pass(*this, call, visit);
   const Job* job = current_job();
-  if (job != nullptr && job->pool == &pool_->core()) return pass.run();
+  if (job != nullptr && job->pool == &Access::core(*pool_)) return pass.run();
   require_may_block("a PartitionedArray of another pool",
                     "co_await bulkhead::on(its_pool, [&] { ... }) around the call");
   pool_->run([&] { pass.run(); });

@@ -10,7 +10,7 @@ namespace {
 
 /// Keeps every thread busy, and leaves half of the queue to the pool's other users.
 std::size_t default_window(Pool& pool) {
-  if (pool.core().may_block()) {
+  if (Access::core(pool).may_block()) {
     const BlockingPoolConfig config = static_cast<BlockingPool&>(pool).config();
     return std::max(config.max_threads, config.capacity / 2);
   }
@@ -21,10 +21,10 @@ std::size_t default_window(Pool& pool) {
 }  // namespace
 
 void Batch::start(Pool& target, std::vector<Ref<Job>> jobs, const BatchOptions& options) {
-  pool = &target.core();
+  pool = &Access::core(target);
   pool->services().require_own_process();
-  pool_owner = std::static_pointer_cast<PoolCore>(pool->shared_from_this());
-  if (const Scope* caller = this_thread.scope) context = decltype(context)::share(caller->context);
+  pool_owner = pool->share();
+  context = decltype(context)::share(current_context());
   name_ = options.name;
   const JobOptions each{
       .name = options.name,
@@ -78,10 +78,7 @@ void Batch::on_item_end(Runnable& runnable) noexcept {
 }
 
 void Batch::count_down() noexcept {
-  note_release(&unfinished_);
-  // Each item releases its outcome to the last. For the others, the batch may be gone after this.
-  if (unfinished_.fetch_sub(1, acq_rel) != 1) return;
-  note_acquire(&unfinished_);
+  if (!is_last_out(unfinished_)) return;
   std::exception_ptr failure;
   try {
     gather();

@@ -28,11 +28,7 @@ void BranchGroup::end_branch(Runnable& runnable) noexcept {
   }
   if (branch.credit != group.branches_.size()) {
     if (take_next(branch)) return begin_branch((&branch)[1]);
-    const std::size_t credit = branch.credit;
-    note_release(&group);
-    // Each branch releases its work to the last. For the others, the group may be gone after this.
-    if (group.unfinished_.fetch_sub(credit, acq_rel) != credit) return;
-    note_acquire(&group);
+    if (!is_last_out(group.unfinished_, branch.credit)) return;
   }
   this_thread.scope = group.scope_.parent();
   this_thread.resume_next = group.parent_;

@@ -10,7 +10,7 @@ core_sources += files(
   'semaphore.cpp',
   'task_group.cpp',
   'this_task.cpp',
-  'thread_table.cpp',
+  'worker_local.cpp',
   'time_limits.cpp',
   'wait.cpp',
 )

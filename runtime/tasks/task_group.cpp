@@ -13,11 +13,11 @@ struct TaskGroup::Child : detail::Runnable, detail::Pooled {
       : Runnable{&begin, &own_scope, nullptr, nullptr},
         group(owner),
         work(std::move(task)),
-        handle(work.handle()),
+        handle(detail::Access::handle(work)),
         place(std::move(permit)),
         context(owner.context_for_child()),
         own_scope(&owner.scope_) {
-    own_scope.context = context.values();
+    own_scope.context = detail::Access::values(context);
   }
 
   static void begin(Runnable& runnable) noexcept {
@@ -36,7 +36,8 @@ struct TaskGroup::Child : detail::Runnable, detail::Pooled {
     auto* self = static_cast<Child*>(&runnable);
     TaskGroup& group = self->group;
     detail::Signal* lender = self->lender;
-    if (self->work.error()) group.fail(std::exchange(self->handle.promise->error, nullptr));
+    if (detail::Access::error(self->work))
+      group.fail(std::exchange(self->handle.promise->error, nullptr));
     self->work = {};
     this_thread.scope = nullptr;
     delete self;
@@ -121,11 +122,7 @@ void TaskGroup::fail(std::exception_ptr error) noexcept {
 }
 
 void TaskGroup::leave() noexcept {
-  detail::note_release(&members_);
-  // Each member releases its work to the last. For the others, the group may be gone after this.
-  if (members_.fetch_sub(1, detail::acq_rel) != 1) return;
-  detail::note_acquire(&members_);
-  deserted_.raise();
+  if (detail::is_last_out(members_)) deserted_.raise();
 }
 
 }  // namespace bulkhead

@@ -11,8 +11,6 @@
 namespace bulkhead::detail {
 namespace {
 
-constexpr std::size_t most_workers = 4096;
-
 struct Claim : ComputeRequest {
   std::vector<int> allowed_ids;
   std::size_t workers = 0;  // 0 until an automatic pool is sized.
@@ -159,7 +157,7 @@ class Division {
       claim.size_reason = "sized to " + quota_text(*machine_.cpu_quota) + ", rounded up";
       if (claims_.size() > 1) claim.size_reason += " and shared with the other pools";
     }
-    claim.workers = std::clamp<std::size_t>(share, 1, most_workers);
+    claim.workers = std::clamp<std::size_t>(share, 1, most_threads);
   }
 
   Cpus choose_cpus(const Claim& claim, std::span<Claim*> waiting, bool spread) const {

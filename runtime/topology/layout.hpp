@@ -16,6 +16,8 @@
 
 namespace bulkhead::detail {
 
+inline constexpr std::size_t most_threads = 4096;  ///< In one pool.
+
 using Cpu = Machine::Cpu;
 using Cpus = std::vector<Cpu>;
 

@@ -1,4 +1,4 @@
-#include "runtime/topology/placer.hpp"
+#include "runtime/topology/placer_state.hpp"
 
 #include <algorithm>
 

@@ -4,6 +4,7 @@
 #include "runtime/topology/compute_plan.hpp"
 #include "runtime/topology/layout.hpp"
 #include "runtime/topology/plan_text.hpp"
+#include "runtime/topology/replan.hpp"
 
 namespace bulkhead {
 namespace detail {
@@ -237,8 +238,7 @@ Plan make_plan(const Machine& machine, const Config& config) {
   return plan;
 }
 
-Plan replan(const Plan& plan, const Config& config, std::string_view name) {
-  using namespace detail;
+Plan detail::replan(const Plan& plan, const Config& config, std::string_view name) {
   const PoolPlan& old = plan.pool(name);
   const auto settings = [&](const auto& pools) {
     const auto found = std::ranges::find_if(pools, [&](auto& pool) { return pool.name == name; });

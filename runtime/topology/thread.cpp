@@ -13,7 +13,7 @@
 #include "runtime/text.hpp"
 #include "runtime/topology/id_mask.hpp"
 #include "runtime/topology/pages.hpp"
-#include "runtime/topology/placer.hpp"
+#include "runtime/topology/placer_state.hpp"
 #include "runtime/topology/starter.hpp"
 #include "runtime/topology/thread_name.hpp"
 

@@ -111,3 +111,14 @@ TEST_CASE("perf events that cannot be opened count nothing and say why") {
   CHECK(!events.stop()[0]);
   CHECK((events.status().starts_with("unavailable") || events.status().starts_with("refused")));
 }
+
+TEST_CASE("real sleeps count as wall time and not as CPU time") {
+  const auto four_sleeps = [] {
+    std::array<std::jthread, 4> sleepers;
+    for (std::jthread& sleeper : sleepers)
+      sleeper = std::jthread([] { std::this_thread::sleep_for(50ms); });
+  };
+  const Measurement result = measure(four_sleeps, {.time = 0s, .warm_up = 0s, .batch = 1});
+  CHECK(result.wall_ns >= 50e6);
+  CHECK(result.cpu_ns < result.wall_ns);
+}

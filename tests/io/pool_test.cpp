@@ -160,6 +160,7 @@ TEST_CASE("reads survive the end of the threads that started them") {
   auto fewer = rt.cpu().config();
   fewer.workers = 1;
   rt.cpu().reconfigure(fewer);
+  until([&] { return std::ranges::count(rt.dump().threads, "cpu", &bh::ThreadInfo::pool) == 1; });
   for (const Channel& channel : channels) channel.put("x");
   CHECK(from_worker.get() == "x");
   CHECK(from_blocking.get() == "x");
@@ -308,19 +309,26 @@ TEST_CASE("where io_uring is denied the fallback serves, unless a ring is demand
 TEST_CASE("a lack of locked memory degrades a pool, or fails naming the limit, and leaks nothing") {
   const Folder folder;
   const std::string path = folder.file("a", "text");
-  with_denied({"io_uring_setup"}, ENOMEM, [&] {
+  if (bh::Runtime().io().backend() != bh::IoBackend::io_uring)
+    return skip("io_uring is denied here");
+  // Only the third ring is large enough to be refused.
+  const scmp_arg_cmp is_large{.arg = 0, .op = SCMP_CMP_GE, .datum_a = 4096, .datum_b = 0};
+  const auto check = [&] {
     const std::size_t before = open_descriptors();
     bh::Config config = io_config(bh::IoBackend::automatic);
-    config.io[0].threads = 3;
+    config.io = {{.name = "small", .threads = 2}, {.name = "third", .threads = 1, .depth = 4096}};
     {
       bh::Runtime rt(config);
       CHECK(plan_says(rt, "RLIMIT_MEMLOCK"));
-      check_io_works(rt, path);
+      CHECK(rt.io("small").backend() == bh::IoBackend::io_uring);
+      CHECK(rt.io("third").backend() == bh::IoBackend::fallback);
+      CHECK(rt.run(rt.io("third").stat(path)).size == 4);
     }
-    config.io.push_back({.name = "third", .backend = bh::IoBackend::io_uring});
+    config.io[1].backend = bh::IoBackend::io_uring;
     CHECK_THROWS_WITH(bh::Runtime{config}, doctest::Contains("RLIMIT_MEMLOCK"));
     CHECK(open_descriptors() == before);
-  });
+  };
+  with_denied({"io_uring_setup"}, ENOMEM, check, &is_large);
 }
 
 TEST_CASE("no descriptor is inherited across exec") {

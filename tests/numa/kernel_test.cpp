@@ -246,7 +246,7 @@ TEST_CASE("a worker's stack, deques, frames and WorkerLocal value are on its nod
       CHECK(page_node(&node) == node);
       CHECK(page_node(&deques->forks) == node);
       CHECK(page_node(&deques->runnables) == node);
-      CHECK(page_node(task.handle().coroutine.address()) == node);
+      CHECK(page_node(bh::detail::Access::handle(task).coroutine.address()) == node);
       CHECK(page_node(&small.local()) == node);
       CHECK(page_node(&large.local().back()) == node);
     });
@@ -267,7 +267,7 @@ TEST_CASE("frames that are freed on another node do not stay there") {
     };
     rt.run(renew, only_on(node));
     CHECK(std::ranges::all_of(tasks, [&](const bh::Task<>& task) {
-      return page_node(task.handle().coroutine.address()) == node;
+      return page_node(bh::detail::Access::handle(task).coroutine.address()) == node;
     }));
   }
 }

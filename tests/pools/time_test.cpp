@@ -131,7 +131,7 @@ TEST_CASE("of a million timers, those that are not cancelled fire, in order") {
     std::vector<bh::TimePoint>* fired;
   };
   Rig rig(Kind::compute);
-  bh::detail::Timers& timers = rig.pool.managed().services().timers;
+  bh::detail::Timers& timers = bh::detail::Access::managed(rig.pool).services().timers;
   std::mt19937_64 random(seed());
   std::vector<bh::TimePoint> fired;
   std::vector<Alarm> alarms(1'000'000);
@@ -348,6 +348,17 @@ TEST_CASE("shield outlasts the caller's stop, but not its own limit") {
   rig.advance(2s, 2);
   rig.advance(1s, 2);
   CHECK(future.get() == 5);
+}
+
+TEST_CASE("with_deadline stops its work at that time") {
+  const Rig rig(each_kind());
+  auto late = rig.pool.submit(bh::with_deadline(rig.clock->now() + 1s, forever()));
+  auto early = rig.pool.submit(bh::with_deadline(rig.clock->now() + 1s, nap(10ms)));
+  rig.advance(10ms, 4);
+  CHECK(early.get() == 1);
+  CHECK(!late.ready());
+  rig.clock->advance(990ms);
+  CHECK_THROWS_AS(late.get(), bh::TimedOut);
 }
 
 }  // namespace

@@ -68,22 +68,24 @@ TEST_CASE("self-renewing work gives a submitted job its turn") {
   rt.cpu().wait_idle();
 }
 
-TEST_CASE("an idle worker goes to sleep and stays asleep") {
-  bh::Runtime rt{test::workers(2)};
+TEST_CASE("every thread of an idle runtime goes to sleep and stays asleep") {
+  bh::Runtime rt{{.cpu = {{.workers = 2}}}};
+  rt.blocking().run([] {});
   auto sleeper = rt.cpu().submit(bh::sleep_for(1h));
-  // Two spells with the same count: a worker that polled would never show them.
-  std::uint64_t before = 0;
+  // Two spells with the same sum: a thread that polled would never show them.
+  std::chrono::nanoseconds before{};
   test::until([&] {
-    std::this_thread::sleep_for(100ms);
-    const std::uint64_t sleeps = rt.cpu().stats().sleeps;
-    return sleeps >= 2 && std::exchange(before, sleeps) == sleeps;
+    std::this_thread::sleep_for(300ms);
+    std::chrono::nanoseconds used{};
+    for (const bh::ThreadInfo& thread : rt.dump().threads) used += thread.cpu_time;
+    return std::exchange(before, used) == used;
   });
   sleeper.cancel();
   CHECK(sleeper.result().status() == bh::Status::cancelled);
 }
 
-TEST_CASE("a worker that blocks just after a timer woke it holds up no other timer") {
-  bh::Runtime rt{test::workers(2)};
+TEST_CASE("a worker that blocks just after a timer woke it holds up no other timer, nor IO") {
+  bh::Runtime rt{{.cpu = {{.workers = 2}}}};
   std::latch blocked(1);
   std::latch release(1);
   auto stuck = rt.cpu().submit([&]() -> bh::Task<> {
@@ -93,6 +95,7 @@ TEST_CASE("a worker that blocks just after a timer woke it holds up no other tim
   });
   blocked.wait();
   rt.run(bh::sleep_for(1ms));
+  CHECK(rt.run(rt.io().stat("/")).type == bh::FileType::directory);
   CHECK_FALSE(stuck.ready());
   release.count_down();
   stuck.get();

@@ -29,6 +29,12 @@ TEST_CASE("loops take negative, reversed and extreme bounds") {
   rt.run([] {
     CHECK(bh::parallel_reduce(-5, 3, 0, [](int i) { return i; }, std::plus()) == -12);
     CHECK(bh::parallel_reduce(9, 3, 0, [](int) { return 1; }, std::plus()) == 0);
+    const auto count = [](auto first, auto last) {
+      return bh::parallel_reduce(first, last, 0, [](std::size_t) { return 1; }, std::plus());
+    };
+    CHECK(count(std::size_t{0}, -1) == 0);
+    CHECK_THROWS_AS(count(-1, std::size_t{5}), bh::UsageError);
+    bh::parallel_for(std::size_t{0}, -1, [](std::size_t) { throw std::logic_error("ran"); });
     using Limits = std::numeric_limits<int>;
     auto width = [](int begin, int end) { return long{end} - begin; };
     CHECK(bh::parallel_reduce(Limits::min(), Limits::max(), 0L, width, std::plus()) == 4294967295);

@@ -65,12 +65,13 @@ inline void in_child(const std::function<void()>& body) {
 ///
 ///     test::with_denied({"mbind", "set_mempolicy"}, EPERM, [] { CHECK(...); });
 inline void with_denied(std::initializer_list<const char*> calls, int error,
-                        const std::function<void()>& body) {
+                        const std::function<void()>& body, const scmp_arg_cmp* only_if = nullptr) {
   in_child([&] {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     for (const char* call : calls) {
       const int number = seccomp_syscall_resolve_name(call);
-      REQUIRE(seccomp_rule_add(filter, SCMP_ACT_ERRNO(error), number, 0) == 0);
+      REQUIRE(seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(error), number,
+                                     only_if != nullptr ? 1 : 0, only_if) == 0);
     }
     if (seccomp_load(filter) != 0) std::_Exit(exit_no_filter);
     seccomp_release(filter);

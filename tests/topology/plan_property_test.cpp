@@ -1,6 +1,7 @@
 #include <map>
 #include <random>
 
+#include "runtime/topology/replan.hpp"
 #include "tests/support/seed.hpp"
 #include "tests/topology/support.hpp"
 
@@ -115,7 +116,7 @@ TEST_CASE("any plan keeps each pool inside the machine and its own settings") {
     check_confined(plan, config.blocking[0]);
 
     config.cpu[0].workers = dice.between(0, 20);
-    const auto next = bh::replan(plan, config, config.cpu[0].name);
+    const auto next = bulkhead::detail::replan(plan, config, config.cpu[0].name);
     CAPTURE(next);
     check_workers(next, config.cpu[0]);
     for (std::size_t i = 1; i < plan.pools.size(); ++i) {

@@ -1,5 +1,6 @@
 #include <sstream>
 
+#include "runtime/topology/replan.hpp"
 #include "tests/topology/support.hpp"
 
 namespace {
@@ -226,7 +227,7 @@ TEST_CASE("a resized pool goes around the others, and overlaps them only as far 
   const auto plan = bh::make_plan(laptop(), config);
   const auto resized = [&](std::size_t workers) {
     config.cpu[1].workers = workers;
-    const auto next = bh::replan(plan, config, "b");
+    const auto next = bulkhead::detail::replan(plan, config, "b");
     CHECK(next.pool("a").threads == plan.pool("a").threads);
     CHECK(next.pool("b").threads.size() == workers);
     return cpus_of(next.pool("b"));
@@ -239,8 +240,9 @@ TEST_CASE("a resized pool goes around the others, and overlaps them only as far 
 TEST_CASE("IO and blocking pools are placed anew on the same kept cores") {
   const auto plan = bh::make_plan(two_sockets(), {});
   const bh::Config config{.io = {{.threads = 3}}, .blocking = {{.nodes = {1}}}};
-  CHECK(nodes_of(bh::replan(plan, config, "io").pool("io")) == Ids{0, 0, 1});
-  CHECK(cpus_of(bh::replan(plan, config, "blocking").pool("blocking")) == Ids{30, 31});
+  CHECK(nodes_of(bulkhead::detail::replan(plan, config, "io").pool("io")) == Ids{0, 0, 1});
+  CHECK(cpus_of(bulkhead::detail::replan(plan, config, "blocking").pool("blocking")) ==
+        Ids{30, 31});
 }
 
 }  // namespace

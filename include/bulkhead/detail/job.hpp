@@ -77,7 +77,7 @@ class JobOf final : public Job {
   TaskHandle invoke() override {
     if constexpr (coroutine) {
       task_ = start_work(*work_);
-      return task_.handle();
+      return Access::handle(task_);
     } else {
       value_.emplace(call(std::move(*work_)));
       return {};
@@ -85,7 +85,7 @@ class JobOf final : public Job {
   }
 
   void collect() override {
-    if constexpr (coroutine) value_.emplace(task_.take());
+    if constexpr (coroutine) value_.emplace(Access::take(task_));
   }
 
   void destroy_work() noexcept override {

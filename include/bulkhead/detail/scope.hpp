@@ -144,6 +144,10 @@ inline Job* current_job() noexcept {
   return this_thread.scope != nullptr ? this_thread.scope->job : nullptr;
 }
 
+inline const ContextValues* current_context() noexcept {
+  return this_thread.scope != nullptr ? this_thread.scope->context : nullptr;
+}
+
 /// Sends a failure that nobody will catch to `on_error`, unless it is the current scope's stop.
 void report_unobserved(const std::exception_ptr& error) noexcept;
 

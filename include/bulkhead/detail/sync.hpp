@@ -119,6 +119,17 @@ class [[nodiscard]] Locked {
   Lock& lock_;
 };
 
+/// Counts `leavers` out. Each releases its work to the last, for whom this is true. For the others,
+/// whatever holds the count may be gone on return.
+template <class Count>
+[[gnu::always_inline]] inline bool is_last_out(std::atomic<Count>& inside,
+                                               Count leavers = 1) noexcept {
+  note_release(&inside);
+  if (inside.fetch_sub(leavers, acq_rel) != leavers) return false;
+  note_acquire(&inside);
+  return true;
+}
+
 class RefCount {
  public:
   void add() noexcept { count_.fetch_add(1, relaxed); }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "bulkhead/detail/access.hpp"
 #include "bulkhead/detail/list.hpp"
 #include "bulkhead/detail/sync.hpp"
 
