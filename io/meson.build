@@ -9,6 +9,7 @@ core_sources += files(
   'readiness.cpp',
   'ring.cpp',
   'socket.cpp',
+  'socket_core.cpp',
   'socket_steps.cpp',
   'steps.cpp',
 )

@@ -34,7 +34,9 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
     : pool_(pool),
       depth_(config.depth),
       most_helpers_(std::min(depth_, helper_limit)),
-      helpers_(pool.services().placer, spec, {.min = 0, .max = most_helpers_, .keep_alive = 10s},
+      helpers_(pool.services().placer, spec,
+               // None starts before it is needed. Then one stays, in case no other can be made.
+               {.min = 1, .max = most_helpers_, .keep_alive = 10s},
                {.on_start = [this] { pool_.services().adopt_thread(Role::service); },
                 .serve =
                     [this](Runnable& runnable) {
@@ -42,8 +44,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
                       op.helper_result = perform(op);
                       helpers_.about_to_finish();
                       submit(op);
-                    },
-                .expects_work = [] { return true; }}) {
+                    }}) {
   metrics_.node = spec.where.node;
   metrics_.depth = depth_;
   const auto started = std::make_shared<std::promise<void>>();

@@ -13,8 +13,9 @@
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/timeout.hpp"
-#include "io/reactor.hpp"
+#include "io/io_core.hpp"
 #include "io/socket_core.hpp"
+#include "io/system.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 #include "runtime/text.hpp"
 
@@ -22,16 +23,12 @@ namespace bulkhead {
 namespace detail {
 namespace {
 
-using SharedSocket = std::shared_ptr<SocketCore>;
-
 // A job that never has to wait still offers its worker to others after this many operations.
 constexpr int inline_operations_per_slice = 16;
 
 /// For what the kernel gives no notice of: a free descriptor, or room in a Unix listener's queue.
 class Pauses {
  public:
-  bool is_first() const noexcept { return length_.count() == 0; }
-
   Sleep next() noexcept {
     using std::chrono::milliseconds;
     length_ = std::clamp(2 * length_, milliseconds(1), milliseconds(100));
@@ -73,7 +70,7 @@ SharedSocket make_socket(IoCore& pool, const Address& address, const SocketOptio
   if (address.family() == Address::Family::none) {
     throw UsageError("this Address is empty: get one from Address::parse or resolve");
   }
-  auto socket = std::make_shared<SocketCore>(pool.share(), options);
+  SharedSocket socket(pool, options);
   socket->name_size = address.native_size();
   std::memcpy(&socket->name, address.native(), address.native_size());
   const long fd = system_call(SYS_socket, socket->name.ss_family, SOCK_STREAM | socket_flags, 0);
@@ -107,13 +104,15 @@ bool is_shortage(int error) noexcept {
 
 Task<Socket> accept_from(SharedSocket listener) {
   // Made first, so that nothing can fail between the kernel's giving a descriptor and its owning.
-  auto fresh = std::make_shared<SocketCore>(listener->pool, listener->options);
+  SharedSocket fresh(*listener->pool, listener->options);
   for (Pauses pauses; fresh->fd < 0;) {
     try {
-      co_await SocketOperation(listener, {.code = IoCode::accept, .data = fresh.get()});
+      co_await SocketOperation(listener, {.code = IoCode::accept, .data = &*fresh});
     } catch (const IoError& error) {
       if (!is_shortage(error.code().value())) throw;
-      if (pauses.is_first()) {
+      const TimePoint now = this_task::now();
+      if (now >= listener->quiet_until.load(relaxed)) {
+        listener->quiet_until.store(now + std::chrono::seconds(10), relaxed);
         listener->pool->services().log(error.what() + std::string("; new connections must wait"));
       }
     }
@@ -142,45 +141,9 @@ Task<> send_gathered(SharedSocket socket, std::vector<iovec> parts, std::size_t 
 
 }  // namespace
 
-bool SocketCore::begin_use() noexcept {
-  unsigned state = state_.load(relaxed);
-  while ((state & closed) == 0) {
-    if (state_.compare_exchange_weak(state, state + one_use, relaxed)) return true;
-  }
-  return false;
-}
-
-void SocketCore::end_use() noexcept {
-  // Each use releases its calls to the last.
-  if (state_.fetch_sub(one_use, acq_rel) == (closed | one_use) && fd >= 0) {
-    system_call(SYS_close, fd);
-  }
-}
-
-void SocketCore::close() noexcept {
-  if ((state_.fetch_or(closed, relaxed) & closed) != 0) return;
-  if (pool->services().in_own_process()) {
-    const Locked locked(lock_);  // Orders the mark against `enlist`.
-    for (IoOperation* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
-      op->reactor->post_stop(*op);
-    }
-  }
-  end_use();
-}
-
-void SocketCore::enlist(IoOperation& op) noexcept {
-  const Locked locked(lock_);
-  waiting_.push_back(op);
-}
-
-void SocketCore::delist(IoOperation& op) noexcept {
-  const Locked locked(lock_);
-  waiting_.remove(op);
-}
-
 SocketOperation::SocketOperation(SharedSocket core, const IoRequest& request) noexcept
     : IoOperation(*core->pool, request), core_(std::move(core)) {
-  socket = core_.get();
+  socket = &*core_;
   fd = socket->fd;
 }
 

@@ -42,6 +42,9 @@ class SocketCore {
   socklen_t name_size = sizeof name;
   /// The last receive emptied the kernel's buffer, so a try before waiting would be in vain.
   std::atomic<bool> was_drained{false};
+  /// Until when a listener logs no further shortage.
+  std::atomic<TimePoint> quiet_until{TimePoint::min()};
+  RefCount owners;
 
  private:
   static constexpr unsigned closed = 1;

@@ -108,10 +108,13 @@ void mixed_requests(Row& row) {
     write_random(path, Exchange::file_size, 0);
   });
   std::vector<Entrant> all{bulkhead_entrant("bulkhead", data),
-                           {"asio+onetbb", [&] { return serve_with_asio(data); }}};
+                           {"asio+onetbb", [&] { return serve_with_asio(data); }},
+                           bulkhead_entrant("inline", data, {.try_inline = true})};
   if (!load_each(row, all, 64, 2s, row.turns())) return;
   score_against(row, "rate", all[0], all[1], &Entrant::rates, at_least(1));
   score_against(row, "p99", all[0], all[1], &Entrant::tails, at_least(1));
+  score_against(row, "inline/rate", all[2], all[1], &Entrant::rates);
+  score_against(row, "inline/p99", all[2], all[1], &Entrant::tails);
 }
 
 /// The peers answer on the thread that saw the request. So with one connection, what Bulkhead adds
@@ -120,7 +123,7 @@ void echo_requests(Row& row, std::size_t connections) {
   std::vector<Entrant> all{bulkhead_entrant("bulkhead", {}),
                            {"asio", [] { return serve_with_asio({}); }},
                            {"libuv", serve_with_libuv},
-                           bulkhead_entrant("no-inline", {}, {.try_inline = false})};
+                           bulkhead_entrant("inline", {}, {.try_inline = true})};
   if (!load_each(row, all, connections, 1s, std::min<std::size_t>(row.turns(), 3))) return;
   for (const Entrant& peer : std::span(all).subspan(1)) {
     score_against(row, peer.name, all[0], peer,

@@ -43,6 +43,11 @@ class CircuitBreaker {
   /// and a cancel of the caller counts as nothing.
   template <Work W>
   auto call(W&& work) {
+    static_assert(
+        !requires {
+          work.ready();
+          work.cancel();
+        }, "a Future's job has started already: write call([&] { return pool.submit(work); })");
     return guarded(detail::as_task(std::forward<W>(work)));
   }
 

@@ -16,8 +16,8 @@ namespace bulkhead {
 struct RetryOptions {
   std::size_t attempts = 3;  ///< The first included.
   Duration first_delay = std::chrono::milliseconds(10);
-  Duration longest_delay = std::chrono::seconds(1);
-  double growth = 2;
+  Duration max_delay = std::chrono::seconds(1);
+  double multiplier = 2;
   double jitter = 0.5;  ///< Each delay is cut by a random share, of up to this much.
   /// Left out: every error but a `UsageError` or a `Rejected`, which asking again only worsens.
   std::function<bool(const std::exception_ptr&)> retry_if{};

@@ -2,7 +2,6 @@
 
 #include <coroutine>
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -20,9 +19,9 @@ struct SocketOptions {
   Duration keep_alive = Duration::never();  ///< TCP probes a peer that is silent for this long.
   std::size_t send_buffer = 0;              ///< 0: the kernel tunes it.
   std::size_t receive_buffer = 0;
-  /// A small step that cannot block is first tried on the caller's thread, which spares it two
-  /// hand-offs. false: the IO threads make every send, receive, accept and connect.
-  bool try_inline = true;
+  /// true: a small step that cannot block is first tried on the caller's thread. That spares it two
+  /// hand-offs, and puts the kernel's network code on the workers.
+  bool try_inline = false;
 };
 
 struct ListenOptions {
@@ -34,10 +33,32 @@ struct ListenOptions {
 
 namespace detail {
 
+/// Owns a share of a socket. A user's ThreadSanitizer could not follow a std::shared_ptr's count
+/// through the library.
+class SharedSocket {
+ public:
+  SharedSocket() = default;
+  SharedSocket(IoCore& pool, const SocketOptions& options);
+  SharedSocket(const SharedSocket& other) noexcept;
+  SharedSocket(SharedSocket&& other) noexcept : core_(std::exchange(other.core_, nullptr)) {}
+  SharedSocket& operator=(SharedSocket other) noexcept {
+    std::swap(core_, other.core_);
+    return *this;
+  }
+  ~SharedSocket();
+
+  explicit operator bool() const noexcept { return core_ != nullptr; }
+  SocketCore& operator*() const noexcept { return *core_; }
+  SocketCore* operator->() const noexcept { return core_; }
+
+ private:
+  SocketCore* core_ = nullptr;
+};
+
 /// An operation that keeps its socket's descriptor open, whoever closes the socket meanwhile.
 class [[nodiscard]] SocketOperation : public IoOperation {
  public:
-  SocketOperation(std::shared_ptr<SocketCore> core, const IoRequest& request) noexcept;
+  SocketOperation(SharedSocket core, const IoRequest& request) noexcept;
   SocketOperation(SocketOperation&&) noexcept = default;
   ~SocketOperation() { end_use(); }
 
@@ -50,7 +71,7 @@ class [[nodiscard]] SocketOperation : public IoOperation {
  private:
   void end_use() noexcept;
 
-  std::shared_ptr<SocketCore> core_;
+  SharedSocket core_;
   bool is_using_ = false;
 };
 
@@ -81,7 +102,7 @@ class SocketBase {
 
  protected:
   SocketBase() = default;
-  explicit SocketBase(std::shared_ptr<detail::SocketCore> core) noexcept : core_(std::move(core)) {}
+  explicit SocketBase(detail::SharedSocket core) noexcept : core_(std::move(core)) {}
   SocketBase(SocketBase&&) noexcept = default;
   SocketBase& operator=(SocketBase&& other) noexcept {
     const SocketBase old(std::exchange(core_, std::move(other.core_)));
@@ -89,10 +110,10 @@ class SocketBase {
   }
   ~SocketBase() { close(); }
 
-  const std::shared_ptr<detail::SocketCore>& core() const;
+  const detail::SharedSocket& core() const;
 
  private:
-  std::shared_ptr<detail::SocketCore> core_;
+  detail::SharedSocket core_;
 };
 
 /// A connection, from `IoPool::connect` or `Listener::accept`. Dropping it closes it. It may
@@ -102,8 +123,7 @@ class Socket : public SocketBase {
   enum class Direction : unsigned char { receive, send, both };
 
   Socket() = default;
-  explicit Socket(std::shared_ptr<detail::SocketCore> core) noexcept
-      : SocketBase(std::move(core)) {}
+  explicit Socket(detail::SharedSocket core) noexcept : SocketBase(std::move(core)) {}
 
   /// Waits for at least one byte and gives the number received; 0 once the peer has sent its last.
   detail::SocketReceive receive(std::span<std::byte> buffer) const;
@@ -128,8 +148,7 @@ class Socket : public SocketBase {
 class Listener : public SocketBase {
  public:
   Listener() = default;
-  explicit Listener(std::shared_ptr<detail::SocketCore> core) noexcept
-      : SocketBase(std::move(core)) {}
+  explicit Listener(detail::SharedSocket core) noexcept : SocketBase(std::move(core)) {}
 
   /// While the process has no descriptor to spare, it logs that and waits for one.
   Task<Socket> accept() const;

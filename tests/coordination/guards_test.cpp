@@ -31,7 +31,7 @@ TEST_CASE("retry waits ever longer, up to its longest delay, and gives the first
   Clocked time;
   std::vector<bh::TimePoint> starts;
   auto outcome = time.rt.cpu().submit(bh::retry(
-      {.attempts = 9, .first_delay = 1s, .longest_delay = 5s, .jitter = 0}, [&]() -> bh::Task<int> {
+      {.attempts = 9, .first_delay = 1s, .max_delay = 5s, .jitter = 0}, [&]() -> bh::Task<int> {
         starts.push_back(bh::this_task::now());
         co_return starts.size() < 5 ? break_down() : 7;
       }));
@@ -86,7 +86,7 @@ TEST_CASE("an attempt that meets its own timeout is retried") {
 
 TEST_CASE("guards refuse settings that make no sense") {
   CHECK_THROWS_AS(static_cast<void>(bh::retry({.attempts = 0}, break_down)), bh::UsageError);
-  CHECK_THROWS_AS(static_cast<void>(bh::retry({.growth = 0.5}, break_down)), bh::UsageError);
+  CHECK_THROWS_AS(static_cast<void>(bh::retry({.multiplier = 0.5}, break_down)), bh::UsageError);
   CHECK_THROWS_AS(static_cast<void>(bh::retry({.jitter = 2}, break_down)), bh::UsageError);
   CHECK_THROWS_AS(bh::RateLimiter({.per_second = 0}), bh::UsageError);
   CHECK_THROWS_AS(bh::RateLimiter({.per_second = 1, .burst = 0}), bh::UsageError);
@@ -114,6 +114,19 @@ TEST_CASE("a rate limiter's waiter is not overtaken, and one that is stopped tak
   CHECK_THROWS_AS(stopped.get(), bh::Cancelled);
   CHECK(try_one());
   CHECK_FALSE(try_one());
+}
+
+TEST_CASE("what a late waiter saved does not outlast the lateness") {
+  bh::RateLimiter limiter({.per_second = 100'000});
+  Clocked time;
+  time.rt.run(limiter.acquire());
+  auto waiter = time.rt.cpu().submit(limiter.acquire());
+  time.clock->wait_for_timers(1);
+  time.clock->advance(1ms);
+  waiter.get();
+  time.clock->advance(1h);
+  CHECK(time.rt.run([&] { return limiter.try_acquire(); }));
+  CHECK_FALSE(time.rt.run([&] { return limiter.try_acquire(); }));
 }
 
 TEST_CASE("a rate limiter grants what a bucket counted in whole numbers does") {

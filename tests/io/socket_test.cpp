@@ -368,7 +368,7 @@ TEST_CASE("without a free descriptor accept sleeps, and then takes the connectio
 
 TEST_CASE("a job whose sends never wait still gives turns, and sees its stop") {
   bh::Runtime rt({.cpu = {{.workers = 1}}, .io = {{.backend = each_backend()}}});
-  const Link link = rt.run(make_link(rt.io()));
+  const Link link = rt.run(make_link(rt.io(), any_port(), {.try_inline = true}));
   std::latch started(1);
   auto endless = rt.cpu().submit([&]() -> bh::Task<> {
     started.count_down();

@@ -163,6 +163,23 @@ void io(bh::Runtime& rt) {
   for (const int end : ends) close(end);
 }
 
+/// The listener is dropped on one thread while another waits in it.
+void sockets(bh::Runtime& rt) {
+  for (const char* name : {"ring", "fallback"}) {
+    bh::IoPool& pool = rt.io(name);
+    bh::Listener listener = rt.run(pool.listen(bh::Address::parse("127.0.0.1:0")));
+    const auto [client, server] =
+        rt.run(bh::when_all(pool.connect(listener.local_address()), listener.accept()));
+    std::array<std::byte, 4> buffer{};
+    auto received = rt.cpu().submit(server.receive_all(buffer));
+    rt.run(client.send_all("data"));
+    expect(received.get() == 4 && buffer[0] == std::byte{'d'}, "a connection");
+    auto accepting = rt.cpu().submit(listener.accept());
+    listener = {};
+    expect(!accepting.result().ok(), "a closed listener");
+  }
+}
+
 [[gnu::noinline]] void planted_race(int& shared) { ++shared; }
 
 }  // namespace
@@ -172,7 +189,7 @@ int main(int argc, char** argv) {
       {.cpu = {{.workers = 3}},
        .io = {{.name = "ring"}, {.name = "fallback", .backend = bh::IoBackend::fallback}}}};
   for (int round = 0; round < 30; ++round) {
-    for (auto* hand_over : {submit, steal, await_all, exceptions, futures, stops, io})
+    for (auto* hand_over : {submit, steal, await_all, exceptions, futures, stops, io, sockets})
       hand_over(rt);
   }
   if (argc > 1 && std::string_view(argv[1]) == "race") {
