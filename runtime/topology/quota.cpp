@@ -92,9 +92,15 @@ QuotaReader::QuotaReader(const fs::path& process) : membership_(process / "cgrou
 }
 
 std::optional<double> QuotaReader::read() const {
-  std::optional<double> tightest;
-  const auto tighten = [&](std::optional<double> limit) {
-    if (limit && (!tightest || *limit < *tightest)) tightest = limit;
+  const std::optional<Limit> limit = tightest();
+  return limit ? std::optional(limit->cpus) : std::nullopt;
+}
+
+std::optional<QuotaReader::Limit> QuotaReader::tightest() const {
+  std::optional<Limit> least;
+  const auto tighten = [&](const fs::path& folder, bool v2) {
+    const std::optional<double> cpus = limit_of(folder, v2);
+    if (cpus && (!least || *cpus < least->cpus)) least = Limit{*cpus, folder};
   };
   const std::string table = contents(membership_);
   for (std::string_view lines = table; !lines.empty();) {
@@ -107,12 +113,12 @@ std::optional<double> QuotaReader::read() const {
       const fs::path below = fs::path(line).lexically_relative(mount.cgroup);
       if (below.empty() || *below.begin() == "..") continue;  // This mount shows another branch.
       fs::path folder = mount.folder;
-      tighten(limit_of(folder, mount.v2));
+      tighten(folder, mount.v2);
       if (below == ".") continue;
-      for (const fs::path& step : below) tighten(limit_of(folder /= step, mount.v2));
+      for (const fs::path& step : below) tighten(folder /= step, mount.v2);
     }
   }
-  return tightest;
+  return least;
 }
 
 }  // namespace bulkhead::detail

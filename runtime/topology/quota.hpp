@@ -17,6 +17,12 @@ class QuotaReader {
   /// A file that is missing or malformed sets no limit.
   std::optional<double> read() const;
 
+  struct Limit {
+    double cpus = 0;
+    std::filesystem::path folder;  ///< Of the cgroup that sets it.
+  };
+  std::optional<Limit> tightest() const;
+
  private:
   struct Mount {
     bool v2 = false;
