@@ -25,12 +25,26 @@ ThreadInfo info_of(const Sighting& seen, Pools pools) {
   return thread;
 }
 
+/// A thread that ran out of work just before the kernel was asked is asleep, but not blocked.
+void clear_those_that_rested(std::vector<ThreadInfo>& threads, const std::vector<Sighting>& before,
+                             const std::vector<Sighting>& after) {
+  std::unordered_map<int, std::uint64_t> rests;
+  for (const Sighting& seen : after) rests[seen.id] = seen.rests;
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    if (threads[i].activity != Activity::blocked || rests[before[i].id] == before[i].rests)
+      continue;
+    threads[i].activity = Activity::idle;
+    threads[i].blocked_in.clear();
+  }
+}
+
 }  // namespace
 
 Dump take_dump(const Services& services, Pools pools) {
   Dump dump;
   const std::vector<Sighting> threads = services.placer.census().sightings();
   for (const Sighting& seen : threads) dump.threads.push_back(info_of(seen, pools));
+  clear_those_that_rested(dump.threads, threads, services.placer.census().sightings());
 
   std::vector<JobSighting> jobs;
   for (ManagedPool* pool : pools) pool->list_jobs(jobs);
@@ -46,7 +60,7 @@ Dump take_dump(const Services& services, Pools pools) {
 
   for (std::size_t i = 0; i < threads.size(); ++i) {
     const auto found = latest.find(threads[i].job);
-    if (threads[i].doing == Sighting::resting || found == latest.end()) continue;
+    if (dump.threads[i].activity == Activity::idle || found == latest.end()) continue;
     JobInfo& job = found->second->info;
     // Otherwise the thread's job has ended, and this is a new one at its address.
     if (job.stage < JobStage::running || job.pool != threads[i].pool) continue;

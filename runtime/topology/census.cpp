@@ -31,6 +31,7 @@ void ThreadRecord::work() noexcept {
 void ThreadRecord::rest(Sighting::Doing why) noexcept {
   busy_.store(busy_.load(relaxed) + 2 * StopwatchClock::now().count() - 1, relaxed);
   doing_.store(why, relaxed);
+  rests_.store(rests_.load(relaxed) + 1, release);  // With `sightings`, which then sees `why`.
 }
 
 ThreadTimes ThreadRecord::times() noexcept {
@@ -68,8 +69,8 @@ std::vector<Sighting> Census::sightings() const {
   const std::lock_guard locked(lock_);
   for (ThreadRecord* one = records_.front(); one != nullptr; one = records_.after(*one)) {
     all.push_back({one->id_, std::string(one->name_), std::string(one->pool_),
-                   one->doing_.load(seq_cst), one->turn_.load(relaxed), one->job_.load(relaxed),
-                   one->times().cpu});
+                   one->rests_.load(acquire), one->doing_.load(seq_cst), one->turn_.load(relaxed),
+                   one->job_.load(relaxed), one->times().cpu});
   }
   return all;
 }

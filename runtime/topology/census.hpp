@@ -27,6 +27,7 @@ struct Sighting {
   int id;
   std::string name;
   std::string pool;
+  std::uint64_t rests;  ///< The same in two sightings if the thread has not rested in between.
   Doing doing;
   std::uint64_t turn;  ///< The same in two sightings if the thread has had one thing to do since.
   const void* job;     ///< Only to compare with: it may have ended.
@@ -57,6 +58,7 @@ class ThreadRecord {
       nullptr;
 
   std::atomic<Sighting::Doing> doing_{Sighting::resting};
+  std::atomic<std::uint64_t> rests_{0};
   std::atomic<std::uint64_t> turn_{0};
   std::atomic<const void*> job_{nullptr};
   // Twice the busy nanoseconds. In work: twice (those less the time it began), plus one.
