@@ -1,12 +1,10 @@
 #pragma once
 
 #include "bulkhead/config.hpp"
+#include "bulkhead/detail/for_admin.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead::detail {
-
-/// Throws `UsageError` for the first bad setting, naming the field, the value and what is allowed.
-void validate(const Config& config);
 
 /// Throws `UsageError` if `wanted` changes a setting that running threads cannot.
 template <class PoolConfig>

@@ -92,15 +92,15 @@ QuotaReader::QuotaReader(const fs::path& process) : membership_(process / "cgrou
 }
 
 std::optional<double> QuotaReader::read() const {
-  const std::optional<Limit> limit = tightest();
+  const std::optional<CpuLimit> limit = tightest();
   return limit ? std::optional(limit->cpus) : std::nullopt;
 }
 
-std::optional<QuotaReader::Limit> QuotaReader::tightest() const {
-  std::optional<Limit> least;
+std::optional<CpuLimit> QuotaReader::tightest() const {
+  std::optional<CpuLimit> least;
   const auto tighten = [&](const fs::path& folder, bool v2) {
     const std::optional<double> cpus = limit_of(folder, v2);
-    if (cpus && (!least || *cpus < least->cpus)) least = Limit{*cpus, folder};
+    if (cpus && (!least || *cpus < least->cpus)) least = CpuLimit{*cpus, folder};
   };
   const std::string table = contents(membership_);
   for (std::string_view lines = table; !lines.empty();) {
@@ -120,5 +120,7 @@ std::optional<QuotaReader::Limit> QuotaReader::tightest() const {
   }
   return least;
 }
+
+std::optional<CpuLimit> tightest_cpu_limit() { return QuotaReader().tightest(); }
 
 }  // namespace bulkhead::detail

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "bulkhead/detail/for_admin.hpp"
+
 namespace bulkhead::detail {
 
 /// Reads the cgroup CPU quota, which hwloc does not.
@@ -16,12 +18,7 @@ class QuotaReader {
   /// In CPUs: the tightest limit, v1 or v2, on the process's present cgroup and its parents.
   /// A file that is missing or malformed sets no limit.
   std::optional<double> read() const;
-
-  struct Limit {
-    double cpus = 0;
-    std::filesystem::path folder;  ///< Of the cgroup that sets it.
-  };
-  std::optional<Limit> tightest() const;
+  std::optional<CpuLimit> tightest() const;
 
  private:
   struct Mount {
