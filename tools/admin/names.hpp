@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "bulkhead/plan.hpp"
+#include "runtime/text.hpp"
+
+namespace bulkhead::detail::admin {
+
+/// Like `printable`, but different names stay different: a backslash is doubled, and every byte of
+/// a control character is written.
+inline std::string escaped(std::string_view name) {
+  std::string out;
+  while (!name.empty()) {
+    const std::size_t length = utf8_length(name);
+    const std::string_view character = name.substr(0, length != 0 ? length : 1);
+    if (character == "\\") {
+      out += "\\\\";
+    } else if (printable(character) == character) {
+      out += character;
+    } else {
+      for (const char& byte : character) out += printable({&byte, 1});
+    }
+    name.remove_prefix(character.size());
+  }
+  return out;
+}
+
+/// Stands for the job names past `most_job_names`. `escaped` gives it for no name.
+inline constexpr std::string_view other_job_names = "\\other";
+
+inline constexpr std::array<std::string_view, 3> kind_names{"cpu", "io", "blocking"};
+inline constexpr std::array<std::string_view, 3> backend_names{"automatic", "io_uring", "fallback"};
+
+inline std::string name_of(PoolKind kind) {
+  return std::string(kind_names.at(static_cast<std::size_t>(kind)));
+}
+inline std::string name_of(IoBackend backend) {
+  return std::string(backend_names.at(static_cast<std::size_t>(backend)));
+}
+
+}  // namespace bulkhead::detail::admin
