@@ -94,6 +94,7 @@ pkgconfig.generate(
 )
 
 subdir('bench')
+subdir('tools')
 
 # A project that takes Bulkhead as a subproject gets these only by asking.
 examples_option = get_option('examples').disable_auto_if(meson.is_subproject())

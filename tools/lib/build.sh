@@ -12,6 +12,7 @@ reference_compiler=clang++-19
 build_tools=(meson ninja-build pkg-config)
 libraries=(libhwloc-dev liburing-dev libconcurrentqueue-dev libssl-dev libcli11-dev
   nlohmann-json3-dev zlib1g-dev libhttp-parser-dev)
+admin_libraries=(libtomlplusplus-dev libcpp-httplib-dev prometheus-cpp-dev libdw-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
 test_tools=(cmake git)
 benchmark_peers=(libtbb-dev libuv1-dev libasio-dev wrk fio openssl pigz time)
@@ -20,7 +21,7 @@ need_build_packages() { need_packages "${build_tools[@]}" "${libraries[@]}"; }
 
 need_test_packages() {
   need_packages "${build_tools[@]}" "${libraries[@]}" "${test_libraries[@]}" "${test_tools[@]}" \
-    "${benchmark_peers[@]}"
+    "${admin_libraries[@]}" "${benchmark_peers[@]}"
 }
 
 # Call it after choosing CXX: GCC brings its own OpenMP, and each Clang has a package for it.

@@ -1,0 +1,299 @@
+#include <arpa/inet.h>
+#include <prometheus/collectable.h>
+#include <prometheus/metric_family.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <bulkhead/admin.hpp>
+#include <csignal>
+#include <set>
+
+#include "tests/admin/support.hpp"
+#include "tests/support/runtime.hpp"
+#include "tests/support/skip.hpp"
+#include "tools/admin/sockets.hpp"
+#include "tools/admin/wire.hpp"
+
+namespace {
+
+namespace fs = std::filesystem;
+namespace admin = bh::detail::admin;
+using admin::Fd;
+
+sockaddr_un address_of(const std::string& path) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  return address;
+}
+
+Fd connect_to(int family, const auto& address) {
+  Fd client(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  REQUIRE(connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
+  return client;
+}
+
+Fd connect_to(const bh::Admin& endpoint) {
+  return connect_to(AF_UNIX, address_of(endpoint.socket_path()));
+}
+
+Fd connect_by_tcp(const bh::Admin& endpoint) {
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_port = htons(endpoint.metrics_port());
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  return connect_to(AF_INET, address);
+}
+
+void say(const Fd& client, const std::string& request, const std::string& headers = "") {
+  const std::string text = request + " HTTP/1.1\r\nHost: localhost\r\n" + headers + "\r\n";
+  send(client.get(), text.data(), text.size(), MSG_NOSIGNAL);
+}
+
+std::string ask(const Fd& client, const std::string& request, const std::string& headers = "") {
+  say(client, request, headers);
+  std::string reply;
+  std::array<char, 4096> block;
+  for (ssize_t got = 0; (got = read(client.get(), block.data(), block.size())) > 0;) {
+    reply.append(block.data(), got);
+  }
+  return reply;
+}
+
+template <class Message>
+Message fetch(const bh::Admin& endpoint, const std::string& request) {
+  const std::string reply = ask(connect_to(endpoint), request);
+  Message message;
+  admin::decode(reply.substr(reply.find("\r\n\r\n") + 4), message);
+  return message;
+}
+
+std::set<std::string> names_in(const std::string& folder) {
+  std::set<std::string> names;
+  for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
+  return names;
+}
+
+std::vector<std::string> admin_threads() {
+  std::vector<std::string> ids;
+  for (const std::string& id : names_in("/proc/self/task")) {
+    if (admin::kernel_file("/proc/self/task/" + id + "/comm").starts_with("bh-admin")) {
+      ids.push_back(id);
+    }
+  }
+  return ids;
+}
+
+/// Returns once the endpoint has begun the trace.
+Fd start_long_trace(const bh::Admin& endpoint) {
+  while (true) {
+    Fd client = connect_to(endpoint);
+    say(client, "POST /trace?ms=60000&events=16");
+    // Whichever of the two comes second is refused.
+    for (char byte = 0; recv(client.get(), &byte, 1, MSG_DONTWAIT) < 0;) {
+      if (test::has(ask(connect_to(endpoint), "POST /trace?ms=1&events=16"), "HTTP/1.1 400")) {
+        return client;
+      }
+    }
+  }
+}
+
+struct Served {
+  test::Folder folder;
+  bh::Runtime runtime{
+      {.cpu = {{.workers = 1}}, .blocking = {{.max_threads = 1}}, .log = [](std::string_view) {}}};
+  bh::Admin endpoint{runtime, {.metrics_port = 0, .directory = folder.path()}};
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Served, "the endpoint answers when every pool is stuck") {
+  const test::Blocker worker(runtime.cpu()), thread(runtime.blocking());
+  for (int i = 0; i < 5; ++i) REQUIRE(runtime.cpu().post([] {}) == bh::Status::ok);
+  CHECK(fetch<admin::Snapshot>(endpoint, "GET /status").metrics.pool("cpu").stats.queued == 5);
+  const auto listing = fetch<admin::Listing>(endpoint, "GET /dump?jobs=2");
+  CHECK(listing.dump.jobs.size() == 4);
+  CHECK(listing.jobs_left_out == 3);
+  CHECK(listing.dump.jobs.at(0).name == "blocker");
+  CHECK(listing.dump.jobs.at(0).stage == bh::JobStage::running);
+  CHECK_HAS(ask(connect_to(endpoint), "GET /metrics"), R"(queued{pool="cpu",kind="cpu"} 5)");
+
+  // The cure works from outside, too.
+  bh::Future<int> waiting = runtime.blocking().submit([] { return 7; });
+  CHECK_HAS(ask(connect_to(endpoint), "POST /set?pool=blocking&max_threads=2"), "200 OK");
+  CHECK(waiting.get() == 7);
+  CHECK(fetch<admin::Changes>(endpoint, "GET /changes").changes.at(0).after == "2");
+}
+
+TEST_CASE_FIXTURE(Served, "a snapshot arrives as it was taken") {
+  for (int i = 0; i < 50; ++i) runtime.run([] {}, {.name = "step"});
+  runtime.cpu().wait_idle();
+  const bh::Metrics sent = runtime.metrics();
+  const auto got = fetch<admin::Snapshot>(endpoint, "GET /status");
+  CHECK(got.pid == getpid());
+  CHECK(got.metrics.pool("cpu").stats.ok == 50);
+  CHECK(got.metrics.pool("cpu").timing.run.buckets == sent.pool("cpu").timing.run.buckets);
+  CHECK(got.metrics.pool("cpu").timing.run.total == sent.pool("cpu").timing.run.total);
+  CHECK(got.metrics.pool("blocking").kind == bh::PoolKind::blocking);
+  CHECK(got.metrics.pool("io").rings.at(0).backend == sent.pool("io").rings.at(0).backend);
+}
+
+TEST_CASE_FIXTURE(Served,
+                  "TCP serves the metrics alone, and its clients cannot hold up the owner") {
+  CHECK_HAS(ask(connect_by_tcp(endpoint), "GET /metrics"), "bulkhead_pool_threads");
+  for (const char* request : {"GET /status", "GET /dump", "GET /changes", "POST /trace",
+                              "POST /reload", "POST /set?pool=cpu&capacity=1"}) {
+    CHECK_HAS(ask(connect_by_tcp(endpoint), request), "HTTP/1.1 404");
+  }
+  CHECK(runtime.changes().empty());
+  std::vector<Fd> silent(20);
+  for (Fd& client : silent) client = connect_by_tcp(endpoint);
+  CHECK_HAS(ask(connect_to(endpoint), "GET /status"), "200 OK");
+
+  const std::string directory = folder.path();
+  CHECK(bh::Admin(runtime, {.directory = directory}).metrics_port() == 0);
+  CHECK_THROWS_AS(
+      bh::Admin(runtime, {.metrics_port = endpoint.metrics_port(), .directory = directory}),
+      std::system_error);
+  CHECK(names_in(directory).size() == 1);
+}
+
+TEST_CASE_FIXTURE(Served, "a request past a limit is refused") {
+  const auto refuses = [&](const std::string& request, const std::string& headers = "") {
+    return ask(connect_to(endpoint), request, headers).starts_with("HTTP/1.1 4");
+  };
+  std::string headers;
+  while (headers.size() < 9000) headers += "Padding: " + std::string(500, 'x') + "\r\n";
+  CHECK(refuses("GET /status", headers));
+  CHECK(refuses("POST /set?pool=cpu&capacity=1", "Content-Length: 1000000000\r\n"));
+  CHECK(refuses("POST /trace?ms=60001"));
+  CHECK(refuses("POST /trace?events=262145"));
+  CHECK(refuses("GET /set?pool=cpu&capacity=1"));
+  CHECK(refuses("POST /reload"));
+  CHECK(!refuses("GET /status"));
+  CHECK(runtime.changes().empty());
+}
+
+TEST_CASE("only the owner can open the socket, whatever the umask") {
+  const test::Folder folder;
+  bh::Runtime runtime(test::workers(1));
+  const mode_t mask = umask(0);
+  const bh::Admin endpoint(runtime, {.directory = folder.path() + "/new"});
+  umask(mask);
+  CHECK(fs::status(folder.path() + "/new").permissions() == fs::perms(0700));
+  CHECK(fs::status(endpoint.socket_path()).permissions() == fs::perms(0600));
+}
+
+TEST_CASE("a directory that is not the user's alone is refused") {
+  const test::Folder folder;
+  bh::Runtime runtime(test::workers(1));
+  const std::string open = folder.path() + "/open", link = folder.path() + "/link";
+  fs::create_directory(open);
+  fs::permissions(open, fs::perms(0755));
+  fs::create_directory_symlink(folder.path(), link);
+  for (const std::string& directory :
+       {open, link, link + '/', folder.path() + '/' + std::string(99, 'x')}) {
+    CHECK_THROWS_AS(bh::Admin(runtime, {.directory = directory}), std::system_error);
+  }
+  CHECK(names_in(open).empty());
+  CHECK_THROWS_AS(admin::find_endpoints(open, geteuid()), std::system_error);
+  CHECK_THROWS_WITH(admin::find_endpoints(folder.path(), geteuid() + 1),
+                    doctest::Contains("another user"));
+}
+
+TEST_CASE_FIXTURE(Served,
+                  "each runtime has a socket while it lives, and dead ones are swept away") {
+  const sockaddr_un dead = address_of(folder.path() + "/1.0.sock");
+  REQUIRE(bind(Fd(socket(AF_UNIX, SOCK_STREAM, 0)).get(), reinterpret_cast<const sockaddr*>(&dead),
+               sizeof dead) == 0);
+  folder.write("2.0.sock", "not a socket");
+  const std::string pid = std::to_string(getpid());
+  {
+    bh::Runtime other({.cpu = {{.name = "other", .workers = 1}}, .io = {}, .blocking = {}});
+    const bh::Admin second(other, {.directory = folder.path()});
+    CHECK(names_in(folder.path()) ==
+          std::set<std::string>{"2.0.sock", pid + ".0.sock", pid + ".1.sock"});
+    CHECK(fetch<admin::Snapshot>(second, "GET /status").metrics.pools.at(0).name == "other");
+  }
+  const auto found = admin::find_endpoints(folder.path(), geteuid());
+  REQUIRE(found.size() == 1);
+  CHECK(found[0].pid == getpid());
+  CHECK(found[0].user == geteuid());
+}
+
+TEST_CASE("SIGPIPE stays as the user set it, and a client that leaves raises none") {
+  const auto users = std::signal(SIGPIPE, SIG_DFL);
+  {
+    const Served served;
+    for (int i = 0; i < 20; ++i) say(connect_to(served.endpoint), "GET /metrics");
+    CHECK_HAS(ask(connect_to(served.endpoint), "GET /status"), "200 OK");
+  }
+  CHECK((std::signal(SIGPIPE, users) == SIG_DFL));
+}
+
+TEST_CASE("no descriptor would survive an exec, that of a request under way included") {
+  const std::set<std::string> before = names_in("/proc/self/fd");
+  const Served served;
+  const Fd tracing = start_long_trace(served.endpoint);
+  for (const std::string& fd : names_in("/proc/self/fd")) {
+    if (!before.contains(fd)) CHECK(fcntl(std::stoi(fd), F_GETFD) != 0);
+  }
+}
+
+TEST_CASE_FIXTURE(Served, "a trace ends when its client leaves, or the endpoint does") {
+  start_long_trace(endpoint);
+  test::until([&] {
+    return test::has(ask(connect_to(endpoint), "POST /trace?ms=1&events=16"), "traceEvents");
+  });
+  Fd client;
+  {
+    const bh::Admin second(runtime, {.directory = folder.path()});
+    client = start_long_trace(second);
+  }
+  CHECK_NOTHROW(runtime.start_trace(16));
+}
+
+TEST_CASE_FIXTURE(Served, "a process with over 1,024 descriptors is still served") {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit wider{limit.rlim_max, limit.rlim_max};
+  if (limit.rlim_max < 1200 || setrlimit(RLIMIT_NOFILE, &wider) != 0) {
+    return test::skip("too few descriptors are allowed");
+  }
+  std::vector<Fd> held(1100);
+  for (Fd& fd : held) fd = Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  CHECK_HAS(ask(connect_to(endpoint), "GET /status"), "200 OK");
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+TEST_CASE("its threads do not take the pin of the worker that starts them") {
+  const test::Folder folder;
+  bh::Runtime runtime;
+  const std::size_t planned = runtime.plan().service.cpus.size();
+  if (planned < 2) return test::skip("a service thread has just one CPU here");
+  const auto endpoint = runtime.run([&] {
+    return std::make_unique<bh::Admin>(runtime, bh::AdminOptions{.directory = folder.path()});
+  });
+  CHECK(admin_threads().size() >= 3);
+  for (const std::string& id : admin_threads()) {
+    cpu_set_t mask;
+    if (sched_getaffinity(std::stoi(id), sizeof mask, &mask) != 0) continue;
+    CHECK(static_cast<std::size_t>(CPU_COUNT(&mask)) == planned);
+  }
+}
+
+TEST_CASE("the collectable gives the counts of the moment") {
+  bh::Runtime runtime(test::workers(1));
+  const std::shared_ptr<prometheus::Collectable> collectable = bh::prometheus_collectable(runtime);
+  for (int i = 0; i < 3; ++i) runtime.run([] {});
+  runtime.cpu().wait_idle();
+  const std::vector<prometheus::MetricFamily> families = collectable->Collect();
+  const auto runs =
+      std::ranges::find(families, "bulkhead_pool_run_seconds", &prometheus::MetricFamily::name);
+  REQUIRE(runs != families.end());
+  CHECK(runs->metric.at(0).histogram.sample_count == 3);
+  CHECK(runs->metric.at(0).histogram.bucket.back().cumulative_count == 3);
+}

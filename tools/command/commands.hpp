@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/command/failure.hpp"
+#include "tools/command/format.hpp"
+
+namespace bulkhead::detail::command {
+
+/// The command line, parsed. Each command reads its own part.
+struct Arguments {
+  std::string target;
+  bool json = false;
+
+  std::string input;
+  std::string config_file;
+
+  Seconds interval{1};
+  std::optional<std::size_t> count;
+
+  bool stacks = false;
+  bool all_jobs = false;
+
+  Seconds trace_for{1};
+  std::size_t events = 65536;
+  std::string output;
+
+  std::string pool;
+  std::vector<std::string> assignments;
+
+  Seconds watch_for{5};
+  Seconds tolerable_wait{0.1};
+};
+
+Exit run_topo(const Arguments& arguments);
+Exit run_top(const Arguments& arguments);
+Exit run_dump(const Arguments& arguments);
+Exit run_trace(const Arguments& arguments);
+Exit run_set(const Arguments& arguments);
+Exit run_reload(const Arguments& arguments);
+Exit run_settings(const Arguments& arguments);
+Exit run_advise(const Arguments& arguments);
+
+}  // namespace bulkhead::detail::command
