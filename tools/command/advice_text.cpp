@@ -36,7 +36,7 @@ std::string advice_text(const Advice& advice, const std::string& target) {
     text += '\n';
   }
   for (const Sizing& sizing : advice.sizing) {
-    text += "\nPool " + quoted_name(sizing.pool) + " has room.\n";
+    text += "\nPool " + quoted_name(sizing.pool) + " is not held up.\n";
     for (const std::string& line : sizing.arithmetic) text += wrapped(line, 4, 2);
   }
   return text;

@@ -27,7 +27,7 @@ void add_timeout(Lines& arithmetic, const Evidence& pool, const Histogram& runs)
 double add_thread_ceiling(Lines& arithmetic, const Evidence& pool);
 double add_thread_need(Lines& arithmetic, const Evidence& pool);
 
-/// All that apply, for a pool that has room.
+/// All that apply, for a pool that is not held up.
 Lines size_up(const Evidence& pool);
 
 }  // namespace bulkhead::detail::command
