@@ -19,8 +19,9 @@ backend = executable(
   'routes.cpp',
   'server.cpp',
   dependencies: [bulkhead, http_parser, cli11, nlohmann_json],
-  install: true,
+  kwargs: installed_program,
 )
+installed_programs += backend
 if not meson.is_cross_build()
   test('backend', find_program('check'), args: backend, suite: 'examples', timeout: 120)
 endif
