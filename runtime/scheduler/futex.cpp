@@ -1,6 +1,10 @@
 #include "runtime/scheduler/futex.hpp"
 
+// A liburing that was built with older kernel headers defines this struct too, and a unity build
+// sees both.
+#define futex_waitv kernel_futex_waitv
 #include <linux/futex.h>
+#undef futex_waitv
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -25,6 +25,8 @@ DEFINITION = re.compile(
 # An example names a result to show its type, and need not use it.
 FLAGS = ["-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 FLAGS += ["-Wno-unused-variable", "-Wno-unused-but-set-variable", f"-I{ROOT / 'include'}"]
+# After a #line, GCC thinks that it is in a header.
+FLAGS += ["-Wno-unknown-warning-option", "-Wno-subobject-linkage"]
 
 
 @dataclass
