@@ -1,5 +1,8 @@
 #pragma once
 
+#include "bulkhead/detail/compiler.hpp"
+// That comes first, so that a wrong compiler or standard is the first error.
+
 #include "bulkhead/as_result.hpp"
 #include "bulkhead/batch.hpp"
 #include "bulkhead/buffer_pool.hpp"

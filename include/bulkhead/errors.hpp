@@ -10,7 +10,13 @@
 namespace bulkhead {
 
 /// How a job ended.
-enum class [[nodiscard]] Status : unsigned char { ok, failed, rejected, timed_out, cancelled };
+enum class [[nodiscard("a full pool may refuse a job")]] Status : unsigned char {
+  ok,
+  failed,
+  rejected,
+  timed_out,
+  cancelled
+};
 
 std::string_view to_string(Status status) noexcept;
 std::ostream& operator<<(std::ostream& out, Status status);

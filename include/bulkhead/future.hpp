@@ -14,9 +14,6 @@ namespace bulkhead {
 
 class Pool;
 
-template <class T>
-class Future;
-
 namespace detail {
 
 [[noreturn]] void throw_spent_future();
@@ -83,6 +80,7 @@ class Future : public detail::NativeAwaitable {
   Future() = default;
   explicit Future(detail::Ref<detail::Completion> state) noexcept : state_(std::move(state)) {}
   Future(Future&&) noexcept = default;
+  Future(const Future&) = BULKHEAD_DELETE("a Future has one owner: pass it with std::move");
   Future& operator=(Future other) noexcept {
     std::swap(state_, other.state_);
     return *this;

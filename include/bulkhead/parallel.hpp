@@ -137,8 +137,8 @@ void parallel_for(First first, Last last, Body&& body) {
   auto chunk = [&](Index begin, Index end) {
     if constexpr (std::invocable<Body&, Index>) {
       for (Index i = begin; i != end; ++i) body(i);
-    } else if (begin != end) {
-      body(begin, end);
+    } else if constexpr (std::invocable<Body&, Index, Index>) {
+      if (begin != end) body(begin, end);
     }
   };
   auto nothing = [](std::monostate, std::monostate) { return std::monostate{}; };

@@ -89,11 +89,11 @@ class Pool : public PoolBase {
 
   /// No future: a failure goes to `Config::on_error`. Returns `ok` if the job was admitted.
   template <Work W>
-  [[nodiscard]] Status post(W&& work) {
+  Status post(W&& work) {
     return post_job(detail::make_job(std::forward<W>(work)), nullptr);
   }
   template <Work W>
-  [[nodiscard]] Status post(W&& work, const JobOptions& options) {
+  Status post(W&& work, const JobOptions& options) {
     return post_job(detail::make_job(std::forward<W>(work)), &options);
   }
 
@@ -131,6 +131,15 @@ class Pool : public PoolBase {
     };
     return submit(detail::repeat(period, cadence, first, std::move(run_once)), options);
   }
+
+  template <class Options = JobOptions, class... Rest>
+  void submit(detail::NotWork, Options&& = {}, Rest&&...);
+  template <class Options = JobOptions, class... Rest>
+  void post(detail::NotWork, Options&& = {}, Rest&&...);
+  template <class Options = JobOptions, class... Rest>
+  void admit(detail::NotWork, Options&& = {}, Rest&&...);
+  template <class Options = JobOptions, class... Rest>
+  void run(detail::NotWork, Options&& = {}, Rest&&...);
 
  protected:
   friend struct detail::Access;
@@ -192,5 +201,7 @@ Task<detail::WorkResult<W>> on(Pool& pool, W&& work, JobOptions options = {}) {
   return detail::run_on<detail::WorkResult<W>>(
       pool, detail::make_job(detail::borrow(std::forward<W>(work))), std::move(options));
 }
+template <class Options = JobOptions, class... Rest>
+Task<> on(Pool&, detail::NotWork, Options&& = {}, Rest&&...);
 
 }  // namespace bulkhead

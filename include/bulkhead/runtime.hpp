@@ -38,6 +38,8 @@ class Runtime {
   detail::WorkResult<W> run(W&& work, const JobOptions& options = {}) {
     return cpu().run(std::forward<W>(work), options);
   }
+  template <class Options = JobOptions, class... Rest>
+  void run(detail::NotWork, Options&& = {}, Rest&&...);
 
   /// Where the threads are, why, and what the system refused.
   Plan plan() const;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "bulkhead/detail/compiler.hpp"
 #include "bulkhead/detail/foreign.hpp"
 #include "bulkhead/detail/frame_pool.hpp"
 #include "bulkhead/detail/thread_state.hpp"
@@ -15,6 +16,8 @@ namespace bulkhead {
 
 template <class T = void>
 class Task;
+template <class T>
+class Future;
 
 namespace detail {
 
@@ -40,6 +43,11 @@ struct PromiseBase : Pooled {
     } else {
       return ForeignAwait<A>(std::forward<A>(awaitable));
     }
+  }
+
+  template <class T>
+  Future<T>&& await_transform(const Future<T>&) const noexcept {
+    static_assert(sizeof(T*) == 0, "a Future is used up: write co_await std::move(future)");
   }
 
   // One of these two follows the task's end.
@@ -76,7 +84,8 @@ struct TaskHandle {
 
 /// A lazy coroutine. It runs once, when it is awaited or given to a pool.
 template <class T>
-class [[nodiscard]] Task : public detail::NativeAwaitable {
+class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]] Task
+    : public detail::NativeAwaitable {
   static_assert(!std::is_reference_v<T>, "a Task returns a value: use a pointer or std::ref");
 
  public:
@@ -85,6 +94,7 @@ class [[nodiscard]] Task : public detail::NativeAwaitable {
   Task() = default;
   explicit Task(promise_type& promise) noexcept : coroutine_(Handle::from_promise(promise)) {}
   Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, {})) {}
+  Task(const Task&) = BULKHEAD_DELETE("a Task runs once: pass it with std::move");
 
   Task& operator=(Task&& other) noexcept {
     Task old(std::move(other));
@@ -146,6 +156,7 @@ template <class W>
 concept AsyncWork = Awaitable<W> || Awaitable<std::invoke_result_t<W>>;
 
 template <class W>
+  requires Awaitable<W> || std::invocable<W>
 auto work_result() {
   if constexpr (Awaitable<W>) {
     return std::type_identity<AwaitResult<W>>{};
@@ -166,6 +177,13 @@ template <class W>
 concept Work = detail::Awaitable<std::decay_t<W>> || std::invocable<std::decay_t<W>>;
 
 namespace detail {
+
+/// A parameter that draws what is not `Work` into one plain error. Its functions have no bodies.
+struct NotWork {
+  template <class W>
+    requires(!Work<W>)
+  NotWork(W&&) = BULKHEAD_DELETE("work is a callable without parameters, or a Task: use a lambda");
+};
 
 template <class W>
 Task<WorkResult<W>> wrap_work(W work) {

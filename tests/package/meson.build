@@ -48,6 +48,7 @@ foreach check : checks
   )
 endforeach
 
+test('mistakes', python, args: files('check_mistakes.py'), env: consumer, suite: 'package')
 test('layers', python, args: files('check_layers.py'), suite: 'package')
 
 # These compile the library again, or nearly as much, so they run only when asked for.

@@ -3,16 +3,24 @@
 // Refuses compilers that accept Bulkhead's coroutines and then generate wrong code for them.
 // meson.build makes the same check, so that a build stops before it starts.
 
-#if defined(__clang__)
-#if __clang_major__ < 19
-#error Bulkhead needs Clang 19+ or GCC 13+: older Clang writes to the frame of a coroutine that \
-another thread has resumed. Install Clang 19 (apt install clang-19) and build with CXX=clang++-19.
-#endif
-#elif defined(__GNUC__) && __GNUC__ < 13
-#error Bulkhead needs Clang 19+ or GCC 13+: older GCC destroys the captures of a lambda twice \
-inside co_await. Install Clang 19 (apt install clang-19) and build with CXX=clang++-19.
+// Compilers go on after #error, and would bury it under hundreds more. A missing file stops them.
+// clang-format off
+#if defined(__clang__) && __clang_major__ < 19
+// It writes to the frame of a coroutine that another thread has resumed.
+#include "Bulkhead needs Clang 19+ or GCC 13+: apt install clang-19, and set CXX=clang++-19"
+#elif !defined(__clang__) && defined(__GNUC__) && __GNUC__ < 13
+// It destroys the captures of a lambda twice inside co_await.
+#include "Bulkhead needs Clang 19+ or GCC 13+: apt install clang-19, and set CXX=clang++-19"
+#elif __cplusplus < 202002L
+#include "Bulkhead needs C++20 or later: compile with -std=c++20"
 #endif
 
-#if __cplusplus < 202002L
-#error Bulkhead needs C++20 or later: compile with -std=c++20.
+// C++26's `= delete("why")`. GCC has no quiet way to use it earlier, but shows the line.
+#ifdef __clang__
+#define BULKHEAD_DELETE(why) \
+  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wc++26-extensions\"") \
+  delete(why) _Pragma("clang diagnostic pop")
+#else
+#define BULKHEAD_DELETE(why) delete
 #endif
+// clang-format on

@@ -103,7 +103,11 @@ class JobOf final : public Job {
 
 template <class W>
 Ref<Job> make_job(W&& work) {
-  return Ref<Job>::adopt(new JobOf<std::decay_t<W>>(std::in_place, std::forward<W>(work)));
+  if constexpr (std::is_constructible_v<std::decay_t<W>, W>) {
+    return Ref<Job>::adopt(new JobOf<std::decay_t<W>>(std::in_place, std::forward<W>(work)));
+  } else {
+    static_assert(sizeof(W) == 0, "this work cannot be copied: pass it with std::move");
+  }
 }
 
 }  // namespace bulkhead::detail

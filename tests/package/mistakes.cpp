@@ -1,0 +1,40 @@
+// What newcomers write first. Each line under a comment "says:" must draw exactly one error, which
+// holds those words. check_mistakes.py sees to it.
+
+#include <bulkhead/bulkhead.hpp>
+
+namespace bh = bulkhead;
+
+bh::Task<int> answer();
+int square(int);
+
+#ifdef MAKE_MISTAKES
+bh::Task<> mistakes(bh::Runtime& rt, bh::Future<int> future, bh::Task<int> task) {
+  // says: work is a callable without parameters
+  rt.cpu().submit(42);
+  // says: work is a callable without parameters
+  rt.cpu().submit([](int n) { return n; }, {.name = "takes an argument"});
+  // says: work is a callable without parameters
+  rt.cpu().submit(square, 3);
+  // says: work is a callable without parameters
+  static_cast<void>(rt.cpu().post(square));
+  // says: work is a callable without parameters
+  rt.run(square);
+  // says: work is a callable without parameters
+  co_await bh::on(rt.blocking(), square(3));
+  // says: co_await std::move(future)
+  co_await future;
+  // says: a Task does nothing until
+  answer();
+  // says: a full pool may refuse
+  rt.cpu().post([] {});
+  // says: takes (index) or (begin, end)
+  bh::parallel_for(0, 10, [] {});
+  // says: a Future has one owner
+  [[maybe_unused]] const bh::Future<int> second_future = future;
+  // says: a Task runs once
+  [[maybe_unused]] const bh::Task<int> second_task = task;
+  // says: pass it with std::move
+  rt.cpu().submit(task);
+}
+#endif
