@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
+#include <bulkhead/admin.hpp>
 #include <csignal>
 #include <iostream>
 
@@ -32,6 +33,10 @@ void define_flags(CLI::App& app, Settings& settings, Faults& faults) {
   app.add_option("--port", settings.port, "0 picks a free one")->capture_default_str();
   app.add_option("--workers", settings.workers, "Left out: sized from the machine");
   app.add_flag("--verbose", settings.verbose, "Log each step of each request");
+  app.add_option("--config", settings.config_file,
+                 "TOML settings for the pools serve, io and legacy");
+  app.add_option("--metrics-port", settings.metrics_port,
+                 "For Prometheus, on loopback; 0 picks one");
 
   add_time("--deadline", settings.deadline, "For a whole request");
   add_time("--file-timeout", settings.file_timeout, "For the read from the data file");
@@ -71,6 +76,7 @@ bh::Config make_config(const Settings& settings, Log& log) {
                     .when_full = bh::WhenFull::reject,
                     .prestart = true}},
       .log = [&log](std::string_view line) { log.problem(line); },
+      .watch = {.on_alert = [&log](const bh::Alert& alert) { log.problem(alert.text); }},
   };
 }
 
@@ -99,7 +105,10 @@ int serve(Settings settings, Faults& faults) {
   const sigset_t stop_signals = block_stop_signals();
   std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the standard streams may go first.
   Log log(settings.verbose);
-  bh::Runtime runtime(make_config(settings, log));
+  std::optional<bh::ConfigFile> file;
+  if (!settings.config_file.empty()) file.emplace(settings.config_file, make_config(settings, log));
+  bh::Runtime runtime(file ? file->load() : make_config(settings, log));
+  const bh::Admin admin(runtime, {.config_file = file, .metrics_port = settings.metrics_port});
   bh::CpuPool& cpu = runtime.cpu();
   bh::IoPool& io = runtime.io();
   fit_limits(settings, cpu.stats().threads);
@@ -112,7 +121,10 @@ int serve(Settings settings, Faults& faults) {
   Recommender recommender(settings, runtime, back.local_address(), faults, log);
   Routes routes(settings, recommender, faults);
   Server server(settings, cpu, log, [&](const Request& request) { return routes.handle(request); });
-  std::cout << "listening on http://" << front.local_address() << '\n' << std::flush;
+  std::cout << "listening on http://" << front.local_address() << '\n';
+  if (settings.metrics_port)
+    std::cout << "metrics on http://127.0.0.1:" << admin.metrics_port() << "/metrics\n";
+  std::cout << std::flush;
 
   const auto logging = cpu.submit(log.run(io), {.name = "log", .daemon = true});
   const auto downstream = cpu.submit(serve_downstream(std::move(back), cpu, faults, log),

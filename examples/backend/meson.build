@@ -1,9 +1,9 @@
 # It has no pkg-config file.
 http_parser = cxx.find_library('http_parser', has_headers: 'http_parser.h', required: false)
-if not (http_parser.found() and cli11.found() and nlohmann_json.found())
+if not (http_parser.found() and cli11.found() and bulkhead_admin.found())
   warning(
-    'bulkhead-backend is left out: it needs http-parser, CLI11 and nlohmann-json',
-    '(apt install libhttp-parser-dev libcli11-dev nlohmann-json3-dev).',
+    'bulkhead-backend is left out: it needs http-parser (apt install libhttp-parser-dev),',
+    'CLI11 and the admin library.',
   )
   subdir_done()
 endif
@@ -18,10 +18,10 @@ backend = executable(
   'recommender.cpp',
   'routes.cpp',
   'server.cpp',
-  dependencies: [bulkhead, http_parser, cli11, nlohmann_json],
+  dependencies: [bulkhead_admin, http_parser, cli11, nlohmann_json],
   kwargs: installed_program,
 )
 installed_programs += backend
 if not meson.is_cross_build()
-  test('backend', find_program('check'), args: backend, suite: 'examples', timeout: 120)
+  test('backend', find_program('check'), args: [backend, bulkhead_command], suite: 'examples', timeout: 120)
 endif

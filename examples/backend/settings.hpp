@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace backend {
@@ -18,6 +19,8 @@ struct Settings {
   std::uint16_t port = 8080;
   std::size_t workers = 0;
   bool verbose = false;
+  std::string config_file;
+  std::optional<std::uint16_t> metrics_port;
 
   milliseconds deadline = 250ms;
   milliseconds file_timeout = 100ms;
