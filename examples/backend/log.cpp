@@ -1,20 +1,31 @@
 #include "log.hpp"
 
+#include <poll.h>
 #include <unistd.h>
 
-#include <cstdio>
+#include <algorithm>
+#include <climits>
+#include <mutex>
 
 namespace backend {
+namespace {
+
+/// A pipe that has any room has PIPE_BUF bytes of it.
+bool write_at_once(std::string_view line) {
+  static std::mutex one_at_a_time;
+  const std::lock_guard locked(one_at_a_time);
+  pollfd query{STDERR_FILENO, POLLOUT, 0};
+  return poll(&query, 1, 0) == 1 &&
+         ::write(STDERR_FILENO, line.data(), std::min<std::size_t>(line.size(), PIPE_BUF)) > 0;
+}
+
+}  // namespace
 
 void Log::write(std::string_view text) {
   const std::string* id = trace_id.get();
   const std::string line = '[' + (id != nullptr ? *id : "-") + "] " + std::string(text) + '\n';
   if (lines_.try_send(line)) return;
-  if (lines_.closed()) {
-    std::fputs(line.c_str(), stderr);
-  } else {
-    ++dropped_;
-  }
+  if (!lines_.closed() || !write_at_once(line)) ++dropped_;
 }
 
 void Log::problem(std::string_view text) {

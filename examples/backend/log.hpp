@@ -25,7 +25,7 @@ class Log {
     if (verbose_) write(text);
   }
 
-  /// Writes until `close`. After that, each caller writes its own line.
+  /// Writes until `close`. After that, each caller writes its own line, if it need not wait.
   bh::Task<> run(bh::IoPool& io);
   void close() noexcept { lines_.close(); }
 

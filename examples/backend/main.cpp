@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <bulkhead/admin.hpp>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 
 #include "routes.hpp"
@@ -62,6 +63,7 @@ void define_flags(CLI::App& app, Settings& settings, Faults& faults) {
                                          "How this lane behaves, until POST /faults changes it")
         ->check(CLI::IsMember({"ok", "slow", "hang", "fail"}));
   }
+  app.add_flag("--allow-faults", settings.allow_faults, "Serve POST /faults to loopback clients");
   add_time("--slow-by", faults.slow_by, "The delay of a lane that is slow");
 }
 
@@ -108,7 +110,8 @@ int serve(Settings settings, Faults& faults) {
   std::optional<bh::ConfigFile> file;
   if (!settings.config_file.empty()) file.emplace(settings.config_file, make_config(settings, log));
   bh::Runtime runtime(file ? file->load() : make_config(settings, log));
-  const bh::Admin admin(runtime, {.config_file = file, .metrics_port = settings.metrics_port});
+  auto admin = std::make_unique<bh::Admin>(
+      runtime, bh::AdminOptions{.config_file = file, .metrics_port = settings.metrics_port});
   bh::CpuPool& cpu = runtime.cpu();
   bh::IoPool& io = runtime.io();
   fit_limits(settings, cpu.stats().threads);
@@ -123,7 +126,7 @@ int serve(Settings settings, Faults& faults) {
   Server server(settings, cpu, log, [&](const Request& request) { return routes.handle(request); });
   std::cout << "listening on http://" << front.local_address() << '\n';
   if (settings.metrics_port)
-    std::cout << "metrics on http://127.0.0.1:" << admin.metrics_port() << "/metrics\n";
+    std::cout << "metrics on http://127.0.0.1:" << admin->metrics_port() << "/metrics\n";
   std::cout << std::flush;
 
   const auto logging = cpu.submit(log.run(io), {.name = "log", .daemon = true});
@@ -139,13 +142,17 @@ int serve(Settings settings, Faults& faults) {
   server.stop();
   const bool in_time = serving.wait_for(grace + settings.deadline);
   if (!in_time) serving.cancel();
-  faults.set(blocking_lane, Faults::Mode::ok);  // A real hung call would be named as stuck.
   log.close();
   logging.wait_for(1s);
-  const bh::ShutdownReport report = runtime.shutdown(in_time ? grace : 0s);
-  if (!report.drained) std::cerr << report << '\n';
-  serving.get();
-  return 0;
+  // What still runs was given up by its request, so nobody needs it to finish.
+  const bh::ShutdownReport report = runtime.shutdown(0s);
+  for (const bh::RunningJob& job : report.stuck) log.write("job " + job.name + " did not stop");
+  const bh::Result<void> served = serving.result();
+  if (!served) log.write("serving ended early: " + served.message());
+  const int status = served ? 0 : 1;
+  admin.reset();
+  if (!report.stuck.empty()) std::_Exit(status);  // Those jobs still use this function's locals.
+  return status;
 }
 
 }  // namespace

@@ -92,13 +92,19 @@ bh::Task<bh::Result<Candidates>> Recommender::guarded(Lane lane, milliseconds ti
   co_return result;
 }
 
+/// A job of its own, because a stopped read ends only when the kernel lets go of its buffer, and a
+/// stalled disk must not hold the request.
 bh::Task<Candidates> Recommender::read_history(User user) const {
-  co_await faults_.suspend(file_lane);
-  Candidates record;
-  const std::size_t got = co_await history_.read(std::as_writable_bytes(std::span(record)),
-                                                 user % users_on_file * sizeof record);
-  if (got < sizeof record) throw std::runtime_error("the data file is too short");
-  co_return record;
+  auto read = [this, user]() -> bh::Task<Candidates> {
+    co_await faults_.suspend(file_lane);
+    Candidates record;
+    const std::size_t got = co_await history_.read(std::as_writable_bytes(std::span(record)),
+                                                   user % users_on_file * sizeof record);
+    if (got < sizeof record) throw std::runtime_error("the data file is too short");
+    co_return record;
+  };
+  bh::Future<Candidates> answer = cpu_.submit(read, {.name = "read history"});
+  co_return co_await std::move(answer);
 }
 
 /// `submit`, not `on`: if the call hangs, the request goes on without it. So the call must not use

@@ -38,7 +38,7 @@ bh::Task<Response> Routes::handle(const Request& request) {
     if (request.method != "GET" && request.method != "HEAD") co_return wrong_method("GET, HEAD");
     co_return co_await recommend(request);
   }
-  if (request.path == "/faults" && request.is_local) {
+  if (request.path == "/faults" && allows_faults_ && request.is_local) {
     co_return request.method == "POST" ? set_faults(request) : wrong_method("POST");
   }
   co_return Response{404, "try /recommend?user=1\n"};

@@ -9,7 +9,10 @@ namespace backend {
 class Routes {
  public:
   Routes(const Settings& settings, Recommender& recommender, Faults& faults)
-      : recommender_(recommender), faults_(faults), places_(settings.max_requests) {}
+      : recommender_(recommender),
+        faults_(faults),
+        allows_faults_(settings.allow_faults),
+        places_(settings.max_requests) {}
 
   bh::Task<Response> handle(const Request& request);
 
@@ -19,6 +22,7 @@ class Routes {
 
   Recommender& recommender_;
   Faults& faults_;
+  const bool allows_faults_;
   bh::Semaphore places_;
 };
 

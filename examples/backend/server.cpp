@@ -33,9 +33,11 @@ class Server::Connection {
   bh::Task<> serve() {
     for (milliseconds patience = settings_.client_timeout;; patience = settings_.idle_timeout) {
       parser_.feed(unread_);
+      // One limit for the whole wait, which blank lines do not end.
+      const bh::TimePoint limit = bh::this_task::now() + patience;
       while (parser_.state() == Parsed::idle) {
         is_idle_ = true;
-        const bool has_more = co_await bh::with_timeout(patience, read_more());
+        const bool has_more = co_await bh::with_deadline(limit, read_more());
         if (!has_more) co_return;
       }
       is_idle_ = false;
@@ -68,6 +70,7 @@ class Server::Connection {
   bh::Task<bool> read_more() {
     const std::size_t got = co_await socket_.receive(room());
     unread_ = {buffer_.data(), got};
+    was_read_in_drain_ = server_.draining_.closed();
     parser_.feed(unread_);
     co_return got != 0;
   }
@@ -78,6 +81,11 @@ class Server::Connection {
     for (bool has_more = true; has_more && parser_.state() == Parsed::partial;) {
       has_more = co_await read_more();
     }
+  }
+
+  /// Whether another request had begun to arrive before the drain did.
+  bool owes_more() const {
+    return !was_read_in_drain_ && unread_.find_first_not_of("\r\n") != std::string_view::npos;
   }
 
   /// False if the connection is to end.
@@ -100,7 +108,7 @@ class Server::Connection {
     response.headers += "X-Trace-Id: " + *trace_id.get() + "\r\n";
     server_.log_.detail("replied " + std::to_string(response.status));
 
-    const bool stays_open = request.keep_alive && (!unread_.empty() || !server_.draining_.closed());
+    const bool stays_open = request.keep_alive && (!server_.draining_.closed() || owes_more());
     const std::string wire = response.to_wire(stays_open, request.method != "HEAD");
     co_await bh::with_timeout(settings_.client_timeout, socket_.send_all(wire));
     if (stays_open && response.status == 503 && !server_.refusals_.try_acquire()) {
@@ -116,6 +124,7 @@ class Server::Connection {
   RequestParser parser_{settings_.max_body};
   std::array<char, 4096> buffer_;
   std::string_view unread_;
+  bool was_read_in_drain_ = false;
   std::atomic<bool> is_idle_{true};
 };
 
@@ -140,9 +149,14 @@ bh::Task<> Server::run(bh::Listener listener) {
   if (first.index != 0) std::get<1>(first.results).value();
 
   // The kernel has told these clients that they are connected.
-  static_cast<void>(co_await bh::as_result(bh::with_timeout(1s, [&]() -> bh::Task<> {
-    while (has_queued_connection(listener)) co_await accept_one(listener);
-  })));
+  auto accept_backlog = [&]() -> bh::Task<> {
+    while (has_queued_connection(listener)) {
+      if (places_.available() == 0) draining_.close();  // Only those who leave can make room.
+      co_await accept_one(listener);
+    }
+  };
+  const milliseconds limit = settings_.drain_linger + settings_.deadline + 1s;
+  static_cast<void>(co_await bh::as_result(bh::with_timeout(limit, accept_backlog)));
   listener.close();
   draining_.close();
   log_.write("draining");

@@ -19,6 +19,7 @@ struct Settings {
   std::uint16_t port = 8080;
   std::size_t workers = 0;
   bool verbose = false;
+  bool allow_faults = false;
   std::string config_file;
   std::optional<std::uint16_t> metrics_port;
 

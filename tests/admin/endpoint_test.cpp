@@ -177,6 +177,16 @@ TEST_CASE_FIXTURE(Served, "a request past a limit is refused") {
   CHECK(runtime.changes().empty());
 }
 
+TEST_CASE_FIXTURE(Served, "a reply is whole and plain, whatever the client would prefer") {
+  for (const std::string& header :
+       {"Range: bytes=0-" + std::string(8000, '0'), std::string("rAnGe: bytes=0-1,2-3"),
+        std::string("Range: nonsense"), std::string("Accept-Encoding: br, gzip")}) {
+    const std::string reply = ask(connect_to(endpoint), "GET /metrics", header + "\r\n");
+    CHECK(reply.starts_with("HTTP/1.1 200"));
+    CHECK(reply.find("\r\n\r\n# HELP") != std::string::npos);
+  }
+}
+
 TEST_CASE("only the owner can open the socket, whatever the umask") {
   const test::Folder folder;
   bh::Runtime runtime(test::workers(1));

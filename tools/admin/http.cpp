@@ -6,6 +6,7 @@
 
 #include <httplib.h>
 #include <poll.h>
+#include <strings.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -20,6 +21,10 @@ using SteadyClock = std::chrono::steady_clock;
 constexpr std::chrono::seconds time_to_ask{10};
 constexpr std::chrono::seconds time_to_take_reply{60};
 
+// Hidden from httplib. It matches a range with a recursive regex, which a long one takes past the
+// end of the stack, and it compresses at about 1 MB/s with no way to stop.
+constexpr std::array<std::string_view, 2> costly_headers{"Range:", "Accept-Encoding:"};
+
 // Which of these functions `Stream` has depends on its version, so none says `override`.
 // NOLINTBEGIN(modernize-use-override)
 class Connection final : public httplib::Stream {
@@ -27,13 +32,8 @@ class Connection final : public httplib::Stream {
   Connection(int fd, int closing) : fd_(fd), closing_(closing) {}
 
   ssize_t read(char* into, std::size_t size) {
-    while (taken_ == received_) {
-      if (received_ == request_.size() || wait(POLLIN, deadline_) != Woken::ready) return -1;
-      const ssize_t got = ::recv(fd_, &request_[received_], request_.size() - received_, 0);
-      if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return -1;
-      if (got > 0) received_ += got;
-    }
-    size = std::min(size, received_ - taken_);
+    if (taken_ == line_end_ && !receive_line()) return -1;
+    size = std::min(size, line_end_ - taken_);
     std::copy_n(&request_[taken_], size, into);
     taken_ += size;
     return static_cast<ssize_t>(size);
@@ -67,6 +67,22 @@ class Connection final : public httplib::Stream {
  private:
   enum class Woken : unsigned char { ready, in_time, closing };
 
+  bool receive_line() {
+    char* const line = request_.data() + taken_;
+    for (; line_end_ == taken_ || request_[line_end_ - 1] != '\n'; ++line_end_) {
+      while (line_end_ == received_) {
+        if (received_ == request_.size() || wait(POLLIN, deadline_) != Woken::ready) return false;
+        const ssize_t got = ::recv(fd_, &request_[received_], request_.size() - received_, 0);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return false;
+        if (got > 0) received_ += got;
+      }
+    }
+    for (const std::string_view name : costly_headers) {
+      if (strncasecmp(line, name.data(), name.size()) == 0) *line = '_';
+    }
+    return true;
+  }
+
   Woken wait(short events, SteadyClock::time_point until) const {
     while (true) {
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - SteadyClock::now());
@@ -83,6 +99,7 @@ class Connection final : public httplib::Stream {
   bool replying_ = false;
   std::array<char, largest_request> request_{};
   std::size_t received_ = 0;
+  std::size_t line_end_ = 0;
   std::size_t taken_ = 0;
 };
 // NOLINTEND(modernize-use-override)
@@ -123,13 +140,11 @@ class HttpServer::Parser final : httplib::Server {
   }
 
   void process(auto& stream) {
-    // A list of ranges could ask for one reply a thousand times over.
-    const auto whole = [](httplib::Request& request) { request.ranges.clear(); };
     bool closed = false;
-    if constexpr (requires { this->process_request(stream, true, closed, whole); }) {
-      process_request(stream, true, closed, whole);
+    if constexpr (requires { this->process_request(stream, true, closed, nullptr); }) {
+      process_request(stream, true, closed, nullptr);
     } else {
-      process_request(stream, "", 0, "", 0, true, closed, whole);
+      process_request(stream, "", 0, "", 0, true, closed, nullptr);
     }
   }
 
