@@ -31,6 +31,9 @@ inline int path_error(const std::string& path) noexcept {
 
 FileType type_of_mode(unsigned mode) noexcept;
 
+/// Keeps `path` for as long as the request needs it.
+Task<> on_path(IoCore& pool, std::string path, IoRequest request);
+
 /// `fd` is -1 to go by `path`.
 Task<FileStatus> stat(IoCore& pool, int fd, std::string path, int flags);
 

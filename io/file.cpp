@@ -1,54 +1,18 @@
-// The public face of IO: operations as awaitables, files, and the pool.
-
 #include "bulkhead/file.hpp"
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
-#include "bulkhead/io_pool.hpp"
 #include "io/descriptor.hpp"
 #include "io/io_core.hpp"
-#include "io/socket_core.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
-#include "runtime/text.hpp"
 
 namespace bulkhead {
 namespace detail {
-
-const char* verb_of(const IoOperation& op) noexcept {
-  constexpr std::array verbs{"open",           "close",        "read",    "write",     "read",
-                             "write",          "stat",         "sync",    "rename",    "unlink",
-                             "make directory", "resize",       "list",    "listen on", "accept on",
-                             "connect to",     "receive from", "send to", "send to"};
-  static_assert(verbs.size() == static_cast<std::size_t>(IoCode::send_vectored) + 1);
-  const bool is_rmdir = op.code == IoCode::remove && op.flags != 0;
-  return is_rmdir ? "remove directory" : verbs[static_cast<std::size_t>(op.code)];
-}
-
-std::string summary_of(const IoOperation& op) {
-  std::string text = verb_of(op);
-  if (op.socket != nullptr) return text + ' ' + in_quotes(op.socket->address().to_string());
-  text += op.path != nullptr ? ' ' + in_quotes(op.path) : " descriptor " + std::to_string(op.fd);
-  if (op.code == IoCode::rename) text += " to " + in_quotes(static_cast<const char*>(op.data));
-  return text;
-}
-
 namespace {
-
-std::string account_of(const IoOperation& op) {
-  std::string text = summary_of(op);
-  if (op.done != 0) text += " after " + std::to_string(op.done) + " bytes";
-  if (op.error == EINVAL && op.alignment != 1 && op.size != 0) {
-    text += " (O_DIRECT needs address, length and offset in multiples of " +
-            std::to_string(op.alignment) + ")";
-  }
-  return text;
-}
 
 /// The home of a close that nobody waits for.
 struct Dropped final : Executor {
@@ -87,24 +51,6 @@ IoRequest positioned(IoCode code, const Descriptor& file, std::span<const std::b
           .error = !file.is_seekable ? ESPIPE : (too_far ? EINVAL : 0)};
 }
 
-int flags_of(const OpenOptions& options) {
-  const bool creates = options.create || options.exclusive;
-  const bool writes = options.write || options.append || options.truncate || creates;
-  if (!options.read && !writes) throw UsageError("open needs .read or .write to be true");
-  // O_NONBLOCK, because an open that waits for the other end of a FIFO could not be stopped.
-  return O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
-         (writes ? (options.read ? O_RDWR : O_WRONLY) : O_RDONLY) | (creates ? O_CREAT : 0) |
-         (options.append ? O_APPEND : 0) | (options.exclusive ? O_EXCL : 0) |
-         (options.truncate ? O_TRUNC : 0) | (options.direct ? O_DIRECT : 0) |
-         (options.follow_symlink ? 0 : O_NOFOLLOW);
-}
-
-Task<> on_path(IoCore& pool, std::string path, IoRequest request) {
-  request.path = path.c_str();
-  request.error = path_error(path);
-  co_await IoOperation(pool, request);
-}
-
 Task<> close_now(OwnedDescriptor file) {
   if (!file) co_return;
   file->pool->services().require_own_process();
@@ -122,23 +68,10 @@ std::chrono::system_clock::time_point time_of(statx_timestamp stamp) noexcept {
 
 }  // namespace
 
-bool IoOperation::await_suspend(std::coroutine_handle<> caller) {
-  pool->services().require_own_process();
-  capture(caller);
-  if (home.executor == nullptr) [[unlikely]] {
-    throw UsageError("IO must be awaited inside a job: give the coroutine to submit or run");
-  }
-  return pool->submit(*this);
-}
-
-void IoOperation::throw_outcome() const {
-  if (status == Status::failed) throw IoError(error, account_of(*this), done);
-  if (status == Status::rejected) {
-    throw Rejected(account_of(*this) + ": pool " + in_quotes(pool->name()) + " has been shut down");
-  }
-  if (status == Status::timed_out) throw TimedOut(account_of(*this) + ": timed out", done);
-  const bool closed = socket != nullptr && socket->is_closed();
-  throw Cancelled(account_of(*this) + (closed ? ": the socket was closed" : ": cancelled"), done);
+Task<> on_path(IoCore& pool, std::string path, IoRequest request) {
+  request.path = path.c_str();
+  request.error = path_error(path);
+  co_await IoOperation(pool, request);
 }
 
 void DropDescriptor::operator()(Descriptor* file) const noexcept {
@@ -227,63 +160,5 @@ Task<FileStatus> File::stat() const {
 }
 
 Task<> File::close() { return detail::close_now(std::move(descriptor_)); }
-
-detail::IoCore& IoPool::core() const noexcept { return static_cast<detail::IoCore&>(managed()); }
-
-Task<File> IoPool::open(std::string path, OpenOptions options) {
-  detail::OwnedDescriptor file(new Descriptor(core().share(), std::move(path)));
-  co_await IoOperation(core(), {.code = IoCode::open,
-                                .path = file->path,
-                                .data = file.get(),
-                                .flags = detail::flags_of(options),
-                                .mode = options.permissions,
-                                .error = detail::path_error(file->name)});
-  co_return File(std::move(file));
-}
-
-Task<FileStatus> IoPool::stat(std::string path) {
-  return detail::stat(core(), -1, std::move(path), 0);
-}
-
-Task<FileStatus> IoPool::lstat(std::string path) {
-  return detail::stat(core(), -1, std::move(path), AT_SYMLINK_NOFOLLOW);
-}
-
-Task<> IoPool::rename(std::string from, std::string to) {
-  co_await IoOperation(core(), {.code = IoCode::rename,
-                                .path = from.c_str(),
-                                .data = to.data(),
-                                .error = detail::path_error(from + to)});
-}
-
-Task<> IoPool::unlink(std::string path) {
-  return detail::on_path(core(), std::move(path), {IoCode::remove});
-}
-
-Task<> IoPool::make_directory(std::string path, unsigned permissions) {
-  return detail::on_path(core(), std::move(path),
-                         {.code = IoCode::make_directory, .mode = permissions});
-}
-
-Task<> IoPool::remove_directory(std::string path) {
-  return detail::on_path(core(), std::move(path), {.code = IoCode::remove, .flags = AT_REMOVEDIR});
-}
-
-Directory IoPool::list(std::string path) { return {core().share(), std::move(path)}; }
-Walk IoPool::walk(std::vector<std::string> roots) { return {core().share(), std::move(roots)}; }
-
-IoRead IoPool::read_some(int fd, std::span<std::byte> buffer) {
-  return {core(),
-          {.code = IoCode::read_some, .fd = fd, .data = buffer.data(), .size = buffer.size()}};
-}
-
-IoOperation IoPool::write_all(int fd, std::span<const std::byte> bytes) {
-  auto* data = const_cast<std::byte*>(bytes.data());
-  return {core(), {.code = IoCode::write_all, .fd = fd, .data = data, .size = bytes.size()}};
-}
-
-IoBackend IoPool::backend() const { return core().backend(); }
-IoPoolConfig IoPool::config() const { return core().config<IoPoolConfig>(); }
-void IoPool::reconfigure(const IoPoolConfig& config) { core().reconfigure(config); }
 
 }  // namespace bulkhead

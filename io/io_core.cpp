@@ -5,7 +5,6 @@
 
 #include "io/reactor.hpp"
 #include "io/socket_core.hpp"
-#include "runtime/probes/job_names.hpp"
 #include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {
@@ -138,9 +137,7 @@ void IoCore::close_elsewhere(IoOperation& op) noexcept {
     op.status = op.error == 0 ? Status::ok : Status::failed;
     op.pool->count(op.status);
     op.pool->close();
-    op.run = [](Runnable& self) noexcept {
-      this_thread.resume_next = static_cast<IoOperation&>(self).coroutine;
-    };
+    op.run = &Resumption::resume;
     op.dispatch();
   };
   services().send_by_courier(op);
@@ -198,7 +195,7 @@ void IoCore::keep_times_of(const Reactors& set) noexcept {
 }
 
 /// The jobs that wait for the operations are named by their own pools.
-std::vector<RunningJob> IoCore::running() const {
+std::vector<RunningJob> IoCore::running_jobs() const {
   const std::int64_t held = held_.load(relaxed);
   if (held == 0) return {};
   const std::string what = std::to_string(held) + (held == 1 ? " IO operation" : " IO operations");
@@ -206,6 +203,7 @@ std::vector<RunningJob> IoCore::running() const {
 }
 
 void IoCore::cancel_running() noexcept {
+  // Before the order, so that an operation either sees this in `stop_reason` or is interrupted.
   is_cancelled_.store(true, seq_cst);
   const std::lock_guard locked(sets_lock_);
   for (const auto& set : sets_) {

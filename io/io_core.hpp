@@ -47,7 +47,7 @@ class IoCore final : public ManagedPool {
   void publish(const IoTally& tally) noexcept;
 
   Pressure pressure() const noexcept override;
-  std::vector<RunningJob> running() const override;
+  std::vector<RunningJob> running_jobs() const override;
   void begin_drain() noexcept override {}
   void evict_waiting() noexcept override {}
   void cancel_running() noexcept override;

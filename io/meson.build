@@ -4,6 +4,8 @@ core_sources += files(
   'directory.cpp',
   'file.cpp',
   'io_core.cpp',
+  'io_pool.cpp',
+  'operation.cpp',
   'reactor.cpp',
   'reactor_steps.cpp',
   'readiness.cpp',

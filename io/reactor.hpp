@@ -87,7 +87,7 @@ class Reactor {
 
   Inbox inbox_;
   Doorbell doorbell_;
-  std::atomic<unsigned> orders_{0};
+  std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Doorbell`.
   Lock stops_lock_;
   List<IoOperation, &IoOperation::in_stops> stops_;
   bool has_ring_ = false;

@@ -25,7 +25,6 @@ void DescriptorWatch::add_doorbell(int doorbell) {
   if (const int error = control(fd(), EPOLL_CTL_ADD, doorbell, EPOLLIN | EPOLLET)) {
     throw std::system_error(error, std::generic_category(), "epoll_ctl for an IO thread");
   }
-  doorbell_ = doorbell;
 }
 
 int DescriptorWatch::update(int fd, const Directions& directions, int action, bool stays) noexcept {
@@ -81,7 +80,7 @@ void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {
   for (int i = 0; i < count; ++i) {
     const int fd = events[i].data.fd;
     const auto entry = watched_.find(fd);
-    if (fd == doorbell_ || entry == watched_.end()) continue;
+    if (entry == watched_.end()) continue;  // As for the doorbell.
     for (const bool output : {false, true}) {
       auto& [waiters, turn_is_taken] = entry->second[output];
       const bool is_ready = (events[i].events & (events_of[output] | EPOLLERR | EPOLLHUP)) != 0;

@@ -43,7 +43,6 @@ class DescriptorWatch {
   int update(int fd, const Directions& directions, int action, bool stays = false) noexcept;
 
   PrivateFd epoll_;
-  int doorbell_ = -1;
   std::unordered_map<int, Directions> watched_;
 };
 

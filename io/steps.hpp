@@ -7,8 +7,8 @@
 #include "bulkhead/detail/io_operation.hpp"
 
 // An operation is a series of steps, each one system call. What they are and what their results
-// mean is the same on both back ends. A new kind of operation needs a case in `perform`, in
-// `absorb` and in `Ring::start`.
+// mean is the same on both back ends. A new kind of operation needs a case in `make_call`, in
+// `absorb` and in `Ring::start`, and a word in `verb_of`.
 
 namespace bulkhead::detail {
 

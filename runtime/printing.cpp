@@ -1,4 +1,4 @@
-// States, counters and reports as text.
+// Counters and reports as text.
 
 #include "runtime/printing.hpp"
 
@@ -30,35 +30,6 @@ std::string detail::context_label(const std::vector<Context::Entry>& entries) {
   }
   return text.empty() ? text : text + ']';
 }
-
-std::string_view to_string(Activity activity) noexcept {
-  constexpr std::array names{"idle", "computing", "blocked", "joining"};
-  return names[static_cast<std::size_t>(activity)];
-}
-
-std::string_view to_string(JobStage stage) noexcept {
-  constexpr std::array names{"parked", "delayed", "queued", "running", "suspended"};
-  return names[static_cast<std::size_t>(stage)];
-}
-
-std::string_view to_string(Alert::Kind kind) noexcept {
-  constexpr std::array names{"worker_blocked", "worker_computing", "queue_warning", "queue_alarm",
-                             "rejections"};
-  return names[static_cast<std::size_t>(kind)];
-}
-
-std::string_view to_string(Status status) noexcept {
-  constexpr std::array names{"ok", "failed", "rejected", "timed_out", "cancelled"};
-  return names[static_cast<std::size_t>(status)];
-}
-
-std::string_view to_string(State state) noexcept {
-  constexpr std::array names{"running", "draining", "cancelling", "stopped"};
-  return names[static_cast<std::size_t>(state)];
-}
-
-std::ostream& operator<<(std::ostream& out, Status status) { return out << to_string(status); }
-std::ostream& operator<<(std::ostream& out, State state) { return out << to_string(state); }
 
 std::ostream& operator<<(std::ostream& out, const Stats& stats) {
   out << stats.submitted << " submitted";

@@ -29,7 +29,7 @@ Face& find_pool(std::deque<Face>& pools, std::string_view name, const std::strin
 }
 
 std::exception_ptr unwinding_error() noexcept try {
-  return std::make_exception_ptr(Rejected("the runtime was destroyed by an exception"));
+  return std::make_exception_ptr(Cancelled("the runtime was destroyed by an exception"));
 } catch (const std::bad_alloc&) {
   return std::current_exception();
 }

@@ -21,6 +21,13 @@ inline std::size_t utf8_length(std::string_view text) noexcept {
   return overlong || surrogate || code > 0x10ffff ? 0 : length;
 }
 
+/// No more than `size` bytes, and no half of a UTF-8 character.
+inline std::string_view cut_to(std::string_view text, std::size_t size) noexcept {
+  if (text.size() <= size) return text;
+  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
+  return text.substr(0, size);
+}
+
 /// Users' text made safe for a log line or a terminal: control characters, and bytes that are not
 /// UTF-8, become \xNN.
 inline std::string printable(std::string_view text) {

@@ -41,7 +41,7 @@ Json context(const Report& report) {
                   {"cpu_scaling_enabled", !host.governor.empty() && host.governor != "performance"},
                   {"caches", caches},
                   {"load_avg", host.load_average},
-                  {"library_build_type", report.build.optimised ? "release" : "debug"},
+                  {"library_build_type", report.build.optimized ? "release" : "debug"},
                   {"cpu_model", host.cpu_model},
                   {"architecture", host.architecture},
                   {"kernel", host.kernel},

@@ -98,7 +98,7 @@ void Suite::add(std::string name, std::function<void(Run&)> benchmark) {
   benchmarks_.push_back({std::move(name), std::move(benchmark)});
 }
 
-void Suite::describe(std::string key, std::string value) {
+void Suite::set_context(std::string key, std::string value) {
   context_.insert_or_assign(std::move(key), std::move(value));
 }
 

@@ -197,7 +197,7 @@ std::ostream& operator<<(std::ostream& out, const Latency& latency) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Report& report) {
-  if (!report.build.optimised) out << "warning: these benchmarks were built without optimisation\n";
+  if (!report.build.optimized) out << "warning: these benchmarks were built without optimisation\n";
   return print_sections(out, report.measurements, report.ratios, report.latencies, report.failures);
 }
 

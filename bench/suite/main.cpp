@@ -85,7 +85,7 @@ int execute(const Flags& flags) {
         add_scaling, add_checksum, add_gzip, add_headers, add_sockets, add_service}) {
     add(suite);
   }
-  suite.harness.describe("size", setup.pick("full", "quick", "smoke"));
+  suite.harness.set_context("size", setup.pick("full", "quick", "smoke"));
 
   const std::vector<std::string> names = suite.harness.list(flags.filter);
   require(!names.empty(), "no row matches \"" + flags.filter + "\"; try --list");

@@ -81,8 +81,8 @@ class Backend {
  private:
   void start(const Descriptor& output) {
     const std::string workers = "--workers=" + std::to_string(two_workers);
-    const std::array<const char*, 4> words{setup_.backend_program.c_str(), "--port=0",
-                                           workers.c_str(), nullptr};
+    const std::array<const char*, 5> words{setup_.backend_program.c_str(), "--port=0",
+                                           "--allow-faults", workers.c_str(), nullptr};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);

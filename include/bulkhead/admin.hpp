@@ -29,7 +29,7 @@ class ConfigError : public UsageError {
   using UsageError::UsageError;
 };
 
-inline constexpr std::size_t largest_config_file = std::size_t{64} << 10;
+inline constexpr std::size_t max_config_bytes = std::size_t{64} << 10;
 
 /// `base` with the settings of a TOML text. A list of pools in the text replaces that of `base`,
 /// and each pool starts from its namesake there, hooks and handler included. `source` stands for

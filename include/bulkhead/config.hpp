@@ -51,6 +51,8 @@ struct CpuPoolConfig {
 
 enum class IoBackend : unsigned char { automatic, io_uring, fallback };
 
+std::string_view to_string(IoBackend backend) noexcept;
+
 struct IoPoolConfig {
   std::string name = "io";
   std::size_t threads = 0;  ///< One ring each. 0: one for each node that has workers.
@@ -63,6 +65,8 @@ struct IoPoolConfig {
 };
 
 enum class Growth : unsigned char { before_queueing, when_queue_is_full };
+
+std::string_view to_string(Growth growth) noexcept;
 
 struct BlockingPoolConfig {
   std::string name = "blocking";

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace bulkhead {
 
@@ -19,7 +20,13 @@ enum class [[nodiscard("a full pool may refuse a job")]] Status : unsigned char 
 };
 
 std::string_view to_string(Status status) noexcept;
-std::ostream& operator<<(std::ostream& out, Status status);
+
+/// Every enumeration of the library that has a `to_string` prints as that.
+template <class Traits, class Enum>
+  requires std::is_enum_v<Enum> && requires(Enum value) { to_string(value); }
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, Enum value) {
+  return out << to_string(value);
+}
 
 /// A call that cannot be right as written. The message says what to write instead.
 class UsageError : public std::logic_error {
@@ -59,4 +66,10 @@ class Cancelled : public Stopped {
 /// The `what()` of an error, or an empty string if there is none.
 std::string message_of(const std::exception_ptr& error);
 
+namespace detail {
+
+/// The status that an exception stands for.
+Status status_of(const std::exception_ptr& error) noexcept;
+
+}  // namespace detail
 }  // namespace bulkhead

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/errors.hpp"
 #include "bulkhead/io_error.hpp"
 #include "bulkhead/task.hpp"
 
@@ -24,6 +25,8 @@ enum class FileType : unsigned char {
   character_device,
   block_device,
 };
+
+std::string_view to_string(FileType type) noexcept;
 
 struct FileStatus {
   FileType type = FileType::unknown;

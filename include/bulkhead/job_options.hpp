@@ -3,14 +3,18 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include "bulkhead/duration.hpp"
+#include "bulkhead/errors.hpp"
 #include "bulkhead/when_full.hpp"
 
 namespace bulkhead {
 
 /// Orders waiting jobs. Each level has a share of the turns, so the lowest is never starved.
 enum class Priority : unsigned char { high, normal, low };
+
+std::string_view to_string(Priority priority) noexcept;
 
 struct JobOptions {
   std::string name{};

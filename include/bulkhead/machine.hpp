@@ -31,7 +31,7 @@ struct Machine {
   static Machine detect();
   /// From an hwloc XML file or a synthetic description such as "pack:2 numa:1 core:8 pu:2".
   /// Throws `UsageError` if it is neither.
-  static Machine describe(const std::string& input);
+  static Machine from_description(const std::string& input);
 };
 
 }  // namespace bulkhead

@@ -16,7 +16,7 @@
 namespace bulkhead {
 
 /// A pool times this many job names apart. The later ones share `PoolMetrics::other_names`.
-inline constexpr std::size_t most_job_names = 100;
+inline constexpr std::size_t max_job_names = 100;
 
 /// For a job, `wait` runs from its submission to its start, and `run` from there to its end,
 /// suspensions included. For an IO operation they are its time waiting for `depth` or a helper, and
@@ -24,6 +24,12 @@ inline constexpr std::size_t most_job_names = 100;
 struct Timing {
   Histogram wait;
   Histogram run;
+
+  Timing& operator+=(const Timing& more) noexcept {
+    wait += more.wait;
+    run += more.run;
+    return *this;
+  }
 };
 
 struct JobMetrics {
@@ -49,7 +55,7 @@ struct RingMetrics {
   IoBackend backend = IoBackend::io_uring;
   std::size_t depth = 0;
   std::uint64_t in_flight = 0;  ///< Holding one of `depth`'s places.
-  std::uint64_t waiting = 0;    ///< For a place.
+  std::uint64_t waiting = 0;    ///< For a place, a helper or a free descriptor.
   std::uint64_t watching = 0;   ///< For a descriptor to become ready, which takes no place.
   std::uint64_t batches = 0;    ///< The mean batch is `steps / batches`.
   std::uint64_t steps = 0;      ///< Requests to the kernel. An operation takes one or more.

@@ -8,11 +8,14 @@
 #include <vector>
 
 #include "bulkhead/config.hpp"
+#include "bulkhead/errors.hpp"
 #include "bulkhead/machine.hpp"
 
 namespace bulkhead {
 
 enum class PoolKind : unsigned char { cpu, io, blocking };
+
+std::string_view to_string(PoolKind kind) noexcept;
 
 /// Where one thread runs.
 struct ThreadPlan {

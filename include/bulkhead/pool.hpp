@@ -48,7 +48,7 @@ class PoolBase {
   std::string_view name() const noexcept;
   State state() const noexcept;
   Stats stats() const;
-  std::vector<RunningJob> running() const;
+  std::vector<RunningJob> running_jobs() const;
 
   /// Blocks until the pool has no unfinished job, sleeping and periodic ones included.
   void wait_idle();

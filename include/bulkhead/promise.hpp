@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "bulkhead/future.hpp"
@@ -14,7 +15,8 @@ namespace detail {
 
 class PromiseState : public Completion {
  public:
-  PromiseState(Pool& pool, std::string name);
+  /// Null stands for the pool of the current job.
+  PromiseState(Pool* owner, std::string name);
 
   Ref<Completion> give_future();
   bool fail(Status outcome, std::exception_ptr cause) noexcept;
@@ -38,8 +40,9 @@ template <class T>
 class Promise {
  public:
   /// Steps chained to the future run in `pool`.
-  explicit Promise(Pool& pool, std::string name = {})
-      : state_(new State(pool, std::move(name)), [](State* state) { state->disown(); }) {}
+  explicit Promise(Pool& pool, std::string name = {}) : Promise(&pool, std::move(name)) {}
+  /// Inside a job, whose pool it takes.
+  explicit Promise(std::string name = {}) : Promise(nullptr, std::move(name)) {}
 
   /// Once only.
   Future<T> future() const { return Future<T>(state_->give_future()); }
@@ -61,13 +64,17 @@ class Promise {
   }
 
   bool set_error(std::exception_ptr error) const {
-    if (!error)
-      throw UsageError("Promise::set_error needs an exception: use set_value for success");
+    if (!error) throw UsageError("Promise::set_error needs an error: use set_value for success");
     return detail::Ref<State>::share(state_.get())->fail(Status::failed, std::move(error));
   }
 
+  /// The future throws it as a std::system_error.
+  bool set_error(std::error_code error) const {
+    return set_error(error ? std::make_exception_ptr(std::system_error(error)) : nullptr);
+  }
+
   /// Whether it has an outcome. After a cancel, the producer can give up.
-  bool done() const noexcept { return state_->ready(); }
+  bool ready() const noexcept { return state_->ready(); }
 
  private:
   struct State final : detail::PromiseState {
@@ -75,6 +82,9 @@ class Promise {
     void* value() noexcept override { return &stored; }
     std::optional<detail::Value<T>> stored;
   };
+
+  Promise(Pool* pool, std::string name)
+      : state_(new State(pool, std::move(name)), [](State* state) { state->disown(); }) {}
 
   std::shared_ptr<State> state_;
 };

@@ -17,7 +17,9 @@ class [[nodiscard]] Result {
  public:
   explicit Result(detail::Value<T> value) : value_(std::move(value)) {}
   Result(Status status, std::exception_ptr error, std::string_view job = {})
-      : status_(status), error_(std::move(error)), job_(job) {}
+      : status_(status), error_(std::move(error)), job_(job) {
+    if (ok() || !error_) throw UsageError("a Result needs a value, or a failure and its exception");
+  }
 
   Status status() const noexcept { return status_; }
   bool ok() const noexcept { return status_ == Status::ok; }

@@ -18,7 +18,6 @@ enum class State : unsigned char {
 };
 
 std::string_view to_string(State state) noexcept;
-std::ostream& operator<<(std::ostream& out, State state);
 
 /// A job that has started and not ended.
 struct RunningJob {

@@ -22,8 +22,6 @@ namespace detail {
 
 using StopOn = BranchGroup::StopOn;
 
-/// The status that an exception stands for.
-Status status_of(const std::exception_ptr& error) noexcept;
 [[noreturn]] void throw_nothing_to_race();
 
 template <class T>

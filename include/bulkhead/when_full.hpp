@@ -3,7 +3,10 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <string_view>
 #include <utility>
+
+#include "bulkhead/errors.hpp"
 
 namespace bulkhead {
 
@@ -30,5 +33,7 @@ class WhenFull {
   Policy policy_;
   std::shared_ptr<const Handler> handler_;
 };
+
+std::string_view to_string(WhenFull::Policy policy) noexcept;
 
 }  // namespace bulkhead

@@ -71,12 +71,8 @@ void Combination::expire(Status outcome) noexcept {
 
 void Combination::input_ended(std::size_t index) noexcept {
   const bool failed = rule_ == Rule::all && inputs_[index]->status != Status::ok;
-  note_release(&undecided_);
   // A failure is never counted down, so the last success means that all have succeeded.
-  if (failed || rule_ == Rule::any || undecided_.fetch_sub(1, acq_rel) == 1) {
-    note_acquire(&undecided_);
-    decide(index);
-  }
+  if (failed || rule_ == Rule::any || is_last_out(undecided_)) decide(index);
   leave();
 }
 

@@ -135,9 +135,9 @@ void Completion::abandon() noexcept {
   }
 }
 
-void Completion::cancel(Status reason) noexcept {
+void Completion::cancel() noexcept {
   if (pool != nullptr && !pool->services().in_own_process()) return;
-  walk(*this, [&](Completion& completion) { completion.stop(reason); });
+  walk(*this, [](Completion& completion) { completion.stop(Status::cancelled); });
 }
 
 void Completion::lend_place() noexcept {

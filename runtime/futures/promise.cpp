@@ -4,8 +4,11 @@
 
 namespace bulkhead::detail {
 
-PromiseState::PromiseState(Pool& owner, std::string name) : name_(std::move(name)) {
-  pool = &Access::core(owner);
+PromiseState::PromiseState(Pool* owner, std::string name) : name_(std::move(name)) {
+  if (owner == nullptr && current_job() == nullptr) {
+    throw UsageError("outside a job, a Promise needs a pool: write Promise<T>(pool)");
+  }
+  pool = owner != nullptr ? &Access::core(*owner) : current_job()->pool;
   pool_owner = pool->share();
   context = Ref<const ContextValues>::share(current_context());
 }

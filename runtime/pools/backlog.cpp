@@ -16,8 +16,9 @@ Backlog::Backlog(Scheduler& scheduler, Placer& placer) {
 void Backlog::push(Job& job) noexcept {
   const std::size_t index = lane_index(job.affinity.strict, job.priority);
   JobLane& lane = nodes_[job.affinity.node]->all[index];
+  // Before the push, so that a worker's last look skips no lane that holds a job.
   if (!is_used(index)) used_.fetch_or(1U << index, seq_cst);
-  // Only a job with options can be stopped while it is being submitted: see `PoolCore::withdraw`.
+  // Only a job with extras can be stopped while it is being submitted: see `PoolCore::withdraw`.
   if (job.extras != nullptr) {
     job.phase.store(Phase::queued, seq_cst);
   } else {
@@ -81,6 +82,7 @@ bool Backlog::take_back(Job& job) noexcept {
 
 void Backlog::for_each(const std::function<void(Job&)>& visit) {
   std::exception_ptr failure;
+  // The acquires here and in `sweep` pair with the CAS in `take_back`.
   const auto look_at = [&](Job& job) {
     try {
       if (!failure && job.phase.load(acquire) == Phase::queued) visit(job);

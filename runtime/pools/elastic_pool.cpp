@@ -42,7 +42,7 @@ ElasticPool::ElasticPool(std::shared_ptr<Services> shared, const BlockingPoolCon
 }
 
 void ElasticPool::serve(Runnable& runnable) noexcept {
-  ThreadRecord::own()->begin_turn(runnable.scope != nullptr ? runnable.scope->job : nullptr);
+  ThreadRecord::own()->begin_turn(job_in(runnable.scope));
   const Tracer::Span span(services().probes.tracer, TraceEvent::turn, runnable.scope, &runnable);
   this_thread.seated = true;
   execute(runnable);

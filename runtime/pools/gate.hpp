@@ -71,7 +71,7 @@ class Gate {
 
   alignas(cache_line) Count limit_{0};
   alignas(cache_line) Count entered_{0};
-  Count left_seen_{0};
+  Count left_seen_{0};  // Its releases pass on, to `try_enter`, what was acquired from `left_`.
   Count peak_{0};
   alignas(cache_line) Count left_{0};
 };

@@ -75,7 +75,7 @@ Timing* PoolCore::Shard::add_timing(std::uint8_t name_index) noexcept {
   }
 }
 
-std::vector<RunningJob> PoolCore::running() const {
+std::vector<RunningJob> PoolCore::running_jobs() const {
   std::vector<RunningJob> jobs;
   for_each_running([&](const Job& job) {
     const bool overrunning = job.extras != nullptr && job.extras->overrunning.load(relaxed);

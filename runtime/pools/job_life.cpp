@@ -4,7 +4,6 @@
 #include <string>
 
 #include "bulkhead/unstarted_job.hpp"
-#include "bulkhead/when_all.hpp"
 #include "runtime/pools/pool_core.hpp"
 #include "runtime/scheduler/inbox.hpp"
 #include "runtime/scheduler/trampoline.hpp"
@@ -194,8 +193,10 @@ void PoolCore::skip(Job& job, Status status, std::exception_ptr error) noexcept 
 
 void PoolCore::release_place(Job& job) noexcept {
   Job& holder = place_holder(job);
-  // Only jobs that use the place can add users, so a lone user needs no atomic.
-  const bool last = holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1) == 1;
+  // Only jobs that use the place can add users, so a lone user needs no atomic. Its acquire pairs
+  // with the others' subtractions.
+  const bool last =
+      holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1, acq_rel) == 1;
   const bool frees_place = last && holder.has_place;
   const bool has_begun = job.has_begun.load(relaxed);
   const nanoseconds run = has_begun ? services().timers.stamp() - job.begun_at : nanoseconds();

@@ -44,7 +44,7 @@ class Relay : private StopListener {
 Job* PoolCore::enclosing_job() const noexcept {
   for (Job* job = current_job(); job != nullptr;) {
     if (job->pool == this) return job;
-    job = job->root.parent() != nullptr ? job->root.parent()->job : nullptr;
+    job = job_in(job->root.parent());
   }
   return nullptr;
 }

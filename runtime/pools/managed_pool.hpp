@@ -62,7 +62,7 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   Stats stats() const;
   PoolMetrics metrics() const;
   virtual Pressure pressure() const noexcept = 0;
-  virtual std::vector<RunningJob> running() const = 0;
+  virtual std::vector<RunningJob> running_jobs() const = 0;
   /// The running job at this address, if there is one.
   virtual std::optional<RunningJob> find_running(const void* /*address*/) const { return {}; }
   virtual void list_jobs(std::vector<JobSighting>& /*jobs*/) {}

@@ -6,7 +6,6 @@
 
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/this_task.hpp"
-#include "bulkhead/when_all.hpp"
 #include "runtime/pools/compute_pool.hpp"
 #include "runtime/pools/elastic_pool.hpp"
 #include "runtime/pools/shutdown.hpp"
@@ -52,9 +51,9 @@ Stats PoolBase::stats() const {
   return pool_->stats();
 }
 
-std::vector<RunningJob> PoolBase::running() const {
+std::vector<RunningJob> PoolBase::running_jobs() const {
   pool_->services().require_own_process();
-  return pool_->running();
+  return pool_->running_jobs();
 }
 
 void PoolBase::wait_idle() {

@@ -36,7 +36,7 @@ constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
 ///
 /// A job holds a place in `waiting_` from admission until it starts, and one in `active_` from then
 /// until it ends. `lock_` guards the parked and delayed jobs and the seats; a plain job in a
-/// compute pool with room never takes it. Lock order: registry shard, stop tree, `lock_`.
+/// compute pool with room never takes it. Lock order: `Shard::lock`, stop tree, `lock_`.
 class PoolCore : public ManagedPool {
  public:
   std::shared_ptr<PoolCore> share() {
@@ -85,7 +85,7 @@ class PoolCore : public ManagedPool {
 
   // inspection.cpp
   Pressure pressure() const noexcept final;
-  std::vector<RunningJob> running() const final;
+  std::vector<RunningJob> running_jobs() const final;
   std::optional<RunningJob> find_running(const void* address) const final;
   void list_jobs(std::vector<JobSighting>& jobs) final;
 

@@ -27,18 +27,10 @@ std::string as_text(const std::vector<int>& ids) {
 }
 
 std::string as_text(const WhenFull& when_full) {
-  constexpr std::array names{"wait", "reject", "caller_runs", "drop_oldest", "hand_over"};
-  return names.at(when_full.policy());
+  return std::string(to_string(when_full.policy()));
 }
-
-std::string as_text(IoBackend backend) {
-  constexpr std::array names{"automatic", "io_uring", "fallback"};
-  return names.at(static_cast<std::size_t>(backend));
-}
-
-std::string as_text(Growth growth) {
-  return growth == Growth::before_queueing ? "before_queueing" : "when_queue_is_full";
-}
+std::string as_text(IoBackend backend) { return std::string(to_string(backend)); }
+std::string as_text(Growth growth) { return std::string(to_string(growth)); }
 
 using Settings = std::vector<Setting>;
 

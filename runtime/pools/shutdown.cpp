@@ -54,7 +54,7 @@ void stop_idle(Pools pools) noexcept {
 
 std::vector<RunningJob> running_in(Pools pools) {
   std::vector<RunningJob> jobs;
-  for (const ManagedPool* pool : pools) append(jobs, pool->running());
+  for (const ManagedPool* pool : pools) append(jobs, pool->running_jobs());
   return jobs;
 }
 

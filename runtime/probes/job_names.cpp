@@ -17,7 +17,7 @@ std::uint8_t JobNames::find(std::string_view name, Slot*& slot) noexcept {
 std::uint8_t JobNames::index_of(std::string_view name) {
   if (name.empty()) return unnamed;
   // Read first, so that a full table is known to have been searched whole.
-  const bool is_full = count_.load(acquire) == most_job_names;
+  const bool is_full = count_.load(acquire) == max_job_names;
   Slot* slot = nullptr;
   if (const std::uint8_t known = find(name, slot)) return known;
   if (is_full) return other;
@@ -29,7 +29,7 @@ std::uint8_t JobNames::index_of(std::string_view name) {
   names_[index] = name;
   note_release(&names_[index]);
   slot->store(index, release);
-  count_.store(index, release);
+  count_.store(index, release);  // Pairs with the first load above.
   return index;
 }
 

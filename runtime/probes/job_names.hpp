@@ -11,13 +11,13 @@
 
 namespace bulkhead::detail {
 
-/// Numbers the first `most_job_names` names that it meets. Finding a known one takes no lock.
+/// Numbers the first `max_job_names` names that it meets. Finding a known one takes no lock.
 ///
 /// Invariant: a slot is written once, after the name that it points to, and never emptied.
 class JobNames {
  public:
   static constexpr std::uint8_t unnamed = 0;
-  static constexpr std::uint8_t other = most_job_names + 1;
+  static constexpr std::uint8_t other = max_job_names + 1;
 
   std::uint8_t index_of(std::string_view name);
   /// For an index from `index_of`, other than `other`.
@@ -32,12 +32,7 @@ class JobNames {
   std::array<Slot, 256> slots_{};
   std::atomic<std::uint8_t> count_{0};
   Lock lock_;
-  std::array<std::string, most_job_names + 1> names_;
+  std::array<std::string, max_job_names + 1> names_;
 };
-
-inline void operator+=(Timing& sum, const Timing& more) noexcept {
-  sum.wait += more.wait;
-  sum.run += more.run;
-}
 
 }  // namespace bulkhead::detail

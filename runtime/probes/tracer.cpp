@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "bulkhead/detail/job.hpp"
+#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -19,13 +20,6 @@ std::string name_of_this_thread() {
   std::array<char, 16> name{};
   pthread_getname_np(pthread_self(), name.data(), name.size());
   return name.data();
-}
-
-/// No more than `size` bytes, and no half of a UTF-8 character.
-std::string_view cut_to(std::string_view text, std::size_t size) noexcept {
-  if (text.size() <= size) return text;
-  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
-  return text.substr(0, size);
 }
 
 }  // namespace
@@ -73,7 +67,7 @@ Trace Tracer::stop() {
 }
 
 void Tracer::begin(TraceEvent::Kind kind, const Scope* scope, const Runnable* subject) noexcept {
-  const Job* job = scope != nullptr ? scope->job : nullptr;
+  const Job* job = job_in(scope);
   record(kind, job != nullptr ? job->name() : std::string_view(), subject, {});
 }
 

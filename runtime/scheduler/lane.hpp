@@ -98,7 +98,7 @@ class Lane {
     if (empty()) return nullptr;
     popped_.fetch_add(1, seq_cst);
     if (detours_.load(seq_cst) != 0) [[unlikely]] {
-      popped_.fetch_sub(1, release);
+      popped_.fetch_sub(1, release);  // Pairs with `sweep`.
       return pop_locked();
     }
     T* item = dequeue(reader);
@@ -124,7 +124,7 @@ class Lane {
         set_aside(*item);
       }
     }
-    detours_.fetch_sub(one_sweep, release);
+    detours_.fetch_sub(one_sweep, release);  // Pairs with the load in `pop`.
   }
 
  private:

@@ -16,7 +16,7 @@ enum : std::uint32_t { undecided, go_ahead, stand_down };
 
 void decide(NativeSync::Word& go, std::uint32_t decision) noexcept {
   note_release(&go);
-  go.store(decision, release);
+  go.store(decision, release);  // Pairs with `await_decision`.
   NativeSync::wake(go);
 }
 
@@ -41,7 +41,7 @@ Worker& Scheduler::add_worker(Node& node) {
   workers_.push_back(make_placed<Worker>(placer_, node.id, *this, node, slot));
   node.slots[slot] = workers_.back().get();
   note_release(&node.worker_count);
-  node.worker_count.store(slot + 1, seq_cst);
+  node.worker_count.store(slot + 1, seq_cst);  // Pairs with `Node::workers` and `Node::groups`.
   return *workers_.back();
 }
 

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "runtime/scheduler/futex.hpp"
+#include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -113,9 +114,7 @@ Node& Scheduler::callers_node() const noexcept {
   if (this_thread.role == Role::compute && this_thread.services == owner_) {
     return nearest_serving(node(this_thread.home.affinity.node));
   }
-  unsigned cpu = 0;
-  unsigned id = 0;
-  Node* here = getcpu(&cpu, &id) == 0 ? find_node(static_cast<int>(id)) : nullptr;
+  Node* here = find_node(current_node());
   return nearest_serving(here != nullptr ? *here : node(0));
 }
 

@@ -109,6 +109,7 @@ Worker::Found Worker::take_shared() noexcept {
   return scheduler_.has_strict_work() ? take_from(node_, !strict_first) : Found{};
 }
 
+/// The acquires of `confined_`, here and below, pair with the store in `adopt`.
 bool Worker::may_steal_from(const Worker& victim) const noexcept {
   return &victim.node_ == &node_ || !victim.confined_.load(acquire);
 }

@@ -27,8 +27,6 @@ struct Preempted : Runnable, Pooled {
   std::coroutine_handle<> coroutine;
 };
 
-const Job* job_in(const Scope* scope) noexcept { return scope != nullptr ? scope->job : nullptr; }
-
 }  // namespace
 
 Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)

@@ -32,6 +32,9 @@ class Intake {
 /// one flag tells thieves whether that job may leave the node.
 class Worker : public WorkQueues {
  public:
+  /// The scheduler moves a worker from `gone` to `serving`, and between that and `retiring`; the
+  /// worker moves itself on to `leaving` and `gone`. Their two CASes on `retiring` settle whether
+  /// it stays. The scheduler stores and then wakes; the worker announces its sleep and then reads.
   enum class Duty : unsigned char { serving, retiring, gone, leaving };
 
   Worker(Scheduler& scheduler, Node& node, unsigned slot);
@@ -50,8 +53,8 @@ class Worker : public WorkQueues {
     std::atomic<std::uint64_t> sleeps{0};
   } counters;
 
-  // Written by the scheduler, under its lock.
   alignas(cache_line) std::atomic<Duty> duty{Duty::gone};
+  // Written by the scheduler, under its lock.
   std::atomic<int> cache_group{-1};
   std::atomic<int> only_cpu{-1};  ///< If it is pinned to one.
   Thread thread;

@@ -6,6 +6,7 @@ core_sources += files(
   'circuit_breaker.cpp',
   'context.cpp',
   'errors.cpp',
+  'forks.cpp',
   'rate_limiter.cpp',
   'retry.cpp',
   'scope.cpp',

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "bulkhead/this_task.hpp"
-#include "bulkhead/when_all.hpp"
 #include "runtime/tasks/require_setting.hpp"
 
 namespace bulkhead {

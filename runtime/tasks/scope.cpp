@@ -132,16 +132,15 @@ std::vector<std::string> Scope::waits() const {
   return found;
 }
 
-std::exception_ptr Scope::stop_error(Status reason, std::size_t bytes_done) const noexcept {
+std::exception_ptr Scope::stop_error(Status reason) const noexcept {
   try {
     std::string message = reason == Status::timed_out ? "timed out" : "cancelled";
-    if (bytes_done != 0) message += " after " + std::to_string(bytes_done) + " bytes";
     if (job != nullptr) {
       message += job->name().empty() ? " in " : " in job " + in_quotes(job->name()) + " of ";
       message += "pool " + in_quotes(job->pool->name());
     }
-    if (reason == Status::timed_out) return std::make_exception_ptr(TimedOut(message, bytes_done));
-    return std::make_exception_ptr(Cancelled(message, bytes_done));
+    if (reason == Status::timed_out) return std::make_exception_ptr(TimedOut(message));
+    return std::make_exception_ptr(Cancelled(message));
   } catch (const std::bad_alloc&) {
     return std::current_exception();
   }

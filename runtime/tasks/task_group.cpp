@@ -1,7 +1,6 @@
 #include "bulkhead/task_group.hpp"
 
 #include "bulkhead/this_task.hpp"
-#include "bulkhead/when_all.hpp"
 
 namespace bulkhead {
 

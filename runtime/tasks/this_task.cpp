@@ -1,8 +1,9 @@
 #include "bulkhead/this_task.hpp"
 
-#include <sched.h>
+#include <algorithm>
 
 #include "runtime/pools/pool_core.hpp"
+#include "runtime/topology/pages.hpp"
 
 namespace bulkhead::this_task {
 
@@ -22,9 +23,7 @@ int node() noexcept {
   if (this_thread.role == detail::Role::compute) {
     return this_thread.services->node_ids[this_thread.home.affinity.node];
   }
-  unsigned cpu = 0;
-  unsigned node = 0;
-  return getcpu(&cpu, &node) == 0 ? static_cast<int>(node) : 0;
+  return std::max(detail::current_node(), 0);
 }
 
 std::string_view pool_name() noexcept {

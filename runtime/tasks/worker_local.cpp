@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <bit>
 #include <memory>
@@ -53,14 +51,12 @@ class ThreadNumber {
 
 std::pmr::memory_resource* nearby_memory() {
   const Services* services = this_thread.services;
-  unsigned cpu = 0;
-  unsigned node = 0;
+  const int node = current_node();
   if (services == nullptr || services->node_ids.size() < 2 || has_imposed_memory_policy() ||
-      getcpu(&cpu, &node) != 0 ||
-      std::ranges::count(services->node_ids, static_cast<int>(node)) == 0) {
+      std::ranges::count(services->node_ids, node) == 0) {
     return std::pmr::new_delete_resource();
   }
-  return node_memory(static_cast<int>(node));
+  return node_memory(node);
 }
 
 ThreadTable::~ThreadTable() {

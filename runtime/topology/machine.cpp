@@ -157,7 +157,7 @@ Machine Machine::detect() {
   return machine;
 }
 
-Machine Machine::describe(const std::string& input) {
+Machine Machine::from_description(const std::string& input) {
   const Topology topology = new_topology();
   const bool is_file = access(input.c_str(), F_OK) == 0;
   const auto set_source = is_file ? hwloc_topology_set_xml : hwloc_topology_set_synthetic;

@@ -1,6 +1,7 @@
 #include "runtime/topology/pages.hpp"
 
 #include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,6 +24,12 @@ std::error_code set_policy(void* pages, std::size_t bytes, long mode, const std:
 }  // namespace
 
 std::size_t page_size() noexcept { return sysconf(_SC_PAGESIZE); }
+
+int current_node() noexcept {
+  unsigned cpu = 0;
+  unsigned node = 0;
+  return getcpu(&cpu, &node) == 0 ? static_cast<int>(node) : -1;
+}
 
 void* map_pages(std::size_t bytes) {
   void* pages = mmap(nullptr, std::max<std::size_t>(bytes, 1), PROT_READ | PROT_WRITE,

@@ -13,6 +13,9 @@ namespace bulkhead::detail {
 
 std::size_t page_size() noexcept;
 
+/// Of the CPU that the calling thread is on; -1 if the kernel will not say.
+int current_node() noexcept;
+
 /// Zeroed, untouched pages. Throws std::bad_alloc.
 void* map_pages(std::size_t bytes);
 void unmap_pages(void* pages, std::size_t bytes) noexcept;

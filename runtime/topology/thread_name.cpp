@@ -31,22 +31,16 @@ Registry& registry() {
   return *instance;
 }
 
-/// At most `bytes` of `text`, cut between UTF-8 characters.
-std::string shortened(const std::string& text, std::size_t bytes) {
-  while (bytes > 0 && bytes < text.size() && (text[bytes] & 0xc0) == 0x80) --bytes;
-  return text.substr(0, bytes);
-}
-
 }  // namespace
 
 ThreadName::ThreadName(std::string_view pool) {
   const std::string stem = printable(pool);
-  family_ = shortened(stem, family_length);
+  family_ = cut_to(stem, family_length);
   const std::lock_guard lock(registry().mutex);
   std::vector<bool>& in_use = registry().in_use[family_];
   number_ = std::find(in_use.begin(), in_use.end(), false) - in_use.begin();
   const std::string suffix = '-' + std::to_string(number_);
-  text_ = shortened(stem, longest_thread_name - suffix.size()) + suffix;
+  text_ = std::string(cut_to(stem, longest_thread_name - suffix.size())) + suffix;
   if (number_ == in_use.size()) in_use.push_back(false);
   in_use[number_] = true;
 }

@@ -17,7 +17,7 @@ namespace {
 
 bh::Config on_two_nodes() {
   static const auto machine =
-      std::make_shared<bh::Machine>(bh::Machine::describe("pack:2 numa:1 core:4 pu:1"));
+      std::make_shared<bh::Machine>(bh::Machine::from_description("pack:2 numa:1 core:4 pu:1"));
   return {.machine = machine};
 }
 
@@ -137,11 +137,11 @@ TEST_CASE("what is no small regular file is refused at once") {
   CHECK_HAS(load(folder.path() + "/pipe"), "not a regular file");
   CHECK_HAS(load(folder.path()), "not a regular file");
   CHECK_HAS(load(folder.path() + "/none"), "/none: cannot read the file: No such file");
-  CHECK(load(folder.write("full", std::string(bh::largest_config_file, '\n'))) == "accepted");
-  CHECK_HAS(load(folder.write("over", std::string(bh::largest_config_file + 1, '\n'))), "limit");
+  CHECK(load(folder.write("full", std::string(bh::max_config_bytes, '\n'))) == "accepted");
+  CHECK_HAS(load(folder.write("over", std::string(bh::max_config_bytes + 1, '\n'))), "limit");
 
   std::string deep;
-  while (deep.size() + 8 < bh::largest_config_file) deep += "a.";
+  while (deep.size() + 8 < bh::max_config_bytes) deep += "a.";
   CHECK_HAS(refusal_of_text(deep + "a = 1"), "over 4096 dots");
   CHECK_HAS(refusal_of_text(deep.substr(0, 8192) + "a = 1"), "a.toml:1: there is no key");
 }

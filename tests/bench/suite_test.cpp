@@ -50,7 +50,7 @@ Outcome run_main(const Suite& suite, std::vector<const char*> arguments) {
 
 Suite small_suite() {
   Suite suite;
-  suite.describe("commit", "abc");
+  suite.set_context("commit", "abc");
   suite.add("one", [](Run& run) { run.measure([] {}); });
   suite.sweep("pair", {1, 20}, [](Run& run, auto) { run.compare({{"a", [] {}}, {"b", [] {}}}); });
   suite.add("serve", [](Run& run) { run.measure_latency([] {}); });

@@ -36,11 +36,6 @@ struct Connection {
   void interrupt();
   Row query();
 };
-class Client {
- public:
-  void get(const std::string& key, std::function<void(std::error_code, std::string)> done);
-};
-extern Client client;
 extern Price last_known;
 extern std::vector<std::string> paths;
 int count(int n);

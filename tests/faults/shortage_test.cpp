@@ -159,7 +159,7 @@ TEST_CASE("without memory: a cancel still reaches the work") {
     auto pass = [token](int value) { return value; };
     auto last = never.future().then(pass).then(pass);
     last.cancel();
-    return last.result().status() == bh::Status::cancelled && never.done() ? 42 : 0;
+    return last.result().status() == bh::Status::cancelled && never.ready() ? 42 : 0;
   });
 }
 

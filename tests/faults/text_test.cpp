@@ -2,7 +2,20 @@
 
 #include <doctest/doctest.h>
 
+#include <bulkhead/bulkhead.hpp>
+#include <sstream>
+
 using bulkhead::detail::printable;
+
+TEST_CASE("enumerations print as they are spelt") {
+  using namespace bulkhead;
+  std::ostringstream out;
+  out << Status::cancelled << ' ' << PoolKind::blocking << ' ' << IoBackend::fallback << ' '
+      << Growth::when_queue_is_full << ' ' << WhenFull::hand_over << ' ' << Priority::low << ' '
+      << FileType::block_device << ' ' << CircuitBreaker::State::half_open;
+  CHECK(out.str() ==
+        "cancelled blocking fallback when_queue_is_full hand_over low block_device half_open");
+}
 
 TEST_CASE("printable keeps UTF-8") {
   for (const char* text : {"", "plain", "\u00a0\u00e9", "\u07ff\u0800", "\ud7ff\ue000\uffff",

@@ -21,8 +21,8 @@ bh::Config on(bh::Machine machine, bh::CpuPoolConfig pool = {}) {
 }
 
 bh::Machine nodes(int count, int cores) {
-  return bh::Machine::describe("pack:" + std::to_string(count) +
-                               " numa:1 core:" + std::to_string(cores) + " pu:1");
+  return bh::Machine::from_description("pack:" + std::to_string(count) +
+                                       " numa:1 core:" + std::to_string(cores) + " pu:1");
 }
 
 int own_node() { return bh::this_task::node(); }
@@ -32,7 +32,7 @@ int own_cache_group() {
 }
 
 TEST_CASE("a thief tries its cache group, then its node, then the other nodes by distance") {
-  bh::Machine machine = bh::Machine::describe("pack:3 numa:1 l3:2 core:2 pu:1");
+  bh::Machine machine = bh::Machine::from_description("pack:3 numa:1 l3:2 core:2 pu:1");
   machine.nodes[0].distances = {10, 30, 20};
   bh::Runtime rt(on(machine));
 
@@ -113,7 +113,7 @@ TEST_CASE("work runs on odd topologies") {
     std::erase_if(machine.cpus, [](const bh::Machine::Cpu& cpu) { return cpu.node == 0; });
   }
   SUBCASE("overlapping nodes") {
-    machine = bh::Machine::describe("pack:2 [numa] [numa] core:2 pu:1");
+    machine = bh::Machine::from_description("pack:2 [numa] [numa] core:2 pu:1");
   }
   SUBCASE("sparse ids") {
     for (auto& node : machine.nodes) node.id = 100 * node.id + 8;

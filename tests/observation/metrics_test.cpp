@@ -92,7 +92,7 @@ TEST_CASE("a delay does not count as waiting") {
 
 TEST_CASE("names beyond the cap share one timing, whichever threads bring them") {
   const Rig rig(Kind::compute, {.threads = 2});
-  constexpr std::size_t names = 3 * bh::most_job_names;
+  constexpr std::size_t names = 3 * bh::max_job_names;
   {
     std::vector<std::jthread> submitters;
     submitters.reserve(4);
@@ -106,9 +106,9 @@ TEST_CASE("names beyond the cap share one timing, whichever threads bring them")
   }
   rig.settled();
   const bh::PoolMetrics pool = rig.runtime.metrics().pool("main");
-  CHECK(pool.jobs.size() == bh::most_job_names);
+  CHECK(pool.jobs.size() == bh::max_job_names);
   for (const bh::JobMetrics& job : pool.jobs) CHECK(job.timing.run.count() == 4);
-  CHECK(pool.other_names.run.count() == 4 * (names - bh::most_job_names));
+  CHECK(pool.other_names.run.count() == 4 * (names - bh::max_job_names));
 }
 
 TEST_CASE("room and the high-water mark follow the queue") {
@@ -233,7 +233,8 @@ TEST_CASE("a change to several pools is applied wholly or not at all") {
 }
 
 TEST_CASE("compute pools that trade workers end on CPUs of their own") {
-  const auto machine = std::make_shared<bh::Machine>(bh::Machine::describe("numa:1 core:8 pu:1"));
+  const auto machine =
+      std::make_shared<bh::Machine>(bh::Machine::from_description("numa:1 core:8 pu:1"));
   std::size_t rest = 0;
   SUBCASE("the second is sized from what is left") {}
   SUBCASE("the second is given its size") { rest = 2; }

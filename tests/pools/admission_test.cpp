@@ -90,7 +90,7 @@ TEST_CASE("a blocking pool can queue before it grows") {
     CHECK(pool.stats().threads == threads[i]);
     CHECK(pool.stats().queued == queued[i]);
   }
-  until([&] { return pool.running().size() == 5 && std::popcount(started.load()) == 5; });
+  until([&] { return pool.running_jobs().size() == 5 && std::popcount(started.load()) == 5; });
   CHECK(started == 0b1110'0011);
   gate.count_down();
   pool.wait_idle();

@@ -168,8 +168,26 @@ TEST_CASE("a chain of 100,000 steps runs, fails and is cancelled on a flat stack
   future = chain(unwanted);
   future.cancel();
   CHECK(future.result().status() == Status::cancelled);
-  CHECK(unwanted.done());
+  CHECK(unwanted.ready());
   CHECK(rig.settled().ok == 100'000);
+}
+
+TEST_CASE("a promise made in a job takes its pool, and an error code fails it") {
+  Rig rig(each_kind());
+  CHECK(mentions(misuse([] { const bh::Promise<int> homeless; }), "needs a pool"));
+  const auto promise = rig.pool.run([] { return bh::Promise<std::string>("callback"); });
+  auto future = promise.future().recover(
+      [](const auto&...) { return std::string(bh::this_task::pool_name()); });
+  CHECK(mentions(misuse([&] { promise.set_error(std::error_code()); }), "needs an error"));
+  CHECK(promise.set_error(std::make_error_code(std::errc::io_error)));
+  CHECK(future.get() == "main");
+}
+
+TEST_CASE("a result holds a value or an exception") {
+  const auto error = std::make_exception_ptr(std::runtime_error("why"));
+  CHECK(bh::Result<int>(Status::failed, error).message() == "why");
+  CHECK_THROWS_AS(static_cast<void>(bh::Result<int>(Status::ok, error)), bh::UsageError);
+  CHECK_THROWS_AS(static_cast<void>(bh::Result<int>(Status::failed, nullptr)), bh::UsageError);
 }
 
 TEST_CASE("a promise is completed once, from any thread, and its steps run in its pool") {

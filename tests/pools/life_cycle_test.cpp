@@ -138,7 +138,7 @@ TEST_CASE("shutdown names a stuck job, and the destructor does not wait for it")
       return boom();
     };
     future = runtime.cpu().submit(stuck, {.name = "stuck"});
-    until([&] { return !runtime.cpu().running().empty(); });
+    until([&] { return !runtime.cpu().running_jobs().empty(); });
     const bh::ShutdownReport report = runtime.shutdown_now();
     REQUIRE(report.stuck.size() == 1);
     CHECK(report.stuck[0].name == "stuck");
@@ -236,7 +236,7 @@ TEST_CASE("during unwinding the destructor cancels first, and reports what it dr
   const Action unwinds = [&] {
     bh::Runtime runtime(errors.watch(workers(1)));
     sleeper = runtime.cpu().submit(forever());
-    until([&] { return !runtime.cpu().running().empty(); });
+    until([&] { return !runtime.cpu().running_jobs().empty(); });
     REQUIRE(runtime.cpu().post(probe.work(), {.name = "dropped", .delay = 24h}) == Status::ok);
     boom();
   };
@@ -244,6 +244,7 @@ TEST_CASE("during unwinding the destructor cancels first, and reports what it dr
   CHECK(sleeper.result().status() == Status::cancelled);
   CHECK(probe.closures() == 0);
   CHECK(errors.all().at(0).job == "dropped");
+  CHECK(errors.all().at(0).thrown == Status::cancelled);
 }
 
 TEST_CASE("a job may destroy its own runtime") {

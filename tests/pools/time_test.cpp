@@ -266,8 +266,8 @@ TEST_CASE("a future is released at the deadline, and the job is listed as overru
   rig.advance(1s);
   CHECK_THROWS_AS(future.get(), bh::TimedOut);
   CHECK(rig.pool.stats().overrunning == 1);
-  CHECK(rig.pool.running().at(0).name == "slow");
-  CHECK(rig.pool.running().at(0).overrunning);
+  CHECK(rig.pool.running_jobs().at(0).name == "slow");
+  CHECK(rig.pool.running_jobs().at(0).overrunning);
   gate.count_down();
   const bh::Stats stats = rig.settled();
   CHECK(stats.timed_out == 1);
@@ -278,12 +278,12 @@ TEST_CASE("a future is released at the deadline, and the job is listed as overru
 TEST_CASE("work that finishes despite a stop keeps its value") {
   Rig rig(each_kind());
   auto cancelled = rig.pool.submit(spin_until_stopped);
-  until([&] { return !rig.pool.running().empty(); });
+  until([&] { return !rig.pool.running_jobs().empty(); });
   cancelled.cancel();
   CHECK(cancelled.get() == 7);
 
   auto limited = rig.cpu.submit(bh::with_timeout(1s, bh::on(rig.pool, spin_until_stopped)));
-  until([&] { return !rig.pool.running().empty(); });
+  until([&] { return !rig.pool.running_jobs().empty(); });
   rig.advance(1s);
   CHECK(limited.get() == 7);
 }

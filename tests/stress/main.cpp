@@ -118,8 +118,10 @@ void on_error(const bh::ErrorReport& report) {
 bh::Config random_config(Random& random) {
   static const std::array machines{
       std::make_shared<const bh::Machine>(bh::Machine::detect()),
-      std::make_shared<const bh::Machine>(bh::Machine::describe("pack:2 numa:1 core:2 pu:1")),
-      std::make_shared<const bh::Machine>(bh::Machine::describe("pack:4 numa:1 l3:2 core:2 pu:1")),
+      std::make_shared<const bh::Machine>(
+          bh::Machine::from_description("pack:2 numa:1 core:2 pu:1")),
+      std::make_shared<const bh::Machine>(
+          bh::Machine::from_description("pack:4 numa:1 l3:2 core:2 pu:1")),
   };
   bh::Config config;
   config.cpu = {{.name = "main",

@@ -57,13 +57,14 @@ class Errors {
     std::string job;
     bh::Status status;
     std::string message;
+    bh::Status thrown;  ///< What the exception stands for.
   };
 
   bh::Config watch(bh::Config config) {
     config.on_error = [this](const bh::ErrorReport& report) {
       const std::lock_guard locked(lock_);
       entries_.push_back({std::string(report.pool), std::string(report.job), report.status,
-                          bh::message_of(report.error)});
+                          bh::message_of(report.error), bh::detail::status_of(report.error)});
     };
     return config;
   }

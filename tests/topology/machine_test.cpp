@@ -12,7 +12,7 @@ using namespace test;
 using doctest::Contains;
 
 TEST_CASE("a description gives cores, cache groups and nodes") {
-  const auto machine = bh::Machine::describe("pack:2 numa:1 l3:2 l2:2 core:1 pu:2");
+  const auto machine = bh::Machine::from_description("pack:2 numa:1 l3:2 l2:2 core:1 pu:2");
   REQUIRE(cpus_of(machine) == ids(0, 15));
   for (const auto& cpu : machine.cpus) {
     CHECK(cpu.core == cpu.id / 2 * 2);
@@ -24,7 +24,7 @@ TEST_CASE("a description gives cores, cache groups and nodes") {
 }
 
 TEST_CASE("a CPU that several nodes cover belongs to the narrowest") {
-  const auto machine = bh::Machine::describe("[numa] pack:2 [numa] [numa] core:2 pu:1");
+  const auto machine = bh::Machine::from_description("[numa] pack:2 [numa] [numa] core:2 pu:1");
   REQUIRE(machine.nodes.size() == 5);
   CHECK(machine.cpus[0].node == machine.cpus[1].node);
   CHECK(machine.cpus[1].node != machine.cpus[2].node);
@@ -51,7 +51,7 @@ TEST_CASE("an XML file gives sparse ids, distances and a node without memory") {
   REQUIRE(hwloc_topology_export_xml(topology, file.c_str(), 0) == 0);
   hwloc_topology_destroy(topology);
 
-  const auto machine = bh::Machine::describe(file);
+  const auto machine = bh::Machine::from_description(file);
   REQUIRE(cpus_of(machine) == Ids{3, 90});
   CHECK(machine.cpus[0].node == 7);
   CHECK(machine.nodes[0].id == 2);
@@ -67,7 +67,7 @@ TEST_CASE("a bad description is an error, and never this host") {
   for (const std::string& input :
        {std::string("sockets:two"), std::string(), (folder.path / "bad.xml").string(),
         (folder.path / "missing.xml").string()}) {
-    CHECK_THROWS_WITH_AS(bh::Machine::describe(input), Contains("describes no machine"),
+    CHECK_THROWS_WITH_AS(bh::Machine::from_description(input), Contains("describes no machine"),
                          bh::UsageError);
   }
 }

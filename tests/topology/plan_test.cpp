@@ -8,9 +8,11 @@ namespace {
 using namespace test;
 using doctest::Contains;
 
-bh::Machine laptop() { return bh::Machine::describe("pack:1 numa:1 core:4 pu:2"); }
-bh::Machine two_sockets() { return bh::Machine::describe("pack:2 numa:1 l3:2 core:4 pu:2"); }
-bh::Machine eight_nodes() { return bh::Machine::describe("pack:2 numa:4 core:4 pu:1"); }
+bh::Machine laptop() { return bh::Machine::from_description("pack:1 numa:1 core:4 pu:2"); }
+bh::Machine two_sockets() {
+  return bh::Machine::from_description("pack:2 numa:1 l3:2 core:4 pu:2");
+}
+bh::Machine eight_nodes() { return bh::Machine::from_description("pack:2 numa:4 core:4 pu:1"); }
 
 bh::Config compute_only(std::vector<bh::CpuPoolConfig> pools) {
   return {.cpu = std::move(pools), .io = {}, .blocking = {}};
@@ -76,7 +78,7 @@ blocking pool "blocking": up to 128 threads at nice 10
 
 TEST_CASE("one core in sixteen, rounded up, is kept on nodes of eight or more") {
   for (const auto& [cores, kept] : {std::pair{7, 0U}, {8, 1U}, {16, 1U}, {17, 2U}, {64, 4U}}) {
-    const auto machine = bh::Machine::describe("core:" + std::to_string(cores) + " pu:1");
+    const auto machine = bh::Machine::from_description("core:" + std::to_string(cores) + " pu:1");
     CHECK(bh::make_plan(machine, {}).io_cpus.size() == kept);
   }
 }
@@ -100,7 +102,7 @@ TEST_CASE("blocking threads yield to IO threads whatever the process's own prior
 }
 
 TEST_CASE("a blocking pool's default limit is at least 16 and at least its minimum") {
-  const auto machine = bh::Machine::describe("pu:2");
+  const auto machine = bh::Machine::from_description("pu:2");
   CHECK(bh::make_plan(machine, {}).pools[2].max_threads == 16);
   CHECK(bh::make_plan(machine, {.blocking = {{.min_threads = 40}}}).pools[2].max_threads == 40);
   CHECK(bh::make_plan(machine, {.blocking = {{.max_threads = 3}}}).pools[2].max_threads == 3);
@@ -198,7 +200,7 @@ TEST_CASE("a node without CPUs gets no thread, and one without memory borrows so
 }
 
 TEST_CASE("a machine with over 1,024 CPUs is filled") {
-  const auto plan = bh::make_plan(bh::Machine::describe("pack:8 numa:1 core:96 pu:2"), {});
+  const auto plan = bh::make_plan(bh::Machine::from_description("pack:8 numa:1 core:96 pu:2"), {});
   CHECK(plan.pool("cpu").threads.size() == 8 * 90 * 2);
   CHECK(one_cpu_each(plan.pool("cpu")));
   CHECK(plan.io_cpus.back() == 1535);

@@ -67,7 +67,7 @@ TEST_CASE_FIXTURE(Host, "a thread gets its planned mask, not its creator's") {
 }
 
 TEST_CASE_FIXTURE(Host, "threads planned for a described machine are not pinned") {
-  Placer described(bh::Machine::describe("pack:4 numa:1 pu:512"), true);
+  Placer described(bh::Machine::from_description("pack:4 numa:1 pu:512"), true);
   run(described, on({2000}, 3), [&] { CHECK(own_mask() == all); });
 }
 

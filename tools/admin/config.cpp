@@ -22,7 +22,7 @@ std::string read_config_file(const std::string& path) {
     struct stat status{};
     if (!file || fstat(file.get(), &status) != 0) fail("open");
     if (!S_ISREG(status.st_mode)) refuse_at(path, 0, "this is not a regular file");
-    return read_from(file, largest_config_file);
+    return read_from(file, max_config_bytes);
   } catch (const std::system_error& error) {
     refuse_at(path, 0, "cannot read the file: " + error.code().message());
   }
@@ -33,9 +33,9 @@ class Document {
  public:
   Document(std::string_view text, std::string_view source, Config base)
       : config(std::move(base)), source_(source) {
-    if (text.size() > largest_config_file) {
+    if (text.size() > max_config_bytes) {
       refuse_at(source, 0,
-                "the file is over the limit of " + std::to_string(largest_config_file) + " bytes");
+                "the file is over the limit of " + std::to_string(max_config_bytes) + " bytes");
     }
     origins_ = read_toml(text, source, config);
   }

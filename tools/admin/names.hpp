@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 
@@ -28,17 +27,10 @@ inline std::string escaped(std::string_view name) {
   return out;
 }
 
-/// Stands for the job names past `most_job_names`. `escaped` gives it for no name.
+/// Stands for the job names past `max_job_names`. `escaped` gives it for no name.
 inline constexpr std::string_view other_job_names = "\\other";
 
-inline constexpr std::array<std::string_view, 3> kind_names{"cpu", "io", "blocking"};
-inline constexpr std::array<std::string_view, 3> backend_names{"automatic", "io_uring", "fallback"};
-
-inline std::string name_of(PoolKind kind) {
-  return std::string(kind_names.at(static_cast<std::size_t>(kind)));
-}
-inline std::string name_of(IoBackend backend) {
-  return std::string(backend_names.at(static_cast<std::size_t>(backend)));
-}
+inline std::string name_of(PoolKind kind) { return std::string(to_string(kind)); }
+inline std::string name_of(IoBackend backend) { return std::string(to_string(backend)); }
 
 }  // namespace bulkhead::detail::admin

@@ -151,10 +151,15 @@ class TomlReader {
     return node.value_exact<std::string>().value_or("");
   }
 
-  std::size_t choice(const toml::node& node, std::span<const std::string_view> names) const {
+  /// One of the enumerators up to `last`, by its name.
+  template <class Enum>
+  Enum choice(const toml::node& node, Enum last) const {
     const std::string given = word(node);
-    const auto found = std::ranges::find(names, given);
-    if (found != names.end()) return found - names.begin();
+    std::vector<std::string_view> names;
+    for (int index = 0; index <= static_cast<int>(last); ++index) {
+      const auto candidate = static_cast<Enum>(index);
+      if (names.emplace_back(to_string(candidate)) == given) return candidate;
+    }
     expected(node,
              "one of " + with_commas(names) +
                  (given.empty() ? "" : "; the nearest is " + in_quotes(nearest(given, names))));
@@ -224,18 +229,15 @@ class TomlReader {
   }
 
   void read(const toml::node& node, IoBackend& backend) const {
-    backend = static_cast<IoBackend>(choice(node, backend_names));
+    backend = choice(node, IoBackend::fallback);
   }
 
   void read(const toml::node& node, Growth& growth) const {
-    constexpr std::array<std::string_view, 2> names{"before_queueing", "when_queue_is_full"};
-    growth = static_cast<Growth>(choice(node, names));
+    growth = choice(node, Growth::when_queue_is_full);
   }
 
   void read(const toml::node& node, WhenFull& when_full) const {
-    constexpr std::array<std::string_view, 5> names{"wait", "reject", "caller_runs", "drop_oldest",
-                                                    "hand_over"};
-    const auto policy = static_cast<WhenFull::Policy>(choice(node, names));
+    const WhenFull::Policy policy = choice(node, WhenFull::hand_over);
     if (policy != WhenFull::hand_over) {
       when_full = policy;
     } else if (when_full.handler() == nullptr) {

@@ -84,7 +84,12 @@ std::string Client::ask(bool posts, const std::string& path, const Parameters& p
   http.set_address_family(AF_UNIX);
   http.set_connection_timeout(time_to_answer);
   http.set_read_timeout(time_to_answer + takes);
-  const httplib::Headers headers{{"Host", "localhost"}, {"Accept-Encoding", "identity"}};
+  [](auto& client) {  // Versions that have this limit set it below the size of a long trace.
+    if constexpr (requires { client.set_payload_max_length(0); }) {
+      client.set_payload_max_length(SIZE_MAX);
+    }
+  }(http);
+  const httplib::Headers headers{{"Host", "localhost"}};
   const std::string url = parameters.empty()
                               ? path
                               : httplib::append_query_params(

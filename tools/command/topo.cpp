@@ -126,7 +126,7 @@ std::string node_box(const Machine& machine, const Machine::Node& node,
 
 Survey survey(const std::string& input, const std::string& config_file) {
   Config config;
-  if (!input.empty()) config.machine = std::make_shared<Machine>(Machine::describe(input));
+  if (!input.empty()) config.machine = std::make_shared<Machine>(Machine::from_description(input));
   if (!config_file.empty()) config = ConfigFile(config_file, config).load();
   if (config.machine) return {make_plan(*config.machine, config), {}};
 

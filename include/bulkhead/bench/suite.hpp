@@ -26,9 +26,9 @@ struct Build {
   std::string compiler = "GCC " __VERSION__;
 #endif
 #ifdef __OPTIMIZE__
-  bool optimised = true;
+  bool optimized = true;
 #else
-  bool optimised = false;
+  bool optimized = false;
 #endif
 };
 
@@ -101,7 +101,7 @@ class Suite {
   }
 
   /// Adds a fact, such as a commit, to the report's context.
-  void describe(std::string key, std::string value);
+  void set_context(std::string key, std::string value);
 
   std::vector<std::string> list(const std::string& filter = {}) const;
   Report run(const Settings& settings = {}) const;

@@ -34,7 +34,7 @@ class Completion : public PooledObject {
   void publish(Status outcome, std::exception_ptr cause) noexcept;
 
   /// Stops this and all that it waits for.
-  void cancel(Status reason = Status::cancelled) noexcept;
+  void cancel() noexcept;
 
   /// Lets the jobs that this waits for start on the place of the current job.
   void lend_place() noexcept;

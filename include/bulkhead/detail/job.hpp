@@ -9,7 +9,8 @@ namespace bulkhead::detail {
 
 struct JobExtras;
 
-/// Where a job is. Whoever moves it out of a phase owns what comes next.
+/// Where a job is. Whoever moves it out of a phase owns what comes next. A store of a waiting
+/// phase pairs with the load in `take_waiting`, and the release of `ended` with `Job::stop`.
 enum class Phase : unsigned char {
   created,  ///< Being submitted, or waiting for the step before it.
   parked,   ///< Waiting for room in a full pool.
@@ -51,7 +52,7 @@ class Job : public Completion, public Runnable {
   StopTree tree;
   std::chrono::nanoseconds submitted_at{};  ///< These two are from `Timers::stamp`.
   std::chrono::nanoseconds begun_at{};
-  JobExtras* extras = nullptr;  ///< Owned. Only for jobs with options.
+  JobExtras* extras = nullptr;  ///< Owned. Null until an option, a timer or a wait needs it.
   Job* lender = nullptr;        ///< Counted. The waiter on whose place this runs.
   const char* discarded_for;
   Job* next_queued;

@@ -88,7 +88,7 @@ class Scope : public Inheritance, private StopListener {
   }
 
   /// The exception for work in this scope that was stopped for `reason`.
-  std::exception_ptr stop_error(Status reason, std::size_t bytes_done = 0) const noexcept;
+  std::exception_ptr stop_error(Status reason) const noexcept;
 
   void stop(Status reason) noexcept;
 
@@ -140,9 +140,8 @@ class [[nodiscard]] InScope {
   Scope* outer_;
 };
 
-inline Job* current_job() noexcept {
-  return this_thread.scope != nullptr ? this_thread.scope->job : nullptr;
-}
+inline Job* job_in(const Scope* scope) noexcept { return scope != nullptr ? scope->job : nullptr; }
+inline Job* current_job() noexcept { return job_in(this_thread.scope); }
 
 inline const ContextValues* current_context() noexcept {
   return this_thread.scope != nullptr ? this_thread.scope->context : nullptr;

@@ -80,7 +80,7 @@ class StealDeque {
   [[gnu::noinline]] bool pop_last(std::int64_t top, std::int64_t newest) noexcept {
     Sync::weak_point();
     const bool won = top == newest && top_.compare_exchange_strong(top, top + 1, seq_cst, relaxed);
-    bottom_.store(newest + 1, release);
+    bottom_.store(newest + 1, release);  // Pairs with `steal`.
     return won;
   }
 

@@ -102,10 +102,12 @@ struct Callback : Runnable {
 
 /// A suspended coroutine, with the pool and the scope that it left.
 struct Resumption : Callback {
+  static void resume(Runnable& self) noexcept {
+    this_thread.resume_next = static_cast<Resumption&>(self).coroutine;
+  }
+
   void capture(std::coroutine_handle<> suspended) noexcept {
-    run = [](Runnable& self) noexcept {
-      this_thread.resume_next = static_cast<Resumption&>(self).coroutine;
-    };
+    run = &resume;
     scope = this_thread.scope;
     home = this_thread.home;
     coroutine = suspended;

@@ -1,0 +1,88 @@
+#include "bulkhead/io_pool.hpp"
+
+#include <fcntl.h>
+
+#include "io/descriptor.hpp"
+#include "io/io_core.hpp"
+
+namespace bulkhead {
+namespace {
+
+int flags_of(const OpenOptions& options) {
+  const bool creates = options.create || options.exclusive;
+  const bool writes = options.write || options.append || options.truncate || creates;
+  if (!options.read && !writes) throw UsageError("open needs .read or .write to be true");
+  // O_NONBLOCK, because an open that waits for the other end of a FIFO could not be stopped.
+  return O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
+         (writes ? (options.read ? O_RDWR : O_WRONLY) : O_RDONLY) | (creates ? O_CREAT : 0) |
+         (options.append ? O_APPEND : 0) | (options.exclusive ? O_EXCL : 0) |
+         (options.truncate ? O_TRUNC : 0) | (options.direct ? O_DIRECT : 0) |
+         (options.follow_symlink ? 0 : O_NOFOLLOW);
+}
+
+}  // namespace
+
+using detail::Descriptor;
+using detail::IoCode;
+using detail::IoOperation;
+using detail::IoRead;
+
+detail::IoCore& IoPool::core() const noexcept { return static_cast<detail::IoCore&>(managed()); }
+
+Task<File> IoPool::open(std::string path, OpenOptions options) {
+  detail::OwnedDescriptor file(new Descriptor(core().share(), std::move(path)));
+  co_await IoOperation(core(), {.code = IoCode::open,
+                                .path = file->path,
+                                .data = file.get(),
+                                .flags = flags_of(options),
+                                .mode = options.permissions,
+                                .error = detail::path_error(file->name)});
+  co_return File(std::move(file));
+}
+
+Task<FileStatus> IoPool::stat(std::string path) {
+  return detail::stat(core(), -1, std::move(path), 0);
+}
+
+Task<FileStatus> IoPool::lstat(std::string path) {
+  return detail::stat(core(), -1, std::move(path), AT_SYMLINK_NOFOLLOW);
+}
+
+Task<> IoPool::rename(std::string from, std::string to) {
+  co_await IoOperation(core(), {.code = IoCode::rename,
+                                .path = from.c_str(),
+                                .data = to.data(),
+                                .error = detail::path_error(from + to)});
+}
+
+Task<> IoPool::unlink(std::string path) {
+  return detail::on_path(core(), std::move(path), {IoCode::remove});
+}
+
+Task<> IoPool::make_directory(std::string path, unsigned permissions) {
+  return detail::on_path(core(), std::move(path),
+                         {.code = IoCode::make_directory, .mode = permissions});
+}
+
+Task<> IoPool::remove_directory(std::string path) {
+  return detail::on_path(core(), std::move(path), {.code = IoCode::remove, .flags = AT_REMOVEDIR});
+}
+
+Directory IoPool::list(std::string path) { return {core().share(), std::move(path)}; }
+Walk IoPool::walk(std::vector<std::string> roots) { return {core().share(), std::move(roots)}; }
+
+IoRead IoPool::read_some(int fd, std::span<std::byte> buffer) {
+  return {core(),
+          {.code = IoCode::read_some, .fd = fd, .data = buffer.data(), .size = buffer.size()}};
+}
+
+IoOperation IoPool::write_all(int fd, std::span<const std::byte> bytes) {
+  auto* data = const_cast<std::byte*>(bytes.data());
+  return {core(), {.code = IoCode::write_all, .fd = fd, .data = data, .size = bytes.size()}};
+}
+
+IoBackend IoPool::backend() const { return core().backend(); }
+IoPoolConfig IoPool::config() const { return core().config<IoPoolConfig>(); }
+void IoPool::reconfigure(const IoPoolConfig& config) { core().reconfigure(config); }
+
+}  // namespace bulkhead
