@@ -7,7 +7,7 @@
 
 namespace bulkhead::detail {
 
-/// Which of up to 32 workers sleep, and how many search. One word holds both.
+/// Which of up to 32 workers sleep, and which search. One word holds both masks.
 ///
 /// Invariant: work that is on offer is seen by a searcher, or nobody sleeps. A producer publishes
 /// its work, fences, and calls `ensure_searcher`. A searcher stops being one in two ways, and after
@@ -20,40 +20,43 @@ class alignas(cache_line) IdleGroup {
   static constexpr unsigned size = 32;
 
   /// Returns how many search now.
-  unsigned begin_search() noexcept {
-    return searchers(state_.fetch_add(one_searcher, seq_cst)) + 1;
+  unsigned begin_search(unsigned member) noexcept {
+    return std::popcount(searchers(state_.fetch_add(searching(member), seq_cst))) + 1;
   }
 
   /// True for the last searcher.
-  bool end_search() noexcept { return searchers(state_.fetch_sub(one_searcher, seq_cst)) == 1; }
+  bool end_search(unsigned member) noexcept {
+    return std::has_single_bit(searchers(state_.fetch_sub(searching(member), seq_cst)));
+  }
 
   /// For a searcher, which it is again on return.
   template <class LastLook>
   void sleep_unless(unsigned member, LastLook&& last_look) noexcept {
-    const std::uint64_t bit = std::uint64_t{1} << member;
     Sync::weak_point();
-    state_.fetch_add(bit - one_searcher, seq_cst);
+    state_.fetch_add(asleep(member) - searching(member), seq_cst);
     Sync::fence();  // Pairs with the producer's, between its push and `ensure_searcher`.
     if (last_look()) {
-      turn_searcher(bit);
+      turn_searcher(member);
       return;
     }
     for (;;) {
       const std::uint32_t rings = bells_[member].load(acquire);  // Pairs with `ring`.
-      if ((state_.load(acquire) & bit) == 0) return;
+      if ((state_.load(acquire) & asleep(member)) == 0) return;
       Sync::weak_point();
       Sync::wait(bells_[member], rings);
     }
   }
 
-  /// False if every member is busy. `choose` picks a member from the mask of sleepers.
-  template <class Choose>
-  bool ensure_searcher(Choose&& choose) noexcept {
+  /// False if every member is busy. `choose` picks a member from the mask of sleepers. A lone
+  /// searcher that `is_held_up` will get to the work, but late, so a sleeper is woken all the same.
+  template <class Choose, class IsHeldUp>
+  bool ensure_searcher(Choose&& choose, IsHeldUp&& is_held_up) noexcept {
     std::uint64_t seen = state_.load(seq_cst);
-    while (seen != 0 && searchers(seen) == 0) {
-      const unsigned member = choose(static_cast<std::uint32_t>(seen));
-      const std::uint64_t next = seen - (std::uint64_t{1} << member) + one_searcher;
-      if (state_.compare_exchange_strong(seen, next, seq_cst, seq_cst)) {
+    while (sleepers(seen) != 0) {
+      const std::uint32_t awake = searchers(seen);
+      if (awake != 0 && !(std::has_single_bit(awake) && is_held_up(std::countr_zero(awake)))) break;
+      const unsigned member = choose(sleepers(seen));
+      if (state_.compare_exchange_strong(seen, seen ^ either(member), seq_cst, seq_cst)) {
         ring(member);
         return true;
       }
@@ -62,24 +65,27 @@ class alignas(cache_line) IdleGroup {
   }
 
   void wake(unsigned member) noexcept {
-    if (turn_searcher(std::uint64_t{1} << member)) ring(member);
+    if (turn_searcher(member)) ring(member);
   }
 
-  bool has_sleepers() const noexcept {
-    return static_cast<std::uint32_t>(state_.load(seq_cst)) != 0;
-  }
+  bool has_sleepers() const noexcept { return sleepers(state_.load(seq_cst)) != 0; }
   bool has_idle() const noexcept { return state_.load(seq_cst) != 0; }
 
  private:
-  static constexpr std::uint64_t one_searcher = std::uint64_t{1} << size;
-  static unsigned searchers(std::uint64_t state) noexcept {
-    return static_cast<unsigned>(state >> size);
+  static std::uint64_t asleep(unsigned member) noexcept { return std::uint64_t{1} << member; }
+  static std::uint64_t searching(unsigned member) noexcept { return asleep(member) << size; }
+  static std::uint64_t either(unsigned member) noexcept {
+    return asleep(member) | searching(member);
   }
+  static std::uint32_t sleepers(std::uint64_t state) noexcept {
+    return static_cast<std::uint32_t>(state);
+  }
+  static std::uint32_t searchers(std::uint64_t state) noexcept { return sleepers(state >> size); }
 
-  bool turn_searcher(std::uint64_t bit) noexcept {
+  bool turn_searcher(unsigned member) noexcept {
     std::uint64_t seen = state_.load(seq_cst);
-    while ((seen & bit) != 0) {
-      if (state_.compare_exchange_strong(seen, seen - bit + one_searcher, seq_cst, seq_cst)) {
+    while ((seen & asleep(member)) != 0) {
+      if (state_.compare_exchange_strong(seen, seen ^ either(member), seq_cst, seq_cst)) {
         return true;
       }
     }

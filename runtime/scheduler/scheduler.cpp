@@ -19,13 +19,16 @@ std::span<Node* const> takers(Node& node, bool strict) noexcept {
   return std::span(node.nearest).first(strict && !node.is_deserted() ? 1 : node.nearest.size());
 }
 
+/// If so, it cannot run until the caller lets it, which may be a whole time slice away.
+bool needs_callers_cpu(std::span<Worker* const> members, unsigned member) noexcept {
+  return member < members.size() && members[member]->only_cpu.load(relaxed) == sched_getcpu();
+}
+
 /// The lowest sleeper, whose cache is likely the warmest, unless it needs the caller's own CPU.
 unsigned choose_sleeper(std::span<Worker* const> members, std::uint32_t sleepers) noexcept {
   const auto lowest = static_cast<unsigned>(std::countr_zero(sleepers));
   const std::uint32_t others = sleepers & (sleepers - 1);
-  if (others == 0 || lowest >= members.size()) return lowest;
-  const bool shares_cpu = members[lowest]->only_cpu.load(relaxed) == sched_getcpu();
-  return shares_cpu ? static_cast<unsigned>(std::countr_zero(others)) : lowest;
+  return others != 0 && needs_callers_cpu(members, lowest) ? std::countr_zero(others) : lowest;
 }
 
 }  // namespace
@@ -77,10 +80,10 @@ bool Scheduler::announce(Node& node, bool strict) noexcept {
   for (Node* taker : takers(node, strict)) {
     std::size_t first = 0;
     for (Node::Group& group : taker->groups()) {
-      auto choose = [&](std::uint32_t sleepers) {
-        return choose_sleeper(taker->workers().subspan(first), sleepers);
-      };
-      if (group.ensure_searcher(choose)) return true;
+      auto members = [&] { return taker->workers().subspan(first); };
+      auto choose = [&](std::uint32_t sleepers) { return choose_sleeper(members(), sleepers); };
+      auto is_held_up = [&](unsigned searcher) { return needs_callers_cpu(members(), searcher); };
+      if (group.ensure_searcher(choose, is_held_up)) return true;
       first += Node::Group::size;
     }
   }

@@ -39,10 +39,16 @@ class Spin {
     // The thread that will bring work may be waiting for this very CPU.
     sched_yield();
     // A searcher is relied on, so one that a busy neighbour keeps off its CPU delays work that a
-    // sleeper would have been woken for. Such a worker sleeps at once for a while.
-    const auto away = std::chrono::steady_clock::now() - now;
-    if (away > long_absence) crowded_until = now + 50 * std::min(away, 4 * long_absence);
-    return now + away < until_;
+    // sleeper would have been woken for. Such a worker sleeps at once for a while, and for longer
+    // each time that the neighbour is still there.
+    const TimePoint back = std::chrono::steady_clock::now();
+    if (back - now > long_absence) {
+      crowded_until = back + penalty;
+      penalty = std::min(2 * penalty + long_absence, longest_penalty);
+    } else {
+      penalty -= penalty / 8;
+    }
+    return back < until_;
   }
 
  private:
@@ -54,7 +60,9 @@ class Spin {
   }
 
   static inline constinit thread_local TimePoint crowded_until{};
+  static inline constinit thread_local std::chrono::nanoseconds penalty{};
   static constexpr std::chrono::nanoseconds long_absence = std::chrono::milliseconds(1);
+  static constexpr std::chrono::nanoseconds longest_penalty = std::chrono::milliseconds(200);
   static constexpr int pauses_per_round = 2;
   static constexpr unsigned rounds_between_yields = 32;
 
@@ -222,7 +230,7 @@ Worker::Found Worker::search() noexcept {
   demand.arm();
   // More searchers than this would only get in each other's way.
   const unsigned members = std::min(node_.serving.load(relaxed), Node::Group::size);
-  bool spins = group().begin_search() <= std::max(2U, members / 2);
+  bool spins = group().begin_search(member()) <= std::max(2U, members / 2);
   Found found;
   while (!found && !is_retiring()) {
     Spin spin(spins ? scheduler_.idle_spin() : Duration());
@@ -238,7 +246,7 @@ Worker::Found Worker::search() noexcept {
     });
     spins = true;
   }
-  if (group().end_search()) pass_search_on();
+  if (group().end_search(member())) pass_search_on();
   return found;
 }
 

@@ -310,7 +310,8 @@ TEST_CASE("join: a joiner that sleeps too soon, or is not roused, is caught") {
 /// A busy worker pushes two items. Each of two idle workers must get one, which keeps it for good.
 class Waking final : public Scenario {
  public:
-  explicit Waking(Omit omit = Omit::nothing) : omit_(omit) {}
+  explicit Waking(Omit omit = Omit::nothing, bool is_held_up = false)
+      : omit_(omit), is_held_up_(is_held_up) {}
 
  private:
   void run(unsigned thread) override {
@@ -324,16 +325,17 @@ class Waking final : public Scenario {
 
   bool wake_a_sleeper() {
     if (!group_.has_sleepers()) return false;
-    group_.ensure_searcher([](std::uint32_t sleepers) { return std::countr_zero(sleepers); });
+    group_.ensure_searcher([](std::uint32_t sleepers) { return std::countr_zero(sleepers); },
+                           [&](unsigned /*searcher*/) { return is_held_up_; });
     return true;
   }
 
   void search(unsigned member) {
-    group_.begin_search();
+    group_.begin_search(member);
     while (deque_.steal(always) == nullptr) {
       group_.sleep_unless(member, [&] { return last_look(); });
     }
-    if (group_.end_search() && omit_ != Omit::passing_on) pass_search_on();
+    if (group_.end_search(member) && omit_ != Omit::passing_on) pass_search_on();
   }
 
   bool last_look() {
@@ -347,6 +349,7 @@ class Waking final : public Scenario {
   }
 
   Omit omit_;
+  bool is_held_up_;
   bh::IdleGroup<Sync> group_;
   bh::Demand<Sync> demand_;
   Deque<int> deque_;
@@ -355,6 +358,7 @@ class Waking final : public Scenario {
 
 TEST_CASE("sleep: no worker sleeps while work is on offer") {
   expect<Waking>(Finding::none);
+  expect<Waking>(Finding::none, {}, Omit::nothing, true);
   expect<Waking>(Finding::none, {.has_heavy_fence = false});
 }
 
