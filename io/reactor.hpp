@@ -49,7 +49,7 @@ class Reactor {
 
   /// Operations taken in, started or sent home at a time. Small enough that the workers have one
   /// batch to resume while the kernel has the next.
-  static constexpr std::size_t batch_size = 16;
+  static constexpr std::size_t batch_size = 32;
 
   void set_up_ring(bool required, const std::vector<int>& pin_to);
   void serve() noexcept;

@@ -69,6 +69,9 @@ class alignas(cache_line) IdleGroup {
   }
 
   bool has_sleepers() const noexcept { return sleepers(state_.load(seq_cst)) != 0; }
+  bool has_one_searcher() const noexcept {
+    return std::has_single_bit(searchers(state_.load(relaxed)));
+  }
   bool has_idle() const noexcept { return state_.load(seq_cst) != 0; }
 
  private:

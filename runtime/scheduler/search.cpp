@@ -25,11 +25,12 @@ void let_ripen() noexcept {
 /// Paces a search, and ends it after the pool's `idle_spin`.
 class Spin {
  public:
-  explicit Spin(Duration length) noexcept : length_(length) {}
+  explicit Spin(Duration length, bool is_alone = true) noexcept
+      : length_(length), is_alone_(is_alone) {}
 
   bool again() noexcept {
     if (length_ <= Duration()) return false;
-    if (rounds_ == 0 && is_crowded()) return false;
+    if (rounds_ == 0 && is_alone_ && is_crowded()) return false;
     if (++rounds_ % rounds_between_yields != 0) {
       for (int i = 0; i < pauses_per_round; ++i) cpu_relax();
       return true;
@@ -38,8 +39,8 @@ class Spin {
     if (rounds_ == rounds_between_yields) until_ = length_.after(now);
     // The thread that will bring work may be waiting for this very CPU.
     sched_yield();
-    // A searcher is relied on, so one that a busy neighbour keeps off its CPU delays work that a
-    // sleeper would have been woken for. Such a worker sleeps at once for a while, and for longer
+    // A lone searcher is relied on, so one that a busy neighbour keeps off its CPU delays work that
+    // a sleeper would have been woken for. Such a worker sleeps at once for a while, and for longer
     // each time that the neighbour is still there.
     const TimePoint back = std::chrono::steady_clock::now();
     if (back - now > long_absence) {
@@ -67,6 +68,7 @@ class Spin {
   static constexpr unsigned rounds_between_yields = 32;
 
   Duration length_;
+  bool is_alone_;
   TimePoint until_;
   unsigned rounds_ = 0;
 };
@@ -233,7 +235,7 @@ Worker::Found Worker::search() noexcept {
   bool spins = group().begin_search(member()) <= std::max(2U, members / 2);
   Found found;
   while (!found && !is_retiring()) {
-    Spin spin(spins ? scheduler_.idle_spin() : Duration());
+    Spin spin(spins ? scheduler_.idle_spin() : Duration(), group().has_one_searcher());
     do {
       found = look_everywhere();
     } while (!found && !is_retiring() && spin.again());
