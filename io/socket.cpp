@@ -263,15 +263,18 @@ Task<Socket> IoPool::connect(Address address, SocketOptions options) {
   for (detail::Pauses pauses;;) {
     try {
       co_await detail::SocketOperation(socket, {detail::IoCode::connect});
-      Socket made(std::move(socket));
-      // If nothing listens on a port of this host, TCP may pick that very port and answer itself.
-      if (made.local_address() != address) co_return made;
-      throw IoError(ECONNREFUSED, "connect to " + detail::in_quotes(address.to_string()));
+      break;
     } catch (const IoError& error) {
       if (error.code().value() != EAGAIN || address.family() != Address::Family::local) throw;
     }
     co_await pauses.next();
   }
+  Socket made(std::move(socket));
+  // If nothing listens on a port of this host, TCP may pick that very port and answer itself.
+  if (made.local_address() == address) {
+    throw IoError(ECONNREFUSED, "connect to " + detail::in_quotes(address.to_string()));
+  }
+  co_return made;
 }
 
 Task<Socket> IoPool::connect(std::vector<Address> addresses, SocketOptions options) {

@@ -6,5 +6,5 @@ endif
 
 mpi_reduce = executable('mpi-reduce', 'main.cpp', dependencies: [bulkhead, mpi])
 if not meson.is_cross_build()
-  test('mpi', python, args: [files('check.py'), mpi_reduce], suite: 'examples', is_parallel: false)
+  test('mpi', python, args: [files('check_ranks.py'), mpi_reduce], suite: 'examples', is_parallel: false)
 endif

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "tests/pools/rig.hpp"
@@ -51,7 +52,7 @@ TEST_CASE("a histogram's quantiles are within a quarter of the true ones") {
   const bh::Histogram added = all.since(earlier);
   CHECK(added.count() == samples.size());
   for (const double share : {0.5, 0.95, 0.99}) {
-    const double exact = samples[static_cast<std::size_t>(share * 10'000 + 0.5) - 1];
+    const double exact = samples[std::lround(share * 10'000) - 1];
     const auto estimate = static_cast<double>(added.quantile(share).count());
     CHECK(estimate <= exact * 1.2501);
     CHECK(estimate >= exact / 1.2501);

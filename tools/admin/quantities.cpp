@@ -16,11 +16,11 @@ using Units = std::initializer_list<std::pair<std::string_view, long double>>;
 
 std::optional<long double> scaled(std::string_view text, Units units) {
   if (text.empty() || text[0] < '0' || text[0] > '9') return std::nullopt;
-  const char* const end = text.data() + text.size();
   long double number = 0;
-  const auto parsed = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto parsed =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
   if (parsed.ec != std::errc()) return std::nullopt;
-  std::string_view unit(parsed.ptr, end);
+  std::string_view unit(parsed.ptr, text.data() + text.size());
   if (unit.starts_with(' ')) unit.remove_prefix(1);
   for (const auto& [name, size] : units) {
     if (unit == name) return std::round(number * size);

@@ -73,7 +73,10 @@ std::string stacks_text(const std::vector<Stack>& stacks) {
     }
   }
   std::string text;
-  for (const auto& [threads, frames] : groups) text += '\n' + wrapped(threads + ':', 0) + frames;
+  for (const auto& [threads, frames] : groups) {
+    text += '\n' + wrapped(threads + ':', 0);
+    text += frames;
+  }
   return text;
 }
 

@@ -67,7 +67,8 @@ std::string clipped(std::string_view text, std::size_t width) {
   std::size_t end = 0;
   for (std::size_t used = 0;;) {
     const auto [bytes, cells] = first_character(text.substr(end));
-    if ((used += cells) >= width) break;
+    used += cells;
+    if (used >= width) break;
     end += bytes;
   }
   return std::string(text.substr(0, end)) + (width > 0 ? "~" : "");

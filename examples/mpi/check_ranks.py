@@ -1,4 +1,4 @@
-"""Run local ranks under Open MPI, and check their sum and their threads: check.py PROGRAM."""
+"""Run local ranks under Open MPI, and check their sum and threads: check_ranks.py PROGRAM."""
 
 import os
 import re
