@@ -33,6 +33,10 @@ constexpr unsigned least_completions = 8192;
 // Results of parked steps that are taken in at a time.
 constexpr std::size_t parked_batch = 64;
 
+// Orders a ring after any whose addresses it was given. liburing unmaps them without the C library,
+// so ThreadSanitizer would take the two rings for one.
+constinit std::atomic<unsigned> rings_ended{0};
+
 void require(int result, const char* call) {
   if (result < 0) throw std::system_error(-result, std::generic_category(), call);
 }
@@ -51,6 +55,7 @@ void check_entered(int result) noexcept {
 }  // namespace
 
 void Ring::Exit::operator()(io_uring* ring) const noexcept {
+  rings_ended.fetch_add(1, release);  // Pairs with the constructor.
   io_uring_queue_exit(ring);
   delete ring;
 }
@@ -65,6 +70,7 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : door
   require(
       io_uring_queue_init_params(std::max<unsigned>(working, parked_batch), fresh.get(), &params),
       "io_uring_setup");
+  static_cast<void>(rings_ended.load(acquire));
   parking_places_ = (params.cq_entries - working) / 2;
   ring_.reset(fresh.release());
   // A filter may deny any one of the three calls.

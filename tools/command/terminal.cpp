@@ -49,8 +49,15 @@ void give_back() noexcept {
 void set_handler(int number, void (*handler)(int)) noexcept {
   struct sigaction action{};
   action.sa_handler = handler;
-  action.sa_flags = SA_NODEFER | SA_RESTART;
+  action.sa_flags = SA_RESTART;
   sigaction(number, &action, nullptr);
+}
+
+sigset_t only(int number) noexcept {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, number);
+  return signals;
 }
 
 /// Lets the signal do what it would have done. Only a stop returns from that.
@@ -59,19 +66,13 @@ void on_end_or_stop(int number) {
   const bool was_taken_over = taken_over != 0;
   give_back();
   set_handler(number, SIG_DFL);
+  const sigset_t this_one = only(number);
+  pthread_sigmask(SIG_UNBLOCK, &this_one, nullptr);
   raise(number);
   set_handler(number, on_end_or_stop);
   if (was_taken_over) take_over();
   raise(SIGWINCH);
   errno = error;
-}
-
-/// Blocked but for the time in `ppoll`, so that no resize comes between a drawing and the wait.
-sigset_t resize_signal() noexcept {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGWINCH);
-  return signals;
 }
 
 }  // namespace
@@ -91,7 +92,8 @@ Terminal::Terminal() : reads_keys_(tcgetattr(STDIN_FILENO, &users_mode) == 0) {
     sigaction(number, nullptr, &was);
     if (was.sa_handler == SIG_DFL) set_handler(number, on_end_or_stop);
   }
-  const sigset_t resize = resize_signal();
+  // Blocked but for the time in `ppoll`, so that no resize comes between a drawing and the wait.
+  const sigset_t resize = only(SIGWINCH);
   pthread_sigmask(SIG_BLOCK, &resize, nullptr);
   set_handler(SIGWINCH, [](int) {});
   take_over();
