@@ -45,27 +45,27 @@ class Promise {
   explicit Promise(std::string name = {}) : Promise(nullptr, std::move(name)) {}
 
   /// Once only.
-  Future<T> future() const { return Future<T>(state_->give_future()); }
+  Future<T> future() const { return Future<T>(state().give_future()); }
 
   /// False, with the arguments untouched, if it had already ended or been cancelled.
   template <class... Args>
   bool set_value(Args&&... args) const {
-    const auto state = detail::Ref<State>::share(state_.get());  // The waiter may destroy `*this`.
-    if (!state->slot.claim()) return false;
+    const auto held = detail::Ref<State>::share(&state());  // The waiter may destroy `*this`.
+    if (!held->slot.claim()) return false;
     std::exception_ptr error;
     try {
-      state->stored.emplace(std::forward<Args>(args)...);
+      held->stored.emplace(std::forward<Args>(args)...);
     } catch (...) {
       error = std::current_exception();
     }
     const Status outcome = error ? Status::failed : Status::ok;
-    state->publish(outcome, std::move(error));
+    held->publish(outcome, std::move(error));
     return true;
   }
 
   bool set_error(std::exception_ptr error) const {
     if (!error) throw UsageError("Promise::set_error needs an error: use set_value for success");
-    return detail::Ref<State>::share(state_.get())->fail(Status::failed, std::move(error));
+    return detail::Ref<State>::share(&state())->fail(Status::failed, std::move(error));
   }
 
   /// The future throws it as a std::system_error.
@@ -74,7 +74,7 @@ class Promise {
   }
 
   /// Whether it has an outcome. After a cancel, the producer can give up.
-  bool ready() const noexcept { return state_->ready(); }
+  bool ready() const { return state().ready(); }
 
  private:
   struct State final : detail::PromiseState {
@@ -85,6 +85,11 @@ class Promise {
 
   Promise(Pool* pool, std::string name)
       : state_(new State(pool, std::move(name)), [](State* state) { state->disown(); }) {}
+
+  State& state() const {
+    if (!state_) throw UsageError("this Promise was moved from: use the one that it was moved to");
+    return *state_;
+  }
 
   std::shared_ptr<State> state_;
 };

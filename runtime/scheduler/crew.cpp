@@ -3,6 +3,8 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/scheduler/futex.hpp"
+
 namespace bulkhead::detail {
 
 thread_local Crew::Member* Crew::current_ = nullptr;
@@ -73,7 +75,7 @@ bool Crew::await_work(Member& self, std::unique_lock<std::mutex>& locked) {
       }
     }
     idle_.push_back(&self);
-    self.wake.wait_until(locked, until, [&] { return self.expected; });
+    steady_wait(self.wake, locked, until);
     if (!self.expected) std::erase(idle_, &self);
   }
 }

@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #undef futex_waitv
 #include <linux/membarrier.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,16 +22,27 @@ std::atomic<bool> heavy_fence_works{false};
 
 bool membarrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
+timespec timespec_of(TimePoint time) noexcept {
+  const auto nanoseconds = time.time_since_epoch().count();
+  return {.tv_sec = nanoseconds / 1'000'000'000, .tv_nsec = nanoseconds % 1'000'000'000};
+}
+
 }  // namespace
 
 bool futex_wait_until(NativeSync::Word& word, std::uint32_t value, TimePoint until) noexcept {
-  const auto nanoseconds = until.time_since_epoch().count();
-  const timespec when{.tv_sec = nanoseconds / 1'000'000'000,
-                      .tv_nsec = nanoseconds % 1'000'000'000};
+  const timespec when = timespec_of(until);
   const long result =
       syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, value,
               until == TimePoint::max() ? nullptr : &when, nullptr, FUTEX_BITSET_MATCH_ANY);
   return result == 0 || errno != ETIMEDOUT;
+}
+
+void steady_wait(std::condition_variable& condition, std::unique_lock<std::mutex>& locked,
+                 TimePoint until) noexcept {
+  if (until == TimePoint::max()) return condition.wait(locked);
+  const timespec when = timespec_of(until);
+  pthread_cond_clockwait(condition.native_handle(), locked.mutex()->native_handle(),
+                         CLOCK_MONOTONIC, &when);
 }
 
 void NativeSync::wait(Word& word, std::uint32_t value) noexcept {

@@ -65,8 +65,9 @@ ThreadTable::~ThreadTable() {
 
 void*& ThreadTable::own_slot() {
   thread_local const ThreadNumber number;
-  const std::size_t size = std::bit_floor(number.value + 1);
-  std::atomic<void**>& segment = segments_[std::countr_zero(size)];
+  const int level = std::bit_width((number.value + 1) >> 1);
+  const std::size_t size = std::size_t{1} << level;
+  std::atomic<void**>& segment = segments_[level];
   void** slots = segment.load(acquire);  // Pairs with the CAS below.
   if (slots == nullptr) {
     auto fresh = std::make_unique<void*[]>(size);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/scheduler/futex.hpp"
 #include "runtime/time/manual_clock_state.hpp"
 
 namespace bulkhead::detail {
@@ -81,7 +82,7 @@ void Timers::run() noexcept {
     } else {
       fired_.notify_all();  // What `catch_up` waits for may have been disarmed instead.
       wakes_at_ = manual_ ? TimePoint::max() : heap_.earliest();
-      changed_.wait_until(locked, wakes_at_);
+      steady_wait(changed_, locked, wakes_at_);
       wakes_at_ = TimePoint::min();
     }
   }

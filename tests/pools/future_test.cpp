@@ -181,6 +181,10 @@ TEST_CASE("a promise made in a job takes its pool, and an error code fails it") 
   CHECK(mentions(misuse([&] { promise.set_error(std::error_code()); }), "needs an error"));
   CHECK(promise.set_error(std::make_error_code(std::errc::io_error)));
   CHECK(future.get() == "main");
+
+  std::vector<bh::Promise<int>> promises{bh::Promise<int>(rig.pool)};
+  const bh::Promise<int> taken = std::move(promises[0]);
+  CHECK(mentions(misuse([&] { promises[0].set_value(1); }), "moved from"));
 }
 
 TEST_CASE("a result holds a value or an exception") {

@@ -39,7 +39,10 @@ constexpr std::size_t size_class(std::size_t size) { return (size - 1) / cache_l
 
 /// A base for whatever is made and freed at the rate of forks. Blocks start on a cache line.
 struct Pooled {
-  static void* operator new(std::size_t size) {
+  static void* operator new(std::size_t size) { return allocate(size); }
+  static void operator delete(void* block, std::size_t size) noexcept { deallocate(block, size); }
+
+  static void* allocate(std::size_t size) {
     if (size_class(size) < FrameCache::classes) {
       FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
       if (FrameCache::Block* block = shelf.first) [[likely]] {
@@ -51,7 +54,7 @@ struct Pooled {
     return allocate_uncached(size);
   }
 
-  static void operator delete(void* block, std::size_t size) noexcept {
+  static void deallocate(void* block, std::size_t size) noexcept {
     if (size_class(size) < FrameCache::classes) {
       FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
       if (shelf.room != 0 && frame_cache.is_local(block)) [[likely]] {
@@ -68,15 +71,13 @@ struct Pooled {
 struct PooledObject : Pooled {
   /// These are mostly freed by another thread, so the next block is fetched from it ahead of need.
   static void* operator new(std::size_t size) {
-    void* block = Pooled::operator new(size);
+    void* block = allocate(size);
     if (size_class(size) < FrameCache::classes) {
       if (const void* next = frame_cache.shelves[size_class(size)].first) prefetch(next, size);
     }
     return block;
   }
-  static void operator delete(void* block, std::size_t size) noexcept {
-    Pooled::operator delete(block, size);
-  }
+  static void operator delete(void* block, std::size_t size) noexcept { deallocate(block, size); }
 
   static void* operator new(std::size_t size, std::align_val_t alignment) {
     return ::operator new(size, alignment);
