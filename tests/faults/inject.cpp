@@ -11,6 +11,8 @@
 #include <limits>
 #include <new>
 
+#include "bulkhead/detail/thread_state.hpp"
+
 namespace test {
 namespace {
 
@@ -18,14 +20,12 @@ constexpr std::int64_t plenty = std::numeric_limits<std::int64_t>::max();
 
 struct Supply {
   bool grants() {
-    requests.fetch_add(1, std::memory_order_relaxed);
     const std::int64_t before = left.fetch_sub(1, std::memory_order_relaxed);
     return before > 0 || (before < 0 && lasting.load(std::memory_order_relaxed) == Lasting::once);
   }
 
   std::atomic<std::int64_t> left{plenty};
   std::atomic<Lasting> lasting{Lasting::once};
-  std::atomic<std::uint64_t> requests{0};
 };
 
 Supply& supply_of(Resource resource) {
@@ -33,7 +33,10 @@ Supply& supply_of(Resource resource) {
   return supplies[static_cast<std::size_t>(resource)];
 }
 
+constinit std::atomic<std::uint64_t> by_workers{0};
+
 void claim_memory() {
+  if (bulkhead::detail::this_thread.role == bulkhead::detail::Role::compute) ++by_workers;
   if (!supply_of(Resource::memory).grants()) throw std::bad_alloc();
 }
 
@@ -49,7 +52,7 @@ Shortage::~Shortage() { supply_of(resource_).left = plenty; }
 
 bool Shortage::has_struck() const { return supply_of(resource_).left < 0; }
 
-std::uint64_t allocations() { return supply_of(Resource::memory).requests; }
+std::uint64_t allocations_by_workers() { return by_workers; }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 extern "C" {

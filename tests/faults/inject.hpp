@@ -23,7 +23,7 @@ class Shortage {
   Resource resource_;
 };
 
-/// By all threads, since the process began.
-std::uint64_t allocations();
+/// Since the process began. The watchdog allocates too, at times of its own.
+std::uint64_t allocations_by_workers();
 
 }  // namespace test

@@ -196,12 +196,12 @@ TEST_CASE("in the steady state a fork calls no allocator") {
       bh::join(branch, branch);
     };
     rt.run([&] {
-      const std::uint64_t cold = test::allocations();
+      const std::uint64_t cold = test::allocations_by_workers();
       forks_on_both();
-      const std::uint64_t warm = test::allocations();
+      const std::uint64_t warm = test::allocations_by_workers();
       for (int round = 0; round < 20; ++round) forks_on_both();
       CHECK(warm > cold);
-      CHECK(test::allocations() == warm);
+      CHECK(test::allocations_by_workers() == warm);
     });
   });
 }

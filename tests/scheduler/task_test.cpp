@@ -14,7 +14,10 @@ bh::Task<long> fib_task(int n) {
   co_return a + b;
 }
 
-bh::Task<int> chain(int depth) { co_return depth == 0 ? 0 : 1 + co_await chain(depth - 1); }
+bh::Task<int> chain(int depth) {
+  if (depth == 0) co_return 0;  // Not with ?:, whose co_await GCC would run on either side.
+  co_return 1 + co_await chain(depth - 1);
+}
 
 bh::Task<int> forked_chain(int depth) {
   if (depth == 0) {
