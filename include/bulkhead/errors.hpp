@@ -24,7 +24,8 @@ std::string_view to_string(Status status) noexcept;
 /// Every enumeration of the library that has a `to_string` prints as that.
 template <class Traits, class Enum>
   requires std::is_enum_v<Enum> && requires(Enum value) { to_string(value); }
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, Enum value) {
+[[gnu::always_inline]] inline std::basic_ostream<char, Traits>& operator<<(
+    std::basic_ostream<char, Traits>& out, Enum value) {
   return out << to_string(value);
 }
 
