@@ -19,8 +19,9 @@ namespace bulkhead::detail {
 template <class It, class IsLow>
 It partition_by_copying(It first, It last, IsLow is_low) {
   It boundary = first;
+  // Counted, since GCC 13 warns that it cannot unroll a loop that compares iterators.
 #pragma GCC unroll 4
-  for (; first != last; ++first) {
+  for (auto left = last - first; left != 0; --left, ++first) {
     std::iter_value_t<It> element = *first;
     const bool low = is_low(element);
     *first = *boundary;
