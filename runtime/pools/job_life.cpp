@@ -38,9 +38,8 @@ Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
   return job;
 }
 
-/// The clock may be ahead of the timer that stops the job.
-bool PoolCore::is_late(const Job& job) const noexcept {
-  return job.root.deadline != TimePoint::max() && job.root.deadline <= services().timers.now();
+bool PoolCore::is_late(const Scope& scope) const noexcept {
+  return scope.deadline != TimePoint::max() && scope.deadline <= services().timers.now();
 }
 
 /// Why a job that has a deadline should not begin.
@@ -128,7 +127,7 @@ void PoolCore::finish(Job& job, std::exception_ptr error) noexcept {
   if (error) [[unlikely]] {
     StepLink* step = job.is_step ? job.extras->step.get() : nullptr;
     Status stop = job.root.stop_reason();
-    if (stop == Status::ok && is_late(job)) stop = Status::timed_out;
+    if (stop == Status::ok && is_late(job.root)) stop = Status::timed_out;
     const Status thrown = status_of(error);
     status = Status::failed;
     if (step != nullptr && error == step->error) {
@@ -200,7 +199,7 @@ void PoolCore::release_place(Job& job) noexcept {
   const bool frees_place = last && holder.has_place;
   const bool has_begun = job.has_begun.load(relaxed);
   const nanoseconds run = has_begun ? services().timers.stamp() - job.begun_at : nanoseconds();
-  if (has_begun && is_open_to_triage(job) && is_late(job)) [[unlikely]] {
+  if (has_begun && is_open_to_triage(job) && is_late(job.root)) [[unlikely]] {
     triage_.note_late(case_of(job, run, services().timers.now()));
   }
   if (has_begun || frees_place) {

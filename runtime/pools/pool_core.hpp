@@ -76,6 +76,8 @@ class PoolCore : public ManagedPool {
   Job* enclosing_job() const noexcept;
 
   // job_life.cpp
+  /// Whether its deadline has passed. The clock may be ahead of the timer that stops the scope.
+  bool is_late(const Scope& scope) const noexcept;
   /// Ends a job that never started and that the caller has taken out of its phase.
   void discard(Job& job, Status status, const char* why = nullptr) noexcept;
   /// The same, for a caller that must not run the job's destructors or `on_error`.
@@ -227,7 +229,6 @@ class PoolCore : public ManagedPool {
   void run_in_place(Job& job, bool serial) noexcept;
   void finish(Job& job, std::exception_ptr error) noexcept;
   void end(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept;
-  bool is_late(const Job& job) const noexcept;
   Status triage(const Job& job, const char*& why) noexcept;
   void release_place(Job& job) noexcept;
   std::exception_ptr error_for(const Job& job, Status status, const char* why) const noexcept;

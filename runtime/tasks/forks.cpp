@@ -27,8 +27,8 @@ void report_unobserved(const std::exception_ptr& error) noexcept {
   const Scope& scope = *this_thread.scope;
   const Status thrown = status_of(error);
   const bool is_stop = thrown == Status::timed_out || thrown == Status::cancelled;
-  if (is_stop && scope.stop_reason() != Status::ok) return;
   const Job& job = *scope.job;
+  if (is_stop && (scope.stop_reason() != Status::ok || job.pool->is_late(scope))) return;
   job.pool->services().report({job.pool->name(), job.name(), Status::failed, error}, scope.context);
 }
 

@@ -148,6 +148,7 @@ TEST_CASE("what is no small regular file is refused at once") {
 
 TEST_CASE("a damaged file is read or refused, in one printable line") {
   std::mt19937_64 random(test::seed());
+  CHECK(refusal_of_text("[=]").starts_with("a.toml"));
   const std::string clean = version_1();
   for (int round = 0; round < 500; ++round) {
     std::string text = clean;

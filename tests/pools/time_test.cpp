@@ -361,5 +361,21 @@ TEST_CASE("with_deadline stops its work at that time") {
   CHECK_THROWS_AS(late.get(), bh::TimedOut);
 }
 
+TEST_CASE("branches that time out before the timer has fired are not reported as failures") {
+  Errors errors;
+  bh::Runtime runtime(errors.watch(workers(1)));
+  // As a pool does for work that it finds late by the clock.
+  const auto branch = [] {
+    while (bh::this_task::now() < bh::this_task::deadline()) {
+    }
+    throw bh::TimedOut("late");
+  };
+  for (int round = 0; round < 50; ++round) {
+    const auto both = [&] { bh::join(branch, branch); };
+    CHECK_THROWS_AS(runtime.run(both, {.timeout = 1ms}), bh::TimedOut);
+  }
+  CHECK(errors.all().empty());
+}
+
 }  // namespace
 }  // namespace test

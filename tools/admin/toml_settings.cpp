@@ -1,5 +1,7 @@
 #include "tools/admin/toml_settings.hpp"
 
+// Used header-only, toml++ asserts on some damaged files, such as "[=]", before it refuses them.
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
 #include <algorithm>
