@@ -32,6 +32,7 @@ class Connection final : public httplib::Stream {
   Connection(int fd, int closing) : fd_(fd), closing_(closing) {}
 
   ssize_t read(char* into, std::size_t size) {
+    if (replying_) return 0;  // Newer versions go on to drain a body, which may never come.
     if (taken_ == line_end_ && !receive_line()) return -1;
     size = std::min(size, line_end_ - taken_);
     std::copy_n(&request_[taken_], size, into);
