@@ -65,7 +65,7 @@ ThreadTable::~ThreadTable() {
 
 void*& ThreadTable::own_slot() {
   thread_local const ThreadNumber number;
-  const int level = std::bit_width((number.value + 1) >> 1);
+  const auto level = std::bit_width((number.value + 1) >> 1);
   const std::size_t size = std::size_t{1} << level;
   std::atomic<void**>& segment = segments_[level];
   void** slots = segment.load(acquire);  // Pairs with the CAS below.
