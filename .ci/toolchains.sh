@@ -47,7 +47,10 @@ make_arm64_sysroot() {
 
 # write_cross_file SYSROOT COMPILER: describes AArch64 under qemu-user in SYSROOT/cross.ini.
 write_cross_file() {
-  local text
+  local text cpu
+  # On two x86 CPUs, QEMU lets a sequentially consistent load pass an earlier such store, which
+  # AArch64 forbids and the deque relies on. So it gets one.
+  cpu=$(grep -oP '^Cpus_allowed_list:\s*\K\d+' /proc/self/status)
   text=$(
     cat <<END
 [binaries]
@@ -56,7 +59,7 @@ cpp_ld = 'lld'
 ar = 'llvm-ar-19'
 strip = 'llvm-strip-19'
 pkgconfig = 'pkg-config'
-exe_wrapper = ['qemu-aarch64', '-L', '$1']
+exe_wrapper = ['taskset', '-c', '$cpu', 'qemu-aarch64', '-L', '$1']
 
 [properties]
 sys_root = '$1'
