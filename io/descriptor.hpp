@@ -1,40 +1,71 @@
 #pragma once
 
-#include <cerrno>
 #include <memory>
-#include <string>
+#include <utility>
 
-#include "bulkhead/file.hpp"
+#include "bulkhead/detail/io_operation.hpp"
 
 namespace bulkhead::detail {
 
-/// The inside of a `File` or a `Directory`. It is also the operation that closes it when dropped,
-/// so that dropping cannot fail.
-struct Descriptor : IoOperation {
-  Descriptor(std::shared_ptr<IoCore> owner, std::string name) noexcept
-      : IoOperation(*owner, {.code = IoCode::close}),
-        owner(std::move(owner)),
-        name(std::move(name)) {
-    path = this->name.c_str();
+/// A descriptor that the library owns: the part that files and sockets have in common.
+///
+/// Invariant: `fd` reaches the kernel only during a use, and is closed when the last use ends.
+/// Being open is itself a use, and none begins after `close`. An operation that waits is enlisted
+/// before it looks at the mark, and `close` sets the mark before it looks at the list, so one of
+/// the two sees the other.
+class Descriptor {
+ public:
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  void retain() noexcept { owners_.add(); }
+  void drop() noexcept {
+    if (owners_.drop()) destroy();
   }
 
-  std::shared_ptr<IoCore> owner;
-  std::string name;
-  FileType type = FileType::unknown;
-  bool is_seekable = true;
+  /// False once closed.
+  bool begin_use() noexcept;
+  void end_use() noexcept;
+
+  /// Cancels the operations that use it, and lets no more begin.
+  void close() noexcept;
+  bool is_closed() const noexcept { return (state_.load(relaxed) & closed) != 0; }
+
+  // For reactors. After `delist`, `close` is not posting a stop for `op`, and will not.
+  void enlist(IoOperation& op) noexcept;
+  void delist(IoOperation& op) noexcept;
+
+  /// "file" or "socket", for messages.
+  virtual const char* kind() const noexcept = 0;
+
+  const std::shared_ptr<IoCore> pool;
+  int fd = -1;  ///< Set before the descriptor is given to its user.
+
+ protected:
+  explicit Descriptor(std::shared_ptr<IoCore> owner) noexcept : pool(std::move(owner)) {}
+  virtual ~Descriptor() = default;
+
+  /// The last use has ended, on a thread that must not be held up.
+  virtual void close_fd() noexcept = 0;
+  /// The last count is gone.
+  virtual void destroy() noexcept { delete this; }
+
+ private:
+  static constexpr unsigned closed = 1;
+  static constexpr unsigned one_use = 2;
+
+  RefCount owners_;
+  std::atomic<unsigned> state_{one_use};
+  Lock lock_;
+  List<IoOperation, &IoOperation::in_descriptor> waiting_;
 };
 
-/// The system would take a path with a null character for a shorter one.
-inline int path_error(const std::string& path) noexcept {
-  return path.find('\0') == std::string::npos ? 0 : EINVAL;
+/// An operation that counts as a use of `descriptor`.
+template <class Operation = IoOperation>
+Operation operation_on(Descriptor& descriptor, IoRequest request) noexcept {
+  request.fd = descriptor.fd;
+  request.descriptor = &descriptor;
+  return {*descriptor.pool, request};
 }
-
-FileType type_of_mode(unsigned mode) noexcept;
-
-/// Keeps `path` for as long as the request needs it.
-Task<> on_path(IoCore& pool, std::string path, IoRequest request);
-
-/// `fd` is -1 to go by `path`.
-Task<FileStatus> stat(IoCore& pool, int fd, std::string path, int flags);
 
 }  // namespace bulkhead::detail

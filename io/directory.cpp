@@ -7,7 +7,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "io/descriptor.hpp"
+#include "io/file_core.hpp"
+#include "io/paths.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
 
@@ -33,7 +34,6 @@ class Record {
 };
 
 struct Listing {
-  Descriptor& directory;
   std::size_t size = 0;
   bool is_last = false;
   alignas(dirent64) std::array<char, std::size_t{16} << 10> records{};
@@ -51,7 +51,7 @@ void fill_in_type(int directory, Record record) noexcept {
 
 int list_some(IoOperation& op) noexcept {
   auto& batch = *static_cast<Listing*>(op.data);
-  int& fd = batch.directory.fd;
+  int& fd = op.descriptor->fd;
   if (fd < 0) {
     const long opened = system_call(SYS_openat, AT_FDCWD, op.path, O_DIRECTORY | O_CLOEXEC);
     if (opened < 0) return static_cast<int>(opened);
@@ -78,16 +78,16 @@ int list_some(IoOperation& op) noexcept {
 }  // namespace detail
 
 Directory::Directory(std::shared_ptr<detail::IoCore> pool, std::string path)
-    : descriptor_(new detail::Descriptor(std::move(pool), std::move(path))) {}
+    : core_(new detail::FileCore(std::move(pool), std::move(path))) {}
 
-const std::string& Directory::path() const noexcept { return descriptor_->name; }
+const std::string& Directory::path() const noexcept { return core_->path; }
 
 Task<> Directory::refill() {
-  const std::unique_ptr<detail::Listing> batch(new detail::Listing{*descriptor_});
-  co_await detail::IoOperation(*descriptor_->pool, {.code = detail::IoCode::list,
-                                                    .path = descriptor_->path,
-                                                    .data = batch.get(),
-                                                    .error = detail::path_error(path())});
+  const auto batch = std::make_unique<detail::Listing>();
+  co_await detail::operation_on(*core_, {.code = detail::IoCode::list,
+                                         .path = path().c_str(),
+                                         .data = batch.get(),
+                                         .error = detail::path_error(path())});
   records_.assign(batch->records.data(), batch->records.data() + batch->size);
   position_ = 0;
   is_last_batch_ = batch->is_last;
@@ -133,7 +133,7 @@ Task<std::optional<WalkEntry>> Walk::next() {
   try {
     if (found.type == FileType::unknown) {
       const int flags = is_root ? 0 : AT_SYMLINK_NOFOLLOW;
-      found.type = (co_await detail::stat(*pool_, -1, found.path, flags)).type;
+      found.type = (co_await detail::stat(*pool_, found.path, flags)).type;
     }
   } catch (const IoError&) {
     found.error = std::current_exception();

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "io/reactor.hpp"
-#include "io/socket_core.hpp"
 #include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {
@@ -16,13 +15,13 @@ std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
   // Waiters on one descriptor take turns, which they can do only in one reactor.
   if (is_stream(op)) return static_cast<unsigned>(op.fd) % count;
   constexpr unsigned run_length = 16;  // Long enough to make a batch.
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned submitted = 0;
+  static constinit thread_local unsigned submitted = 0;
   return (own_shard() + submitted++ / run_length) % count;
 }
 
 Status own_stop(const IoOperation& op) noexcept {
   const Status stop = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
-  const bool is_closed = op.socket != nullptr && op.socket->is_closed();
+  const bool is_closed = op.descriptor != nullptr && op.descriptor->is_closed();
   return stop == Status::ok && is_closed ? Status::cancelled : stop;
 }
 
@@ -137,7 +136,6 @@ void IoCore::close_elsewhere(IoOperation& op) noexcept {
     op.status = op.error == 0 ? Status::ok : Status::failed;
     op.pool->count(op.status);
     op.pool->close();
-    op.run = &Resumption::resume;
     op.dispatch();
   };
   services().send_by_courier(op);

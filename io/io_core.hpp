@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bulkhead/detail/io_operation.hpp"
+#include "io/file_table.hpp"
 #include "runtime/pools/managed_pool.hpp"
 #include "runtime/topology/placed.hpp"
 
@@ -53,6 +54,10 @@ class IoCore final : public ManagedPool {
   void cancel_running() noexcept override;
   std::vector<UnstartedJob> collect_unstarted() override { return {}; }
   void stop_threads() noexcept override;
+
+  FileTable files;
+  /// Whether the log has said that the kernel cut a socket's send buffer, and its receive buffer.
+  std::array<std::atomic<bool>, 2> has_logged_cut{};
 
  private:
   struct Reactors {

@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 
-#include "io/descriptor.hpp"
+#include "io/file_core.hpp"
 #include "io/io_core.hpp"
+#include "io/paths.hpp"
+#include "io/pauses.hpp"
+#include "io/steps.hpp"
 
 namespace bulkhead {
 namespace {
@@ -12,7 +15,7 @@ int flags_of(const OpenOptions& options) {
   const bool creates = options.create || options.exclusive;
   const bool writes = options.write || options.append || options.truncate || creates;
   if (!options.read && !writes) throw UsageError("open needs .read or .write to be true");
-  // O_NONBLOCK, because an open that waits for the other end of a FIFO could not be stopped.
+  // O_NONBLOCK, because an open that waits for a FIFO's other end or a lease could not be stopped.
   return O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
          (writes ? (options.read ? O_RDWR : O_WRONLY) : O_RDONLY) | (creates ? O_CREAT : 0) |
          (options.append ? O_APPEND : 0) | (options.exclusive ? O_EXCL : 0) |
@@ -20,9 +23,17 @@ int flags_of(const OpenOptions& options) {
          (options.follow_symlink ? 0 : O_NOFOLLOW);
 }
 
+template <class Operation>
+Operation on_stream(detail::IoCore& pool, detail::IoRequest request) {
+  pool.services().require_own_process();
+  const detail::Ref<detail::FileCore> file = pool.files.find(request.fd);
+  request.descriptor = file.get();
+  return {pool, request};
+}
+
 }  // namespace
 
-using detail::Descriptor;
+using detail::FileCore;
 using detail::IoCode;
 using detail::IoOperation;
 using detail::IoRead;
@@ -30,22 +41,27 @@ using detail::IoRead;
 detail::IoCore& IoPool::core() const noexcept { return static_cast<detail::IoCore&>(managed()); }
 
 Task<File> IoPool::open(std::string path, OpenOptions options) {
-  detail::OwnedDescriptor file(new Descriptor(core().share(), std::move(path)));
-  co_await IoOperation(core(), {.code = IoCode::open,
-                                .path = file->path,
-                                .data = file.get(),
-                                .flags = flags_of(options),
-                                .mode = options.permissions,
-                                .error = detail::path_error(file->name)});
+  detail::Owned<FileCore> file(new FileCore(core().share(), std::move(path)));
+  for (detail::Pauses pauses;;) {
+    co_await IoOperation(core(), {.code = IoCode::open,
+                                  .path = file->path.c_str(),
+                                  .data = file.get(),
+                                  .flags = flags_of(options),
+                                  .mode = options.permissions,
+                                  .error = detail::path_error(file->path)});
+    if (file->fd >= 0) break;
+    co_await pauses.next();  // Another process has a lease, which the kernel has begun to break.
+  }
+  core().files.add(*file);
   co_return File(std::move(file));
 }
 
 Task<FileStatus> IoPool::stat(std::string path) {
-  return detail::stat(core(), -1, std::move(path), 0);
+  return detail::stat(core(), std::move(path), 0);
 }
 
 Task<FileStatus> IoPool::lstat(std::string path) {
-  return detail::stat(core(), -1, std::move(path), AT_SYMLINK_NOFOLLOW);
+  return detail::stat(core(), std::move(path), AT_SYMLINK_NOFOLLOW);
 }
 
 Task<> IoPool::rename(std::string from, std::string to) {
@@ -72,13 +88,14 @@ Directory IoPool::list(std::string path) { return {core().share(), std::move(pat
 Walk IoPool::walk(std::vector<std::string> roots) { return {core().share(), std::move(roots)}; }
 
 IoRead IoPool::read_some(int fd, std::span<std::byte> buffer) {
-  return {core(),
-          {.code = IoCode::read_some, .fd = fd, .data = buffer.data(), .size = buffer.size()}};
+  detail::require_room(buffer, "read_some");
+  return on_stream<IoRead>(
+      core(), {.code = IoCode::read_some, .fd = fd, .data = buffer.data(), .size = buffer.size()});
 }
 
 IoOperation IoPool::write_all(int fd, std::span<const std::byte> bytes) {
   auto* data = const_cast<std::byte*>(bytes.data());
-  return {core(), {.code = IoCode::write_all, .fd = fd, .data = data, .size = bytes.size()}};
+  return on_stream<IoOperation>(core(), {.code = IoCode::write_all, .fd = fd, .data = data, .size = bytes.size()});
 }
 
 IoBackend IoPool::backend() const { return core().backend(); }

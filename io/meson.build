@@ -1,8 +1,11 @@
 core_sources += files(
   'address.cpp',
   'buffers.cpp',
+  'descriptor.cpp',
   'directory.cpp',
   'file.cpp',
+  'file_core.cpp',
+  'interruptions.cpp',
   'io_core.cpp',
   'io_pool.cpp',
   'operation.cpp',
@@ -11,7 +14,7 @@ core_sources += files(
   'readiness.cpp',
   'ring.cpp',
   'socket.cpp',
-  'socket_core.cpp',
   'socket_steps.cpp',
   'steps.cpp',
+  'stream_steps.cpp',
 )

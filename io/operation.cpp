@@ -6,6 +6,7 @@
 #include "io/io_core.hpp"
 #include "io/socket_core.hpp"
 #include "io/steps.hpp"
+#include "runtime/scheduler/trampoline.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead::detail {
@@ -22,13 +23,22 @@ const char* verb_of(const IoOperation& op) noexcept {
 
 std::string summary_of(const IoOperation& op) {
   std::string text = verb_of(op);
-  if (op.socket != nullptr) return text + ' ' + in_quotes(op.socket->address().to_string());
+  if (is_on_socket(op)) return text + ' ' + in_quotes(socket_of(op).address().to_string());
   text += op.path != nullptr ? ' ' + in_quotes(op.path) : " descriptor " + std::to_string(op.fd);
   if (op.code == IoCode::rename) text += " to " + in_quotes(static_cast<const char*>(op.data));
   return text;
 }
 
+void require_room(std::span<std::byte> buffer, const char* call) {
+  if (!buffer.empty()) return;
+  throw UsageError(std::string(call) +
+                   " was given no room, and its 0 would look like the end of the data");
+}
+
 namespace {
+
+// A job that never has to wait still offers its worker to others after this many operations.
+constexpr int inline_operations_per_slice = 16;
 
 std::string account_of(const IoOperation& op) {
   std::string text = summary_of(op);
@@ -42,13 +52,34 @@ std::string account_of(const IoOperation& op) {
 
 }  // namespace
 
+IoOperation::IoOperation(IoCore& pool, const IoRequest& request) noexcept
+    : IoRequest(request), StopListener{}, pool(&pool) {
+  if (descriptor != nullptr) descriptor->retain();
+}
+
+IoOperation::~IoOperation() {
+  if (uses_descriptor) descriptor->end_use();
+  if (descriptor != nullptr) descriptor->drop();
+}
+
 bool IoOperation::await_suspend(std::coroutine_handle<> caller) {
   pool->services().require_own_process();
   capture(caller);
-  if (home.executor == nullptr) [[unlikely]] {
-    throw UsageError("IO must be awaited inside a job: give the coroutine to submit or run");
+  // If the use is refused, the pool sees that the descriptor is closed and makes no step.
+  uses_descriptor = descriptor != nullptr && descriptor->begin_use();
+  choose_first_step(*this);
+  if (pool->submit(*this)) return true;
+  this_thread.slice_left -= slice / inline_operations_per_slice;
+  if (this_thread.slice_left > 0) return false;
+  dispatch();
+  return true;
+}
+
+void IoOperation::await_resume() {
+  if (std::exchange(uses_descriptor, false)) descriptor->end_use();
+  if (status != Status::ok) [[unlikely]] {
+    throw_outcome();
   }
-  return pool->submit(*this);
 }
 
 void IoOperation::throw_outcome() const {
@@ -57,8 +88,10 @@ void IoOperation::throw_outcome() const {
     throw Rejected(account_of(*this) + ": pool " + in_quotes(pool->name()) + " has been shut down");
   }
   if (status == Status::timed_out) throw TimedOut(account_of(*this) + ": timed out", done);
-  const bool closed = socket != nullptr && socket->is_closed();
-  throw Cancelled(account_of(*this) + (closed ? ": the socket was closed" : ": cancelled"), done);
+  const bool closed = descriptor != nullptr && descriptor->is_closed();
+  const std::string why =
+      closed ? std::string("the ") + descriptor->kind() + " was closed" : "cancelled";
+  throw Cancelled(account_of(*this) + ": " + why, done);
 }
 
 }  // namespace bulkhead::detail

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <future>
 
-#include "io/socket_core.hpp"
+#include "io/descriptor.hpp"
 #include "runtime/scheduler/futex.hpp"
 #include "runtime/text.hpp"
 
@@ -45,6 +45,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
                       helpers_.about_to_finish();
                       submit(op);
                     }}) {
+  streams_with_helpers_.reserve(most_helpers_);
   metrics_.node = spec.where.node;
   metrics_.depth = depth_;
   const auto started = std::make_shared<std::promise<void>>();
@@ -136,8 +137,7 @@ void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
     if (arrival == nullptr) return;
     IoOperation& op = operation_of(*arrival);
     if (op.stage == Stage::with_helper) {
-      --with_helpers_;
-      step_ended(op, op.helper_result);
+      take_from_helper(op);
       continue;
     }
     pool_.services().probes.tracer.note(TraceEvent::arrival, verb_of(op), &op);
@@ -205,10 +205,10 @@ void Reactor::take_results() noexcept {
   for (const auto [op, result] : results) {
     if (op == nullptr) {
       take_ready(false);
-    } else if (op->socket == nullptr) {
-      step_ended(*op, result);
+    } else if (is_on_socket(*op)) {
+      take_result(*op, result);
     } else {
-      take_result(*op, op->code == IoCode::accept && result >= 0 ? perform(*op) : result);
+      step_ended(*op, result);
     }
   }
   if (!watch_.empty()) ring_->watch(watch_.fd());
@@ -219,7 +219,7 @@ void Reactor::take_ready(bool wait) noexcept {
   watch_.collect(wait, ready);
   if (wait) now_ = TimePoint::clock::now();
   while (IoOperation* op = ready.pop_front()) {
-    op->socket != nullptr && !op->needs_helper ? step_on_socket(*op) : enqueue(*op, for_depth_);
+    is_on_socket(*op) && !op->needs_helper ? step_on_socket(*op) : enqueue(*op, for_depth_);
   }
 }
 
@@ -229,9 +229,9 @@ void Reactor::listen_for_stops() noexcept {
     listening_.push_back(*op);
     op->is_listening = true;
     op->on_stop = nullptr;
-    if (op->socket != nullptr) {
-      op->socket->enlist(*op);
-      if (op->socket->is_closed()) {
+    if (op->descriptor != nullptr) {
+      op->descriptor->enlist(*op);
+      if (op->descriptor->is_closed()) {
         interrupt(*op);
         continue;
       }

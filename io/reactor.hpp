@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <vector>
 
 #include "io/doorbell.hpp"
 #include "io/io_core.hpp"
@@ -14,8 +15,10 @@ namespace bulkhead::detail {
 
 /// One IO thread. It takes operations through their steps and sends their callers home.
 ///
-/// A step is made by the ring, or by a helper thread if the ring cannot make it. The fallback back
-/// end is a reactor without a ring. A step on a socket cannot block, so it needs no place of
+/// It never blocks. A step is made by the ring, here if the kernel promises not to wait, or else by
+/// a helper thread. The fallback back end is a reactor without a ring.
+///
+/// A step on a socket cannot block, so it needs no place of
 /// `depth`: it is parked in the ring, or made here once the socket is ready. Other threads reach it
 /// only through `inbox_`, `stops_` and `orders_`, and then ring the doorbell.
 class Reactor {
@@ -37,6 +40,7 @@ class Reactor {
   /// Has `op` interrupted. The caller holds a lock that `let_go` takes for it.
   void post_stop(IoOperation& op) noexcept;
 
+  bool can_watch(int fd) const noexcept { return watch_.can_watch(fd); }
   bool has_ring() const noexcept { return has_ring_; }
   std::size_t depth() const noexcept { return depth_; }
   RingMetrics metrics() const noexcept;
@@ -76,6 +80,7 @@ class Reactor {
   void recall(IoOperation& op) noexcept;
   void step_on_socket(IoOperation& op) noexcept;
   void give_to_helper(IoOperation& op) noexcept;
+  void take_from_helper(IoOperation& op) noexcept;
   void step_ended(IoOperation& op, int result) noexcept;
   void take_result(IoOperation& op, int result) noexcept;
   bool outwait_closes(IoOperation& op) noexcept;
@@ -108,6 +113,7 @@ class Reactor {
   IoQueue for_descriptor_;  // Opens that met the limit on descriptors while a close was under way.
   std::size_t working_ = 0;
   std::size_t with_helpers_ = 0;
+  std::vector<int> streams_with_helpers_;  // Their descriptors.
   unsigned closes_begun_ = 0;
   unsigned closes_ended_ = 0;
 

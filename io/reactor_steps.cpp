@@ -1,7 +1,9 @@
 // How a reactor takes one operation from its arrival to its end.
 
+#include <algorithm>
+
+#include "io/descriptor.hpp"
 #include "io/reactor.hpp"
-#include "io/socket_core.hpp"
 
 namespace bulkhead::detail {
 
@@ -21,7 +23,7 @@ void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
     return finished_.push_back(op);
   }
   await_readiness |= op.approach == Approach::once_ready;
-  if (op.socket != nullptr && !op.needs_helper) {
+  if (is_on_socket(op) && !op.needs_helper) {
     if (ring_ && ring_->has_parking() && ring_can_park(op)) return park(op);
     if (!await_readiness) return step_on_socket(op);
   }
@@ -53,6 +55,8 @@ void Reactor::dequeue(IoOperation& op) noexcept {
 }
 
 void Reactor::start(IoOperation& op) noexcept {
+  // A helper's call holds the lock on its descriptor's position, which even a try would wait for.
+  if (is_stream(op) && std::ranges::count(streams_with_helpers_, op.fd) != 0) op.needs_helper = true;
   if (ring_ && ring_can_do(op)) {
     ++working_;
     op.stage = Stage::in_ring;
@@ -97,8 +101,15 @@ void Reactor::give_to_helper(IoOperation& op) noexcept {
     return finish(op, Status::failed);
   }
   ++with_helpers_;
+  if (is_stream(op)) streams_with_helpers_.push_back(op.fd);
   op.stage = Stage::with_helper;
   helpers_.post(op);
+}
+
+void Reactor::take_from_helper(IoOperation& op) noexcept {
+  --with_helpers_;
+  if (is_stream(op)) streams_with_helpers_.erase(std::ranges::find(streams_with_helpers_, op.fd));
+  step_ended(op, op.helper_result);
 }
 
 void Reactor::step_ended(IoOperation& op, int result) noexcept {
@@ -110,7 +121,7 @@ void Reactor::step_ended(IoOperation& op, int result) noexcept {
 
 void Reactor::take_result(IoOperation& op, int result) noexcept {
   if (op.has_turn) watch_.remove(op);
-  if (result == -EMFILE && op.socket == nullptr && outwait_closes(op)) return;
+  if (result == -EMFILE && !is_on_socket(op) && outwait_closes(op)) return;
   // The result comes before any stop: work that was done is never thrown away.
   const Next next = absorb(op, result);
   if (next == Next::end) return finish(op, op.error == 0 ? Status::ok : Status::failed);
@@ -148,7 +159,7 @@ void Reactor::let_go(IoOperation& op) noexcept {
   if (!std::exchange(op.is_listening, false)) return fresh_.remove(op);
   listening_.remove(op);
   if (op.on_stop != nullptr) op.scope->unlisten(op);
-  if (op.socket != nullptr) op.socket->delist(op);
+  if (op.descriptor != nullptr) op.descriptor->delist(op);
   if (std::exchange(op.is_stop_posted, false)) {
     const Locked locked(stops_lock_);
     stops_.remove(op);

@@ -27,6 +27,10 @@ void DescriptorWatch::add_doorbell(int doorbell) {
   }
 }
 
+bool DescriptorWatch::can_watch(int descriptor) const noexcept {
+  return control(fd(), EPOLL_CTL_DEL, descriptor, 0) != EPERM;
+}
+
 int DescriptorWatch::update(int fd, const Directions& directions, int action, bool stays) noexcept {
   std::uint32_t events = 0;
   bool in_use = false;
@@ -53,7 +57,7 @@ int DescriptorWatch::add(IoOperation& op) noexcept {
   try {
     const auto [entry, is_new] = watched_.try_emplace(op.fd);
     entry->second[is_output(op)].waiters.push_back(op);
-    const int action = is_new && op.socket == nullptr ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+    const int action = is_new && !is_on_socket(op) ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
     const int error = update(op.fd, entry->second, action);
     if (error != 0) remove(op);
     return error;
@@ -71,7 +75,7 @@ void DescriptorWatch::remove(IoOperation& op) noexcept {
   } else {
     own.waiters.remove(op);
   }
-  update(op.fd, directions, EPOLL_CTL_MOD, had_turn && op.socket != nullptr);
+  update(op.fd, directions, EPOLL_CTL_MOD, had_turn && is_on_socket(op));
 }
 
 void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {

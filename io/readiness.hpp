@@ -25,6 +25,10 @@ class DescriptorWatch {
   /// Makes `collect` also return when this eventfd is written to.
   void add_doorbell(int doorbell);
 
+  /// Whether the descriptor is of a kind that can be polled. From any thread, for one that is not
+  /// in the set.
+  bool can_watch(int descriptor) const noexcept;
+
   /// Gives 0 or an error. EPERM means that the descriptor is of a kind that is always ready.
   int add(IoOperation& op) noexcept;
   /// For an operation that waits, or has the turn.

@@ -12,6 +12,7 @@
 
 #include "io/socket_core.hpp"
 #include "io/steps.hpp"
+#include "io/system.hpp"
 #include "runtime/topology/id_mask.hpp"
 
 // From liburing.h. In a unity build it would break ConcurrentQueue for the files that follow.
@@ -27,6 +28,10 @@ enum : std::uint64_t { doorbell_tag = 1, watch_tag, cancel_tag };
 constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
                                  IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL |
                                  IORING_SETUP_CQSIZE;
+
+// IORING_FEAT_NO_IOWAIT and IORING_ENTER_NO_IOWAIT of Linux 6.15, which older headers lack.
+constexpr unsigned feature_no_iowait = 1U << 17;
+constexpr unsigned enter_no_iowait = 1U << 7;
 
 // 128 KiB, which may count as locked memory. Sockets that find no place wait in the epoll set.
 constexpr unsigned least_completions = 8192;
@@ -72,21 +77,12 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : door
       "io_uring_setup");
   static_cast<void>(rings_ended.load(acquire));
   parking_places_ = (params.cq_entries - working) / 2;
+  sleeps_without_iowait_ = (params.features & feature_no_iowait) != 0;
   ring_.reset(fresh.release());
   // A filter may deny any one of the three calls.
   require(io_uring_get_events(ring_.get()), "io_uring_enter");
   unsigned limits[] = {most_kernel_threads, most_kernel_threads};
   require(io_uring_register_iowq_max_workers(ring_.get(), limits), "io_uring_register");
-}
-
-Ring::~Ring() {
-  // Closing a ring does not wait, and the kernel has the address of `doorbell_count_`.
-  if (!doorbell_armed_) return;
-  io_uring_prep_cancel64(entry(cancel_tag), doorbell_tag, 0);
-  ++cancels_owed_;
-  for (exchange(); doorbell_armed_; exchange()) {
-    check_entered(io_uring_submit_and_wait(ring_.get(), 1));
-  }
 }
 
 std::error_code Ring::pin_kernel_threads(const std::vector<int>& cpus) {
@@ -105,21 +101,13 @@ io_uring_sqe* Ring::entry(std::uint64_t tag) noexcept {
 
 void Ring::start(IoOperation& op) noexcept {
   io_uring_sqe* sqe = entry(reinterpret_cast<std::uintptr_t>(&op));
-  if (op.socket != nullptr) ++parked_;
+  if (is_on_socket(op)) ++parked_;
   switch (op.code) {
-    case IoCode::open:
-      return io_uring_prep_openat(sqe, AT_FDCWD, op.path, op.flags, op.mode);
-    case IoCode::close:
-      return io_uring_prep_close(sqe, op.fd);
     case IoCode::read:
-    case IoCode::write:
-    case IoCode::read_some:
-    case IoCode::write_all: {
+    case IoCode::write: {
       const Transfer step(op);
-      io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd, step.data,
-                       step.size, static_cast<std::uint64_t>(step.offset));
-      sqe->rw_flags = step.flags;
-      return;
+      return io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd,
+                              step.data, step.size, static_cast<std::uint64_t>(step.offset));
     }
     case IoCode::stat:
       return io_uring_prep_statx(sqe, op.fd < 0 ? AT_FDCWD : op.fd, stat_path(op), op.flags,
@@ -133,8 +121,6 @@ void Ring::start(IoOperation& op) noexcept {
       return io_uring_prep_unlinkat(sqe, AT_FDCWD, op.path, op.flags);
     case IoCode::make_directory:
       return io_uring_prep_mkdirat(sqe, AT_FDCWD, op.path, op.mode);
-    case IoCode::accept:  // Only the wait: the ring's own accept would begin with a costly miss.
-      return io_uring_prep_poll_add(sqe, op.fd, POLLIN);
     case IoCode::receive: {
       const Transfer step(op);
       io_uring_prep_recv(sqe, op.fd, step.data, step.size, 0);
@@ -149,10 +135,7 @@ void Ring::start(IoOperation& op) noexcept {
     case IoCode::send_vectored:
       return io_uring_prep_sendmsg(sqe, op.fd, &static_cast<Gather*>(op.data)->message,
                                    MSG_NOSIGNAL);
-    case IoCode::resize:
-    case IoCode::list:
-    case IoCode::listen:
-    case IoCode::connect:
+    default:
       std::abort();  // See `ring_can_do` and `ring_can_park`.
   }
 }
@@ -188,7 +171,7 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
     ++seen;
     switch (cqe->user_data) {
       case doorbell_tag:
-        doorbell_armed_ = false;
+        doorbell_armed_ = (cqe->flags & IORING_CQE_F_MORE) != 0;
         break;
       case cancel_tag:
         --cancels_owed_;
@@ -199,7 +182,7 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
         break;
       default:
         results_.push_back({reinterpret_cast<IoOperation*>(cqe->user_data), cqe->res});
-        if (results_.back().op->socket != nullptr) --parked_;
+        if (is_on_socket(*results_.back().op)) --parked_;
     }
   }
   io_uring_cq_advance(ring_.get(), seen);
@@ -208,9 +191,18 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
 
 void Ring::sleep() noexcept {
   if (!std::exchange(doorbell_armed_, true)) {
-    io_uring_prep_read(entry(doorbell_tag), doorbell_, &doorbell_count_, sizeof doorbell_count_, 0);
+    // Each write to the eventfd gives a completion, so its count need never be read.
+    io_uring_prep_poll_multishot(entry(doorbell_tag), doorbell_, POLLIN);
+    return;  // The next `exchange` submits it.
   }
-  check_entered(io_uring_submit_and_wait(ring_.get(), 1));
+  // A plain wait in the ring counts as iowait, and shows an idle machine as a busy one.
+  if (sleeps_without_iowait_) {
+    check_entered(static_cast<int>(system_call(SYS_io_uring_enter, ring_->ring_fd, 0, 1,
+                                               IORING_ENTER_GETEVENTS | enter_no_iowait, 0L, 0L)));
+  } else {
+    pollfd ring{ring_->ring_fd, POLLIN, 0};
+    system_call(SYS_ppoll, &ring, 1L, 0L, 0L, 0L);
+  }
 }
 
 }  // namespace bulkhead::detail

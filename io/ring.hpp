@@ -31,7 +31,7 @@ class Ring {
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
   /// No step may be under way.
-  ~Ring();
+  ~Ring() = default;
 
   std::error_code pin_kernel_threads(const std::vector<int>& cpus);
 
@@ -49,7 +49,8 @@ class Ring {
   bool has_news() const noexcept;
   /// Submits what was started, and gives the results that are in. They last until the next call.
   std::span<const Result> exchange() noexcept;
-  /// Until there is a result or the doorbell rings. May return for no reason.
+  /// Until there is a result or the doorbell rings. May return for no reason. Only while there
+  /// is no news.
   void sleep() noexcept;
 
  private:
@@ -66,7 +67,7 @@ class Ring {
   std::size_t parked_ = 0;
   std::size_t parking_places_ = 0;
   int doorbell_;
-  std::uint64_t doorbell_count_ = 0;
+  bool sleeps_without_iowait_ = false;
   bool doorbell_armed_ = false;
   bool watching_ = false;
 };

@@ -10,34 +10,18 @@
 #include <cstring>
 
 #include "bulkhead/io_pool.hpp"
-#include "bulkhead/sleep.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/timeout.hpp"
 #include "io/io_core.hpp"
+#include "io/pauses.hpp"
 #include "io/socket_core.hpp"
+#include "io/steps.hpp"
 #include "io/system.hpp"
-#include "runtime/scheduler/trampoline.hpp"
 #include "runtime/text.hpp"
 
 namespace bulkhead {
 namespace detail {
 namespace {
-
-// A job that never has to wait still offers its worker to others after this many operations.
-constexpr int inline_operations_per_slice = 16;
-
-/// For what the kernel gives no notice of: a free descriptor, or room in a Unix listener's queue.
-class Pauses {
- public:
-  Sleep next() noexcept {
-    using std::chrono::milliseconds;
-    length_ = std::clamp(2 * length_, milliseconds(1), milliseconds(100));
-    return sleep_for(length_);
-  }
-
- private:
-  std::chrono::milliseconds length_{};
-};
 
 [[noreturn]] void throw_socket_error(long result, const char* call, const SocketCore& socket) {
   throw IoError(static_cast<int>(-result),
@@ -58,19 +42,40 @@ void set_socket_option(SocketCore& socket, int level, int name, int value) {
   if (result < 0) throw_socket_error(result, "set an option of", socket);
 }
 
-void size_buffers(SocketCore& socket) {
-  for (const auto& [name, size] : {std::pair(SO_SNDBUF, socket.options.send_buffer),
-                                   std::pair(SO_RCVBUF, socket.options.receive_buffer)}) {
-    const auto bytes = static_cast<int>(std::min<std::size_t>(size, INT_MAX));
-    if (bytes != 0) set_socket_option(socket, SOL_SOCKET, name, bytes);
-  }
+int socket_option(SocketCore& socket, int level, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  const long result = call_on(socket, SYS_getsockopt, level, name, &value, &size);
+  if (result < 0) throw_socket_error(result, "get an option of", socket);
+  return value;
 }
 
-SharedSocket make_socket(IoCore& pool, const Address& address, const SocketOptions& options) {
+/// The kernel cuts a buffer to the system's limit and reports success, so the log says it, once.
+void size_buffer(SocketCore& socket, bool sends) {
+  const std::size_t wanted = sends ? socket.options.send_buffer : socket.options.receive_buffer;
+  if (wanted == 0) return;
+  const int name = sends ? SO_SNDBUF : SO_RCVBUF;
+  set_socket_option(socket, SOL_SOCKET, name,
+                    static_cast<int>(std::min<std::size_t>(wanted, INT_MAX)));
+  // It doubles the size, for its own records.
+  const auto given = static_cast<std::size_t>(socket_option(socket, SOL_SOCKET, name) / 2);
+  if (given >= wanted || socket.pool->has_logged_cut[sends].exchange(true, relaxed)) return;
+  socket.pool->services().log(std::string(sends ? "send_buffer" : "receive_buffer") + " is " +
+                              std::to_string(wanted) + " bytes, but the kernel gives " +
+                              std::to_string(given) + ": raise net.core." +
+                              (sends ? "wmem_max" : "rmem_max") + ", or set 0 to let it tune");
+}
+
+void size_buffers(SocketCore& socket) {
+  size_buffer(socket, true);
+  size_buffer(socket, false);
+}
+
+Owned<SocketCore> make_socket(IoCore& pool, const Address& address, const SocketOptions& options) {
   if (address.family() == Address::Family::none) {
     throw UsageError("this Address is empty: get one from Address::parse or resolve");
   }
-  SharedSocket socket(pool, options);
+  Owned<SocketCore> socket(new SocketCore(pool.share(), options));
   socket->name_size = address.native_size();
   std::memcpy(&socket->name, address.native(), address.native_size());
   const long fd = system_call(SYS_socket, socket->name.ss_family, SOCK_STREAM | socket_flags, 0);
@@ -93,21 +98,16 @@ SharedSocket make_socket(IoCore& pool, const Address& address, const SocketOptio
   return socket;
 }
 
-bool names_a_file(const SocketCore& socket) noexcept {
-  return socket.name.ss_family == AF_UNIX &&
-         reinterpret_cast<const char*>(&socket.name)[sizeof(sa_family_t)] != '\0';
-}
-
 bool is_shortage(int error) noexcept {
   return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
 }
 
-Task<Socket> accept_from(SharedSocket listener) {
+Task<Socket> accept_from(Ref<SocketCore> listener) {
   // Made first, so that nothing can fail between the kernel's giving a descriptor and its owning.
-  SharedSocket fresh(*listener->pool, listener->options);
+  Owned<SocketCore> fresh(new SocketCore(listener->pool, listener->options));
   for (Pauses pauses; fresh->fd < 0;) {
     try {
-      co_await SocketOperation(listener, {.code = IoCode::accept, .data = &*fresh});
+      co_await operation_on(*listener, {.code = IoCode::accept, .data = fresh.get()});
     } catch (const IoError& error) {
       if (!is_shortage(error.code().value())) throw;
       const TimePoint now = this_task::now();
@@ -123,61 +123,35 @@ Task<Socket> accept_from(SharedSocket listener) {
   co_return Socket(std::move(fresh));
 }
 
-SocketReceive receive_into(SharedSocket socket, std::span<std::byte> buffer, int flags) noexcept {
-  return {std::move(socket),
-          {.code = IoCode::receive, .data = buffer.data(), .size = buffer.size(), .flags = flags}};
+IoRead receive_into(SocketCore& socket, std::span<std::byte> buffer, int flags) noexcept {
+  return operation_on<IoRead>(
+      socket,
+      {.code = IoCode::receive, .data = buffer.data(), .size = buffer.size(), .flags = flags});
 }
 
-Task<std::size_t> fill_from(SharedSocket socket, std::span<std::byte> buffer) {
+Task<std::size_t> fill_from(Ref<SocketCore> socket, std::span<std::byte> buffer) {
   if (buffer.empty()) co_return 0;
-  co_return co_await receive_into(std::move(socket), buffer, MSG_WAITALL);
+  co_return co_await receive_into(*socket, buffer, MSG_WAITALL);
 }
 
-Task<> send_gathered(SharedSocket socket, std::vector<iovec> parts, std::size_t size) {
+Task<> send_gathered(Ref<SocketCore> socket, std::vector<iovec> parts, std::size_t size) {
   Gather gather(parts);
-  co_await SocketOperation(std::move(socket),
-                           {.code = IoCode::send_vectored, .data = &gather, .size = size});
+  co_await operation_on(*socket, {.code = IoCode::send_vectored, .data = &gather, .size = size});
 }
+
+Ref<SocketCore> share(SocketCore& socket) noexcept { return Ref<SocketCore>::share(&socket); }
 
 }  // namespace
-
-SocketOperation::SocketOperation(SharedSocket core, const IoRequest& request) noexcept
-    : IoOperation(*core->pool, request), core_(std::move(core)) {
-  socket = &*core_;
-  fd = socket->fd;
-}
-
-bool SocketOperation::await_suspend(std::coroutine_handle<> caller) {
-  is_using_ = socket->begin_use();  // If not, the pool sees the mark and makes no step.
-  needs_helper = (code == IoCode::listen || code == IoCode::connect) && names_a_file(*socket);
-  if (code == IoCode::receive && socket->was_drained.load(relaxed)) approach = Approach::once_ready;
-  if (IoOperation::await_suspend(caller)) return true;
-  this_thread.slice_left -= slice / inline_operations_per_slice;
-  if (this_thread.slice_left > 0) return false;
-  dispatch();
-  return true;
-}
-
-void SocketOperation::end_use() noexcept {
-  if (std::exchange(is_using_, false)) socket->end_use();
-}
-
-std::size_t SocketReceive::await_resume() {
-  SocketOperation::await_resume();
-  socket->was_drained.store(done < size, relaxed);
-  return done;
-}
-
 }  // namespace detail
 
-const detail::SharedSocket& SocketBase::core() const {
+detail::SocketCore& SocketBase::core() const {
   if (!core_) throw UsageError("this socket is empty: get one from connect, listen or accept");
-  return core_;
+  return *core_;
 }
 
 void SocketBase::close() const noexcept {
   // The end of a pending operation may let this object's owner destroy it.
-  if (const detail::SharedSocket socket = core_) socket->close();
+  if (core_) detail::share(*core_)->close();
 }
 
 int SocketBase::fd() const noexcept { return core_ && !core_->is_closed() ? core_->fd : -1; }
@@ -185,37 +159,31 @@ int SocketBase::fd() const noexcept { return core_ && !core_->is_closed() ? core
 Address SocketBase::local_address() const {
   sockaddr_storage name{};
   socklen_t size = sizeof name;
-  const long result = detail::call_on(*core(), SYS_getsockname, &name, &size);
+  const long result = detail::call_on(core(), SYS_getsockname, &name, &size);
   if (result < 0) detail::throw_socket_error(result, "get the local address of", *core_);
   return {reinterpret_cast<sockaddr*>(&name), size};
 }
 
 void SocketBase::set_option(int level, int name, int value) const {
-  detail::set_socket_option(*core(), level, name, value);
+  detail::set_socket_option(core(), level, name, value);
 }
 
 int SocketBase::option(int level, int name) const {
-  int value = 0;
-  socklen_t size = sizeof value;
-  const long result = detail::call_on(*core(), SYS_getsockopt, level, name, &value, &size);
-  if (result < 0) detail::throw_socket_error(result, "get an option of", *core_);
-  return value;
+  return detail::socket_option(core(), level, name);
 }
 
-detail::SocketReceive Socket::receive(std::span<std::byte> buffer) const {
-  if (buffer.empty()) {
-    throw UsageError("receive was given no room, and its 0 would look like the end of the data");
-  }
+detail::IoRead Socket::receive(std::span<std::byte> buffer) const {
+  detail::require_room(buffer, "receive");
   return detail::receive_into(core(), buffer, 0);
 }
 
 Task<std::size_t> Socket::receive_all(std::span<std::byte> buffer) const {
-  return detail::fill_from(core(), buffer);
+  return detail::fill_from(detail::share(core()), buffer);
 }
 
-detail::SocketOperation Socket::send_all(std::span<const std::byte> bytes) const {
+detail::IoOperation Socket::send_all(std::span<const std::byte> bytes) const {
   auto* data = const_cast<std::byte*>(bytes.data());
-  return {core(), {.code = detail::IoCode::send, .data = data, .size = bytes.size()}};
+  return detail::operation_on(core(), {.code = detail::IoCode::send, .data = data, .size = bytes.size()});
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): so that a braced list may be given
@@ -227,21 +195,21 @@ Task<> Socket::send_vectored(std::vector<std::span<const std::byte>> parts) cons
     native.push_back({const_cast<std::byte*>(part.data()), part.size()});
     size += part.size();
   }
-  return detail::send_gathered(core(), std::move(native), size);
+  return detail::send_gathered(detail::share(core()), std::move(native), size);
 }
 
 void Socket::shutdown(Direction direction) const {
   constexpr std::array<int, 3> native{SHUT_RD, SHUT_WR, SHUT_RDWR};
   // It fails only if the socket is closed or the connection is gone.
-  detail::call_on(*core(), SYS_shutdown, native[static_cast<std::size_t>(direction)]);
+  detail::call_on(core(), SYS_shutdown, native[static_cast<std::size_t>(direction)]);
 }
 
-Address Socket::peer_address() const { return core()->address(); }
+Address Socket::peer_address() const { return core().address(); }
 
-Task<Socket> Listener::accept() const { return detail::accept_from(core()); }
+Task<Socket> Listener::accept() const { return detail::accept_from(detail::share(core())); }
 
 Task<Listener> IoPool::listen(Address address, ListenOptions options) {
-  detail::SharedSocket socket = detail::make_socket(core(), address, options.accepted);
+  auto socket = detail::make_socket(core(), address, options.accepted);
   if (address.family() != Address::Family::local) {
     // Or a restart would have to wait for the last run's connections to be forgotten.
     detail::set_socket_option(*socket, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -250,7 +218,7 @@ Task<Listener> IoPool::listen(Address address, ListenOptions options) {
   if (address.family() == Address::Family::ipv6) {
     detail::set_socket_option(*socket, IPPROTO_IPV6, IPV6_V6ONLY, options.ipv6_only ? 1 : 0);
   }
-  co_await detail::SocketOperation(socket,
+  co_await detail::operation_on(*socket,
                                    {.code = detail::IoCode::listen, .flags = options.backlog});
   // The kernel may have chosen the port.
   socket->name_size = sizeof socket->name;
@@ -259,10 +227,10 @@ Task<Listener> IoPool::listen(Address address, ListenOptions options) {
 }
 
 Task<Socket> IoPool::connect(Address address, SocketOptions options) {
-  detail::SharedSocket socket = detail::make_socket(core(), address, options);
+  auto socket = detail::make_socket(core(), address, options);
   for (detail::Pauses pauses;;) {
     try {
-      co_await detail::SocketOperation(socket, {detail::IoCode::connect});
+      co_await detail::operation_on(*socket, {detail::IoCode::connect});
       break;
     } catch (const IoError& error) {
       if (error.code().value() != EAGAIN || address.family() != Address::Family::local) throw;

@@ -1,7 +1,6 @@
 // The system calls of operations on sockets, and what their results mean. Every socket is
 // non-blocking, so only a step that looks a path up can hold its thread.
 
-#include <poll.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -32,18 +31,16 @@ bool remove_abandoned(SocketCore& socket) noexcept {
 }
 
 long bind_and_listen(IoOperation& op) noexcept {
-  SocketCore& socket = *op.socket;
+  SocketCore& socket = socket_of(op);
   const auto bind = [&] { return system_call(SYS_bind, op.fd, &socket.name, socket.name_size); };
   long result = bind();
   if (result == -EADDRINUSE && op.needs_helper && remove_abandoned(socket)) result = bind();
   return result < 0 ? result : system_call(SYS_listen, op.fd, op.flags);
 }
 
-/// Far cheaper than an accept that misses, which first makes a socket and then destroys it.
-bool has_no_connection(int listener) noexcept {
-  pollfd query{listener, POLLIN, 0};
-  timespec at_once{};
-  return system_call(SYS_ppoll, &query, 1L, &at_once, 0L, 0L) == 0;
+bool names_a_file(const SocketCore& socket) noexcept {
+  return socket.name.ss_family == AF_UNIX &&
+         reinterpret_cast<const char*>(&socket.name)[sizeof(sa_family_t)] != '\0';
 }
 
 /// Whether the same call is to be made again once the socket is ready.
@@ -52,8 +49,7 @@ bool is_passing(const IoOperation& op, int error) noexcept {
   // A Unix listener whose queue is full says EAGAIN, and no readiness follows.
   if (op.code == IoCode::connect) return error == EINPROGRESS || error == EALREADY;
   // accept(2) passes on the errors of a connection that died in the queue.
-  constexpr std::array of_the_peer{ECONNABORTED, EPROTO, ENETDOWN,     ENETUNREACH,
-                                   EHOSTDOWN,    ENONET, EHOSTUNREACH, ENOPROTOOPT};
+  constexpr std::array of_the_peer{ECONNABORTED, EPROTO, ENETDOWN, ENETUNREACH, EHOSTDOWN, ENONET, EHOSTUNREACH, ENOPROTOOPT, EOPNOTSUPP};
   return error == EAGAIN || (op.code == IoCode::accept && std::ranges::count(of_the_peer, error));
 }
 
@@ -71,16 +67,26 @@ void Gather::advance(std::size_t bytes) noexcept {
   message.msg_iovlen = std::min<std::size_t>(rest.size(), IOV_MAX);
 }
 
+void choose_first_step_on_socket(IoOperation& op) noexcept {
+  const SocketCore& socket = socket_of(op);
+  op.needs_helper = (op.code == IoCode::listen || op.code == IoCode::connect) && names_a_file(socket);
+  if (op.code == IoCode::receive && socket.was_drained.load(relaxed)) {
+    op.approach = IoOperation::Approach::once_ready;
+  }
+}
+
 long call_on_socket(IoOperation& op) noexcept {
   switch (op.code) {
     case IoCode::listen:
       return bind_and_listen(op);
     case IoCode::accept: {
+      // Far cheaper than an accept that misses, which first makes a socket and then destroys it.
+      if (!op.has_turn && !is_ready(op)) return -EAGAIN;
       auto& fresh = *static_cast<SocketCore*>(op.data);
       return system_call(SYS_accept4, op.fd, &fresh.name, &fresh.name_size, socket_flags);
     }
     case IoCode::connect:  // Asked again, it says how the first call has ended.
-      return system_call(SYS_connect, op.fd, &op.socket->name, op.socket->name_size);
+      return system_call(SYS_connect, op.fd, &socket_of(op).name, socket_of(op).name_size);
     case IoCode::send_vectored:
       return system_call(SYS_sendmsg, op.fd, &static_cast<Gather*>(op.data)->message, MSG_NOSIGNAL);
     default: {
@@ -109,8 +115,9 @@ Next absorb_on_socket(IoOperation& op, int result) noexcept {
       return Next::end;
     case IoCode::receive:
       op.done += bytes;
-      return bytes == 0 || op.done == op.size || op.flags != MSG_WAITALL ? Next::end
-                                                                         : Next::readiness;
+      if (bytes != 0 && op.done != op.size && op.flags == MSG_WAITALL) return Next::readiness;
+      socket_of(op).was_drained.store(op.done < op.size, relaxed);
+      return Next::end;
     case IoCode::send_vectored:
       static_cast<Gather*>(op.data)->advance(bytes);
       [[fallthrough]];
@@ -123,10 +130,8 @@ Next absorb_on_socket(IoOperation& op, int result) noexcept {
 }
 
 bool try_inline(IoOperation& op) noexcept {
-  using enum IoOperation::Approach;
-  if (op.socket == nullptr || !op.socket->options.try_inline || op.needs_helper) return false;
-  if (op.code == IoCode::accept && has_no_connection(op.fd)) op.approach = once_ready;
-  return op.approach == without_waiting && op.size <= longest_inline_step &&
+  if (!is_on_socket(op) || !socket_of(op).options.try_inline || op.needs_helper) return false;
+  return op.approach == IoOperation::Approach::without_waiting && op.size <= longest_inline_step &&
          absorb(op, perform(op)) == Next::end;
 }
 

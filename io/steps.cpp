@@ -1,13 +1,17 @@
 #include "io/steps.hpp"
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
 #include <algorithm>
-#include <climits>
+#include <mutex>
+#include <shared_mutex>
 
 #include "bulkhead/aligned_buffer.hpp"
-#include "io/descriptor.hpp"
+#include "io/file_core.hpp"
+#include "io/paths.hpp"
+#include "io/reactor.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {
@@ -19,24 +23,60 @@ using Approach = IoOperation::Approach;
 // seen.
 constexpr std::size_t longest_step = std::size_t{4} << 20;
 
-long transfer(const IoOperation& op, int more_flags) noexcept {
-  const Transfer step(op);
-  const iovec part{step.data, step.size};
-  return system_call(is_output(op) ? SYS_pwritev2 : SYS_preadv2, op.fd, &part, 1L, step.offset, 0L,
-                     step.flags | more_flags);
+const FileCore& file_of(const IoOperation& op) noexcept {
+  return static_cast<const FileCore&>(*op.descriptor);
+}
+
+bool is_append(const IoOperation& op) noexcept {
+  return op.code == IoCode::write && file_of(op).appends;
+}
+
+/// Learns what was opened.
+void take_descriptor(const IoOperation& op, int fd) noexcept {
+  auto& file = *static_cast<FileCore*>(op.data);
+  file.fd = fd;
+  // O_NONBLOCK was for the open alone.
+  system_call(SYS_fcntl, fd, F_SETFL, op.flags & ~O_NONBLOCK);
+
+  const bool direct = (op.flags & O_DIRECT) != 0;
+  unsigned wanted = STATX_TYPE;
+#ifdef STATX_DIOALIGN
+  if (direct) wanted |= STATX_DIOALIGN;
+#endif
+  struct statx found{};
+  system_call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted, &found);
+  file.type = type_of_mode(found.stx_mode);
+  file.is_seekable =
+      file.type == FileType::regular || system_call(SYS_lseek, fd, 0L, SEEK_CUR) != -ESPIPE;
+  file.is_pollable = op.reactor->can_watch(fd);
+  file.appends = (op.flags & O_APPEND) != 0;
+  if (direct) file.alignment = AlignedBuffer::default_alignment;
+#ifdef STATX_DIOALIGN
+  if (direct && found.stx_dio_offset_align != 0) {
+    file.alignment = std::max(found.stx_dio_offset_align, found.stx_dio_mem_align);
+  }
+#endif
+}
+
+/// A file that is leased to another process is left unopened, for `IoPool::open` to try again.
+long open_file(const IoOperation& op) noexcept {
+  const long fd = system_call(SYS_openat, AT_FDCWD, op.path, op.flags, op.mode);
+  if (fd >= 0) take_descriptor(op, static_cast<int>(fd));
+  return fd == -EWOULDBLOCK ? 0 : fd;
 }
 
 long make_call(IoOperation& op) noexcept {
   switch (op.code) {
     case IoCode::open:
-      return system_call(SYS_openat, AT_FDCWD, op.path, op.flags, op.mode);
+      return open_file(op);
     case IoCode::close:
       return system_call(SYS_close, op.fd);
     case IoCode::read:
     case IoCode::write:
+      return is_append(op) ? append(op) : transfer(op);
     case IoCode::read_some:
     case IoCode::write_all:
-      return transfer(op, 0);
+      return call_on_stream(op);
     case IoCode::stat:
       return system_call(SYS_statx, op.fd < 0 ? AT_FDCWD : op.fd, stat_path(op), op.flags,
                          STATX_BASIC_STATS, op.data);
@@ -57,53 +97,14 @@ long make_call(IoOperation& op) noexcept {
   }
 }
 
-bool is_seekable(int fd) noexcept { return system_call(SYS_lseek, fd, 0L, SEEK_CUR) != -ESPIPE; }
-
-/// Learns what was opened, from what the kernel has in memory.
-void take_descriptor(const IoOperation& op, int fd) noexcept {
-  auto& file = *static_cast<Descriptor*>(op.data);
-  file.fd = fd;
-  // O_NONBLOCK was for the open alone.
-  system_call(SYS_fcntl, fd, F_SETFL, op.flags & ~O_NONBLOCK);
-
-  const bool direct = (op.flags & O_DIRECT) != 0;
-  unsigned wanted = STATX_TYPE;
-#ifdef STATX_DIOALIGN
-  if (direct) wanted |= STATX_DIOALIGN;
-#endif
-  struct statx found{};
-  system_call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted, &found);
-  file.type = type_of_mode(found.stx_mode);
-  file.is_seekable = file.type == FileType::regular || is_seekable(fd);
-  if (direct) file.alignment = AlignedBuffer::default_alignment;
-#ifdef STATX_DIOALIGN
-  if (direct && found.stx_dio_offset_align != 0) {
-    file.alignment = std::max(found.stx_dio_offset_align, found.stx_dio_mem_align);
-  }
-#endif
-}
-
 Next absorb_error(IoOperation& op, int error) noexcept {
+  if (is_stream(op) && op.approach != Approach::plainly && error == EAGAIN) return Next::readiness;
   // The descriptor is gone whatever close says, and its number may be another's by now.
-  const bool may_repeat = op.code != IoCode::close || error == ECANCELED;
-  if (is_stream(op) && op.approach != Approach::plainly) {
-    if (error == EAGAIN) return Next::readiness;
-    // Some file systems answer a write that must not wait with EINVAL.
-    const bool unsupported = error == EOPNOTSUPP || (error == EINVAL && is_output(op));
-    if (unsupported && op.approach == Approach::without_waiting) {
-      op.approach = Approach::once_ready;
-      return Next::readiness;
-    }
-  }
-  if (may_repeat && error == EINTR) return Next::step;
+  if (error == EINTR && op.code != IoCode::close) return Next::step;
   // A ring gives up in these ways on O_NONBLOCK files, and when it cannot start a kernel thread.
   const bool ring_gave_up = error == EAGAIN || error == ECANCELED;
-  if (may_repeat && ring_gave_up && op.stage == IoOperation::Stage::in_ring) {
+  if (ring_gave_up && op.stage == IoOperation::Stage::in_ring) {
     op.needs_helper = true;
-    return Next::step;
-  }
-  if (op.code == IoCode::open && error == EAGAIN && (op.flags & O_NONBLOCK) != 0) {
-    op.flags &= ~O_NONBLOCK;  // Another process has a lease, which the kernel will break.
     return Next::step;
   }
   op.error = error;
@@ -114,38 +115,59 @@ Next absorb_error(IoOperation& op, int error) noexcept {
 
 Transfer::Transfer(const IoOperation& op) noexcept
     : data(static_cast<std::byte*>(op.data) + op.done),
-      offset(is_stream(op) ? -1 : static_cast<std::int64_t>(op.offset + op.done)),
-      flags(is_stream(op) && op.approach == Approach::without_waiting ? RWF_NOWAIT : 0) {
-  // A pipe that is ready has room for this much.
-  const bool might_block = op.code == IoCode::write_all && op.approach == Approach::once_ready;
-  size = static_cast<unsigned>(std::min(op.size - op.done, might_block ? PIPE_BUF : longest_step));
+      size(static_cast<unsigned>(std::min(op.size - op.done, longest_step))),
+      offset(is_stream(op) ? -1 : static_cast<std::int64_t>(op.offset + op.done)) {}
+
+long transfer(const IoOperation& op, int flags, std::size_t most) noexcept {
+  const Transfer step(op);
+  const iovec part{step.data, std::min<std::size_t>(step.size, most)};
+  return system_call(is_output(op) ? SYS_pwritev2 : SYS_preadv2, op.fd, &part, 1L, step.offset, 0L,
+                     flags);
+}
+
+long append(IoOperation& op) noexcept {
+  // The kernel keeps one call's bytes together, but takes a little under 2 GiB in one. A record
+  // that may need more calls keeps the process's other appends out.
+  constexpr std::size_t fits_one_call = std::size_t{2047} << 20;
+  static std::shared_mutex appends;
+  std::shared_lock beside_others(appends, std::defer_lock);
+  std::unique_lock alone(appends, std::defer_lock);
+  op.size <= fits_one_call ? beside_others.lock() : alone.lock();
+  for (;;) {
+    const std::size_t left = op.size - op.done;
+    const long wrote = system_call(SYS_write, op.fd, Transfer(op).data, left);
+    if (wrote <= 0 || static_cast<std::size_t>(wrote) == left) return wrote;
+    op.done += static_cast<std::size_t>(wrote);
+  }
+}
+
+bool is_ready(const IoOperation& op) noexcept {
+  pollfd query{op.fd, is_output(op) ? short{POLLOUT} : short{POLLIN}, 0};
+  timespec at_once{};
+  return system_call(SYS_ppoll, &query, 1L, &at_once, 0L, 0L) != 0;
+}
+
+void choose_first_step(IoOperation& op) noexcept {
+  if (is_on_socket(op)) return choose_first_step_on_socket(op);
+  if (op.code != IoCode::read && op.code != IoCode::write) return;
+  // The ring takes a file that polls as ready for one that cannot block, which is untrue of FUSE.
+  // It may also split an append.
+  op.needs_helper = file_of(op).is_pollable || is_append(op);
 }
 
 int perform(IoOperation& op) noexcept { return static_cast<int>(make_call(op)); }
 
 bool try_perform(IoOperation& op, int& result) noexcept {
-  // Linux 5.9 and 5.10 may answer RWF_NOWAIT with 0 before the end of a file, so that is not
-  // trusted.
-  if (is_stream(op) && op.approach == Approach::without_waiting) {
-    result = perform(op);
-    if (result == 0 && op.size != 0 && system_call(SYS_lseek, op.fd, 0L, SEEK_CUR) >= 0) {
-      op.approach = Approach::plainly;
-      return false;
-    }
-    return true;
-  }
+  if (is_stream(op)) return try_on_stream(op, result);
   if (op.code != IoCode::read || op.alignment != 1) return false;
   result = static_cast<int>(transfer(op, RWF_NOWAIT));
-  return result > 0;
+  return result > 0;  // Linux 5.9 and 5.10 may answer 0 before the end of a file.
 }
 
 Next absorb(IoOperation& op, int result) noexcept {
-  if (op.socket != nullptr) return absorb_on_socket(op, result);
+  if (is_on_socket(op)) return absorb_on_socket(op, result);
   if (result < 0) return absorb_error(op, -result);
   switch (op.code) {
-    case IoCode::open:
-      take_descriptor(op, result);
-      return Next::end;
     case IoCode::read_some:
       op.done = static_cast<std::size_t>(result);
       return Next::end;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "bulkhead/detail/io_operation.hpp"
@@ -14,6 +15,8 @@ namespace bulkhead::detail {
 
 using IoQueue = List<IoOperation, &IoOperation::in_queue>;
 
+inline bool is_on_socket(const IoOperation& op) noexcept { return op.code >= IoCode::listen; }
+
 inline bool is_stream(const IoOperation& op) noexcept {
   return op.code == IoCode::read_some || op.code == IoCode::write_all;
 }
@@ -23,23 +26,22 @@ inline bool is_output(const IoOperation& op) noexcept {
          op.code == IoCode::send || op.code == IoCode::send_vectored;
 }
 
-/// When a ring's transfer is short and its own retry fails, it reports the bytes but leaves the
-/// file's position behind them, so that the next would cover them again. It does not retry a read
-/// that must not wait, and a descriptor that can be waited for has no position.
-inline bool ring_could_lose_position(const IoOperation& op) noexcept {
-  using enum IoOperation::Approach;
-  return (op.code == IoCode::write_all && op.approach != once_ready) ||
-         (op.code == IoCode::read_some && op.approach == plainly);
-}
-
+/// The ring is given only steps that it neither makes on the IO thread, where they might block, nor
+/// gets wrong. It opens and closes in the call that submits. It leaves a descriptor's position
+/// where it was after a transfer that it queued or retried, so it gets no streams.
 inline bool ring_can_do(const IoOperation& op) noexcept {
-  if (ring_could_lose_position(op)) return false;
-  return !op.needs_helper && op.code != IoCode::resize && op.code != IoCode::list;
+  return !op.needs_helper && !is_stream(op) && op.code != IoCode::open &&
+         op.code != IoCode::close && op.code != IoCode::resize && op.code != IoCode::list;
 }
 
+/// A ring outlives its process for a moment, and would keep the port of a listener that it polls.
 inline bool ring_can_park(const IoOperation& op) noexcept {
-  return !op.shuns_ring && op.code != IoCode::listen && op.code != IoCode::connect;
+  return !op.shuns_ring && op.code != IoCode::listen && op.code != IoCode::accept &&
+         op.code != IoCode::connect;
 }
+
+/// Throws `UsageError` for an empty buffer, whose count would look like the end of the data.
+void require_room(std::span<std::byte> buffer, const char* call);
 
 /// Such as `read`, and `read "a.dat"`. They read only what never changes.
 const char* verb_of(const IoOperation& op) noexcept;
@@ -52,8 +54,20 @@ struct Transfer {
   std::byte* data;
   unsigned size;
   std::int64_t offset;  ///< -1: the descriptor's own position.
-  int flags;            ///< As for preadv2.
 };
+
+/// Makes the next step of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
+long transfer(const IoOperation& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
+
+/// Writes all that is left to a file opened with O_APPEND, with no other append in between. Gives
+/// the result of its last call, and counts the earlier ones in `done`.
+long append(IoOperation& op) noexcept;
+
+/// Whether the descriptor is ready in the operation's direction.
+bool is_ready(const IoOperation& op) noexcept;
+
+/// Sets `approach` and `needs_helper` from what is known of the descriptor.
+void choose_first_step(IoOperation& op) noexcept;
 
 /// The path to give statx, which takes an empty one with a descriptor.
 inline const char* stat_path(const IoOperation& op) noexcept { return op.fd < 0 ? op.path : ""; }
@@ -73,10 +87,15 @@ enum class Next : unsigned char {
 /// Takes in the result of a step.
 Next absorb(IoOperation& op, int result) noexcept;
 
-/// The one step of `IoCode::list`. It opens the `Descriptor` if need be and closes it at the end.
+/// The one step of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
 int list_some(IoOperation& op) noexcept;
 
-// The part of `perform` and of `absorb` that is for sockets.
+// The part of `perform` and of `try_perform` that is for streams.
+long call_on_stream(IoOperation& op) noexcept;
+bool try_on_stream(IoOperation& op, int& result) noexcept;
+
+// The part of `choose_first_step`, `perform` and `absorb` that is for sockets.
+void choose_first_step_on_socket(IoOperation& op) noexcept;
 long call_on_socket(IoOperation& op) noexcept;
 Next absorb_on_socket(IoOperation& op, int result) noexcept;
 

@@ -30,7 +30,7 @@ class Directory {
  private:
   Task<> refill();
 
-  detail::OwnedDescriptor descriptor_;
+  detail::Owned<detail::FileCore> core_;
   std::vector<char> records_;
   std::size_t position_ = 0;
   bool is_last_batch_ = false;

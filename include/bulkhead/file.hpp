@@ -42,7 +42,7 @@ struct FileStatus {
 struct OpenOptions {
   bool read = true;
   bool write = false;
-  bool append = false;     ///< Every write goes to the end, whatever its offset.
+  bool append = false;     ///< Every write goes to the end, in one piece, whatever its offset.
   bool create = false;     ///< If it does not exist.
   bool exclusive = false;  ///< Create it, and fail if it exists.
   bool truncate = false;
@@ -51,19 +51,20 @@ struct OpenOptions {
   unsigned permissions = 0666;  ///< For a new file, less the umask.
 };
 
-/// An open file, from `IoPool::open`. Any number of operations may be under way at once, and all
-/// must end before it does. It may outlive its runtime; all but `close` then throw `Rejected`.
+/// An open file, from `IoPool::open`. Any thread may call its members, and any number of operations
+/// may be under way at once. It may outlive its runtime; all but `close` then throw `Rejected`.
 class File {
  public:
   File() = default;
-  explicit File(detail::OwnedDescriptor descriptor) noexcept : descriptor_(std::move(descriptor)) {}
+  explicit File(detail::Owned<detail::FileCore> core) noexcept : core_(std::move(core)) {}
 
   /// Gives the number of bytes read, which is short only at the end of the file.
-  detail::IoRead read(std::span<std::byte> buffer, std::uint64_t offset) const;
+  detail::IoRead read(std::span<std::byte> buffer BULKHEAD_BORROWED, std::uint64_t offset) const;
 
   /// Writes all of the bytes, or throws an error that has `bytes_done()`.
-  detail::IoOperation write(std::span<const std::byte> bytes, std::uint64_t offset) const;
-  detail::IoOperation write(std::string_view text, std::uint64_t offset) const {
+  detail::IoOperation write(std::span<const std::byte> bytes BULKHEAD_BORROWED,
+                            std::uint64_t offset) const;
+  detail::IoOperation write(std::string_view text BULKHEAD_BORROWED, std::uint64_t offset) const {
     return write(std::as_bytes(std::span(text)), offset);
   }
 
@@ -72,11 +73,13 @@ class File {
   detail::IoOperation resize(std::uint64_t size) const;
   Task<FileStatus> stat() const;
 
-  /// Never cancelled or rejected. A `File` that is dropped instead is closed in the background,
-  /// and a failure of that goes to `Config::on_error`.
-  Task<> close();
+  /// Pending and later operations throw `Cancelled`. The descriptor is closed once the pending ones
+  /// have ended, and this waits for that: it is never cancelled or rejected. A `File` that is
+  /// dropped instead is closed in the background, and a failure of that goes to `Config::on_error`.
+  Task<> close() const;
 
-  explicit operator bool() const noexcept { return descriptor_ != nullptr; }
+  /// False once closed.
+  explicit operator bool() const noexcept { return fd() >= 0; }
   /// -1 if not open.
   int fd() const noexcept;
   const std::string& path() const;
@@ -85,9 +88,9 @@ class File {
   std::size_t alignment() const;
 
  private:
-  detail::Descriptor& opened() const;
+  detail::FileCore& core() const;
 
-  detail::OwnedDescriptor descriptor_;
+  detail::Owned<detail::FileCore> core_;
 };
 
 }  // namespace bulkhead

@@ -45,13 +45,15 @@ class IoPool final : public PoolBase {
   /// Tries each in turn, with an equal share of the time that is left. Throws the first failure.
   Task<Socket> connect(std::vector<Address> addresses, SocketOptions options = {});
 
-  // On any descriptor, blocking or not, at its own position. It must stay open until they end.
+  // On any descriptor, blocking or not, at its own position. It must stay open until they end,
+  // unless it is that of one of this pool's files, whose `close` cancels them.
 
-  /// Waits for at least one byte and gives the number read; 0 at the end.
-  detail::IoRead read_some(int fd, std::span<std::byte> buffer);
+  /// Waits for at least one byte and gives the number read; 0 at the end. An empty buffer is a
+  /// `UsageError`.
+  detail::IoRead read_some(int fd, std::span<std::byte> buffer BULKHEAD_BORROWED);
   /// Writes all of the bytes, or throws an error that has `bytes_done()`. Raises no SIGPIPE.
-  detail::IoOperation write_all(int fd, std::span<const std::byte> bytes);
-  detail::IoOperation write_all(int fd, std::string_view text) {
+  detail::IoOperation write_all(int fd, std::span<const std::byte> bytes BULKHEAD_BORROWED);
+  detail::IoOperation write_all(int fd, std::string_view text BULKHEAD_BORROWED) {
     return write_all(fd, std::as_bytes(std::span(text)));
   }
 

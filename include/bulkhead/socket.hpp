@@ -1,6 +1,5 @@
 #pragma once
 
-#include <coroutine>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -31,58 +30,6 @@ struct ListenOptions {
   SocketOptions accepted{};
 };
 
-namespace detail {
-
-/// Owns a share of a socket. A user's ThreadSanitizer could not follow a std::shared_ptr's count
-/// through the library.
-class SharedSocket {
- public:
-  SharedSocket() = default;
-  SharedSocket(IoCore& pool, const SocketOptions& options);
-  SharedSocket(const SharedSocket& other) noexcept;
-  SharedSocket(SharedSocket&& other) noexcept : core_(std::exchange(other.core_, nullptr)) {}
-  SharedSocket& operator=(SharedSocket other) noexcept {
-    std::swap(core_, other.core_);
-    return *this;
-  }
-  ~SharedSocket();
-
-  explicit operator bool() const noexcept { return core_ != nullptr; }
-  SocketCore& operator*() const noexcept { return *core_; }
-  SocketCore* operator->() const noexcept { return core_; }
-
- private:
-  SocketCore* core_ = nullptr;
-};
-
-/// An operation that keeps its socket's descriptor open, whoever closes the socket meanwhile.
-class [[nodiscard]] SocketOperation : public IoOperation {
- public:
-  SocketOperation(SharedSocket core, const IoRequest& request) noexcept;
-  SocketOperation(SocketOperation&&) noexcept = default;
-  ~SocketOperation() { end_use(); }
-
-  bool await_suspend(std::coroutine_handle<> caller);
-  void await_resume() {
-    end_use();
-    IoOperation::await_resume();
-  }
-
- private:
-  void end_use() noexcept;
-
-  SharedSocket core_;
-  bool is_using_ = false;
-};
-
-class [[nodiscard]] SocketReceive : public SocketOperation {
- public:
-  using SocketOperation::SocketOperation;
-  std::size_t await_resume();
-};
-
-}  // namespace detail
-
 /// What a `Socket` and a `Listener` can both do. Any thread may call the const members, at once.
 class SocketBase {
  public:
@@ -102,18 +49,15 @@ class SocketBase {
 
  protected:
   SocketBase() = default;
-  explicit SocketBase(detail::SharedSocket core) noexcept : core_(std::move(core)) {}
+  explicit SocketBase(detail::Owned<detail::SocketCore> core) noexcept : core_(std::move(core)) {}
   SocketBase(SocketBase&&) noexcept = default;
-  SocketBase& operator=(SocketBase&& other) noexcept {
-    const SocketBase old(std::exchange(core_, std::move(other.core_)));
-    return *this;
-  }
-  ~SocketBase() { close(); }
+  SocketBase& operator=(SocketBase&&) noexcept = default;
+  ~SocketBase() = default;
 
-  const detail::SharedSocket& core() const;
+  detail::SocketCore& core() const;
 
  private:
-  detail::SharedSocket core_;
+  detail::Owned<detail::SocketCore> core_;
 };
 
 /// A connection, from `IoPool::connect` or `Listener::accept`. Dropping it closes it. It may
@@ -123,16 +67,16 @@ class Socket : public SocketBase {
   enum class Direction : unsigned char { receive, send, both };
 
   Socket() = default;
-  explicit Socket(detail::SharedSocket core) noexcept : SocketBase(std::move(core)) {}
+  explicit Socket(detail::Owned<detail::SocketCore> core) noexcept : SocketBase(std::move(core)) {}
 
   /// Waits for at least one byte and gives the number received; 0 once the peer has sent its last.
-  detail::SocketReceive receive(std::span<std::byte> buffer) const;
+  detail::IoRead receive(std::span<std::byte> buffer BULKHEAD_BORROWED) const;
   /// Fills the buffer, unless the peer's bytes end first. An error has `bytes_done()`.
-  Task<std::size_t> receive_all(std::span<std::byte> buffer) const;
+  Task<std::size_t> receive_all(std::span<std::byte> buffer BULKHEAD_BORROWED) const;
 
   /// Sends all of the bytes, or throws an error that has `bytes_done()`. Raises no SIGPIPE.
-  detail::SocketOperation send_all(std::span<const std::byte> bytes) const;
-  detail::SocketOperation send_all(std::string_view text) const {
+  detail::IoOperation send_all(std::span<const std::byte> bytes BULKHEAD_BORROWED) const;
+  detail::IoOperation send_all(std::string_view text BULKHEAD_BORROWED) const {
     return send_all(std::as_bytes(std::span(text)));
   }
   /// As `send_all` of the parts joined, without copying them.
@@ -148,7 +92,7 @@ class Socket : public SocketBase {
 class Listener : public SocketBase {
  public:
   Listener() = default;
-  explicit Listener(detail::SharedSocket core) noexcept : SocketBase(std::move(core)) {}
+  explicit Listener(detail::Owned<detail::SocketCore> core) noexcept : SocketBase(std::move(core)) {}
 
   /// While the process has no descriptor to spare, it logs that and waits for one.
   Task<Socket> accept() const;

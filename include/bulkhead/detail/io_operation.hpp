@@ -7,8 +7,17 @@
 
 #include "bulkhead/detail/scope.hpp"
 
+// Marks a buffer that an operation borrows, so that Clang warns where it is a temporary.
+#if __has_cpp_attribute(clang::lifetimebound)
+#define BULKHEAD_BORROWED [[clang::lifetimebound]]
+#else
+#define BULKHEAD_BORROWED
+#endif
+
 namespace bulkhead::detail {
 
+class Descriptor;
+class FileCore;
 class IoCore;
 class Reactor;
 class SocketCore;
@@ -49,11 +58,12 @@ struct IoRequest {
   unsigned mode = 0;
   unsigned alignment = 1;  ///< More under O_DIRECT.
   int error = 0;           ///< If set from the start, the request fails without being made.
-  SocketCore* socket = nullptr;
+  Descriptor* descriptor = nullptr;  ///< The owner of `fd`, if that is the library.
 };
 
 /// A request on its way. It lives in its caller's frame, and belongs to an IO thread from
-/// `await_suspend` until the caller is resumed.
+/// `await_suspend` until the caller is resumed. For that long it keeps its `descriptor` open,
+/// whoever closes it meanwhile.
 struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAwaitable {
   enum class Stage : unsigned char {
     arriving,
@@ -72,23 +82,23 @@ struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAw
     plainly,          ///< The descriptor is always ready, as a regular file is.
   };
 
-  IoOperation(IoCore& pool, const IoRequest& request) noexcept
-      : IoRequest(request), StopListener{}, pool(&pool) {}
+  IoOperation(IoCore& pool, const IoRequest& request) noexcept;
   /// Only an operation that has not begun can move.
-  IoOperation(IoOperation&& other) noexcept : IoOperation(*other.pool, other) {}
+  IoOperation(IoOperation&& other) noexcept
+      : IoRequest(other), StopListener{}, pool(other.pool) {
+    other.descriptor = nullptr;
+  }
+  ~IoOperation();
 
   bool await_ready() const noexcept { return false; }
   bool await_suspend(std::coroutine_handle<> caller);
-  void await_resume() const {
-    if (status != Status::ok) [[unlikely]] {
-      throw_outcome();
-    }
-  }
+  void await_resume();
   [[noreturn]] void throw_outcome() const;
 
   IoCore* pool;
   std::size_t done = 0;  ///< Bytes moved so far.
   Status status = Status::ok;
+  bool uses_descriptor = false;
 
   // The IO thread's own.
   Stage stage = Stage::arriving;
@@ -108,26 +118,26 @@ struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAw
   ListLink<IoOperation> in_reactor{};
   ListLink<IoOperation> in_queue{};
   ListLink<IoOperation> in_stops{};
-  ListLink<IoOperation> in_socket{};
+  ListLink<IoOperation> in_descriptor{};
   List<IoOperation, &IoOperation::in_queue>* queue = nullptr;
 };
 
 struct [[nodiscard]] IoRead : IoOperation {
   using IoOperation::IoOperation;
 
-  std::size_t await_resume() const {
+  std::size_t await_resume() {
     IoOperation::await_resume();
     return done;
   }
 };
 
-struct Descriptor;
-
-/// Has the pool close the descriptor, without waiting for that.
+/// Closes a descriptor, without waiting for that, and gives up one count of it.
 struct DropDescriptor {
-  void operator()(Descriptor* descriptor) const noexcept;
+  void operator()(FileCore* file) const noexcept;
+  void operator()(SocketCore* socket) const noexcept;
 };
 
-using OwnedDescriptor = std::unique_ptr<Descriptor, DropDescriptor>;
+template <class Core>
+using Owned = std::unique_ptr<Core, DropDescriptor>;
 
 }  // namespace bulkhead::detail

@@ -1,0 +1,54 @@
+#include "io/descriptor.hpp"
+
+#include "io/file_core.hpp"
+#include "io/reactor.hpp"
+#include "io/socket_core.hpp"
+
+namespace bulkhead::detail {
+
+void DropDescriptor::operator()(FileCore* file) const noexcept {
+  Ref<Descriptor>::adopt(file)->close();
+}
+
+void DropDescriptor::operator()(SocketCore* socket) const noexcept {
+  Ref<Descriptor>::adopt(socket)->close();
+}
+
+bool Descriptor::begin_use() noexcept {
+  unsigned state = state_.load(relaxed);
+  while ((state & closed) == 0) {
+    if (state_.compare_exchange_weak(state, state + one_use, relaxed)) return true;
+  }
+  return false;
+}
+
+void Descriptor::end_use() noexcept {
+  note_release(&state_);
+  // Each use releases its calls to the last, in this same subtraction.
+  if (state_.fetch_sub(one_use, acq_rel) != (closed | one_use)) return;
+  note_acquire(&state_);
+  close_fd();
+}
+
+void Descriptor::close() noexcept {
+  if ((state_.fetch_or(closed, relaxed) & closed) != 0) return;
+  if (pool->services().in_own_process()) {
+    const Locked locked(lock_);  // Orders the mark against `enlist`.
+    for (IoOperation* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
+      op->reactor->post_stop(*op);
+    }
+  }
+  end_use();
+}
+
+void Descriptor::enlist(IoOperation& op) noexcept {
+  const Locked locked(lock_);
+  waiting_.push_back(op);
+}
+
+void Descriptor::delist(IoOperation& op) noexcept {
+  const Locked locked(lock_);
+  waiting_.remove(op);
+}
+
+}  // namespace bulkhead::detail

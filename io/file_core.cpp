@@ -1,0 +1,62 @@
+#include "io/file_core.hpp"
+
+#include "io/io_core.hpp"
+#include "io/system.hpp"
+
+namespace bulkhead::detail {
+
+/// The home of every close. It runs on the thread that finished the close.
+struct FileCore::AfterClose final : Executor {
+  void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
+    for (Runnable* close : batch) {
+      Ref<FileCore>::adopt(static_cast<Close*>(close)->file)->has_closed_.raise();
+    }
+  }
+};
+
+FileCore::FileCore(std::shared_ptr<IoCore> owner, std::string name) noexcept
+    : Descriptor(std::move(owner)),
+      path(std::move(name)),
+      close_(*pool, {.code = IoCode::close, .path = path.c_str()}) {
+  close_.file = this;
+}
+
+Task<> FileCore::close_and_wait(Ref<FileCore> file) {
+  if (!file) co_return;
+  file->pool->services().require_own_process();
+  file->close();
+  if (file->is_close_awaited_.exchange(true, relaxed)) co_return;
+  auto closed = file->has_closed_.wait("the close of a file");
+  closed.ignore_stop();
+  co_await closed;
+  file->close_.await_resume();
+}
+
+void FileCore::close_fd() noexcept {
+  if (fd < 0) return has_closed_.raise();
+  if (!pool->services().in_own_process()) {
+    system_call(SYS_close, fd);
+    return;
+  }
+  if (is_in_table) pool->files.remove(*this);
+  static constinit AfterClose after_close;
+  close_.fd = fd;
+  close_.home = {&after_close, this_thread.home.affinity};
+  retain();
+  pool->submit(close_);
+}
+
+void FileCore::destroy() noexcept {
+  if (close_.status == Status::ok || is_close_awaited_.load(relaxed)) {
+    delete this;
+    return;
+  }
+  close_.run = [](Runnable& close) noexcept {
+    const std::unique_ptr<FileCore> file(static_cast<Close&>(close).file);
+    IoCore& owner = *file->pool;
+    owner.services().call_hook(owner.name(), "close", [&] { file->close_.throw_outcome(); });
+  };
+  pool->services().run_user_code(close_);
+}
+
+}  // namespace bulkhead::detail

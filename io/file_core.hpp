@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "bulkhead/detail/signal.hpp"
+#include "bulkhead/file.hpp"
+#include "io/descriptor.hpp"
+
+namespace bulkhead::detail {
+
+/// The inside of a `File` or a `Directory`. Closing a file may take long, so the pool does it. The
+/// operation for that is part of this object, so that it cannot fail for lack of memory.
+class FileCore final : public Descriptor {
+ public:
+  FileCore(std::shared_ptr<IoCore> owner, std::string name) noexcept;
+
+  /// Closes the file. The first to call this waits for that, and gets any error.
+  static Task<> close_and_wait(Ref<FileCore> file);
+
+  const char* kind() const noexcept override { return "file"; }
+
+  const std::string path;
+  // These are set with `fd`.
+  FileType type = FileType::unknown;
+  unsigned alignment = 1;
+  bool is_seekable = true;
+  bool is_pollable = false;
+  bool appends = false;
+
+  ListLink<FileCore> in_table{};
+  bool is_in_table = false;
+
+ private:
+  struct Close : IoOperation {
+    using IoOperation::IoOperation;
+    FileCore* file = nullptr;
+  };
+  struct AfterClose;
+
+  void close_fd() noexcept override;
+  void destroy() noexcept override;
+
+  Close close_;
+  Signal has_closed_;
+  std::atomic<bool> is_close_awaited_{false};
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+
+#include "io/file_core.hpp"
+
+namespace bulkhead::detail {
+
+/// A pool's open files by number, so that an operation on `File::fd()` counts as a use of its file.
+class FileTable {
+ public:
+  void add(FileCore& file) noexcept {
+    Bucket& bucket = bucket_of(file.fd);
+    const Locked locked(bucket.lock);
+    bucket.files.push_front(file);
+    file.is_in_table = true;
+  }
+
+  /// Call it before the descriptor is closed, and while the file still has a count.
+  void remove(FileCore& file) noexcept {
+    Bucket& bucket = bucket_of(file.fd);
+    const Locked locked(bucket.lock);
+    bucket.files.remove(file);
+  }
+
+  /// Null if `fd` is not one of them.
+  Ref<FileCore> find(int fd) noexcept {
+    Bucket& bucket = bucket_of(fd);
+    const Locked locked(bucket.lock);
+    FileCore* file = bucket.files.front();
+    while (file != nullptr && file->fd != fd) file = bucket.files.after(*file);
+    return Ref<FileCore>::share(file);
+  }
+
+ private:
+  struct Bucket {
+    Lock lock;
+    List<FileCore, &FileCore::in_table> files;
+  };
+
+  Bucket& bucket_of(int fd) noexcept {
+    return buckets_[static_cast<unsigned>(fd) % buckets_.size()];
+  }
+
+  std::array<Bucket, 1024> buckets_{};
+};
+
+}  // namespace bulkhead::detail
