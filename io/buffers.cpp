@@ -29,7 +29,9 @@ BufferPool::BufferPool(std::size_t count, std::size_t bytes_each)
   spare_.reserve(count);  // So that a return cannot fail.
 }
 
-Task<BufferPool::Lease> BufferPool::acquire() {
+Task<BufferPool::Lease> BufferPool::acquire() { return detail::as_operation(lend()); }
+
+Task<BufferPool::Lease> BufferPool::lend() {
   co_return Lease(*this, co_await available_.acquire());
 }
 

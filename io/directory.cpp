@@ -93,7 +93,9 @@ Task<> Directory::refill() {
   is_last_batch_ = batch->is_last;
 }
 
-Task<std::optional<DirectoryEntry>> Directory::next() {
+Task<std::optional<DirectoryEntry>> Directory::next() { return detail::as_operation(take_entry()); }
+
+Task<std::optional<DirectoryEntry>> Directory::take_entry() {
   for (;;) {
     while (position_ < records_.size()) {
       const detail::Record record(&records_[position_]);
@@ -110,7 +112,9 @@ Task<std::optional<DirectoryEntry>> Directory::next() {
 Walk::Walk(std::shared_ptr<detail::IoCore> pool, std::vector<std::string> roots)
     : pool_(std::move(pool)), roots_(std::move(roots)) {}
 
-Task<std::optional<WalkEntry>> Walk::next() {
+Task<std::optional<WalkEntry>> Walk::next() { return detail::as_operation(take_entry()); }
+
+Task<std::optional<WalkEntry>> Walk::take_entry() {
   WalkEntry found;
   try {
     while (!ancestors_.empty()) {

@@ -99,12 +99,13 @@ const std::string& File::path() const { return core().path; }
 FileType File::type() const { return core().type; }
 std::size_t File::alignment() const { return core().alignment; }
 
-IoRead File::read(std::span<std::byte> buffer, std::uint64_t offset) const {
-  return operation_on<IoRead>(core(), detail::positioned(IoCode::read, core(), buffer, offset));
+IoRead File::read(detail::BorrowedBuffer buffer, std::uint64_t offset) const {
+  return operation_on<IoRead>(core(),
+                              detail::positioned(IoCode::read, core(), buffer.view, offset));
 }
 
-IoOperation File::write(std::span<const std::byte> bytes, std::uint64_t offset) const {
-  return operation_on(core(), detail::positioned(IoCode::write, core(), bytes, offset));
+IoOperation File::write(detail::BorrowedBytes bytes, std::uint64_t offset) const {
+  return operation_on(core(), detail::positioned(IoCode::write, core(), bytes.view, offset));
 }
 
 IoOperation File::sync() const {
@@ -120,11 +121,11 @@ IoOperation File::resize(std::uint64_t size) const {
 }
 
 Task<FileStatus> File::stat() const {
-  return detail::stat_file(detail::Ref<FileCore>::share(&core()));
+  return detail::as_operation(detail::stat_file(detail::Ref<FileCore>::share(&core())));
 }
 
 Task<> File::close() const {
-  return FileCore::close_and_wait(detail::Ref<FileCore>::share(core_.get()));
+  return detail::as_operation(FileCore::close_and_wait(detail::Ref<FileCore>::share(core_.get())));
 }
 
 }  // namespace bulkhead

@@ -9,6 +9,13 @@
 #include "io/steps.hpp"
 
 namespace bulkhead {
+
+using detail::as_operation;
+using detail::FileCore;
+using detail::IoCode;
+using detail::IoOperation;
+using detail::IoRead;
+
 namespace {
 
 int flags_of(const OpenOptions& options) {
@@ -23,6 +30,29 @@ int flags_of(const OpenOptions& options) {
          (options.follow_symlink ? 0 : O_NOFOLLOW);
 }
 
+Task<File> open_path(detail::IoCore& pool, std::string path, OpenOptions options) {
+  detail::Owned<FileCore> file(new FileCore(pool.share(), std::move(path)));
+  for (detail::Pauses pauses;;) {
+    co_await IoOperation(pool, {.code = IoCode::open,
+                                .path = file->path.c_str(),
+                                .data = file.get(),
+                                .flags = flags_of(options),
+                                .mode = options.permissions,
+                                .error = detail::path_error(file->path)});
+    if (file->fd >= 0) break;
+    co_await pauses.next();  // Another process has a lease, which the kernel has begun to break.
+  }
+  pool.files.add(*file);
+  co_return File(std::move(file));
+}
+
+Task<> rename_path(detail::IoCore& pool, std::string from, std::string to) {
+  co_await IoOperation(pool, {.code = IoCode::rename,
+                              .path = from.c_str(),
+                              .data = to.data(),
+                              .error = detail::path_error(from + to)});
+}
+
 template <class Operation>
 Operation on_stream(detail::IoCore& pool, detail::IoRequest request) {
   pool.services().require_own_process();
@@ -33,69 +63,53 @@ Operation on_stream(detail::IoCore& pool, detail::IoRequest request) {
 
 }  // namespace
 
-using detail::FileCore;
-using detail::IoCode;
-using detail::IoOperation;
-using detail::IoRead;
-
 detail::IoCore& IoPool::core() const noexcept { return static_cast<detail::IoCore&>(managed()); }
 
 Task<File> IoPool::open(std::string path, OpenOptions options) {
-  detail::Owned<FileCore> file(new FileCore(core().share(), std::move(path)));
-  for (detail::Pauses pauses;;) {
-    co_await IoOperation(core(), {.code = IoCode::open,
-                                  .path = file->path.c_str(),
-                                  .data = file.get(),
-                                  .flags = flags_of(options),
-                                  .mode = options.permissions,
-                                  .error = detail::path_error(file->path)});
-    if (file->fd >= 0) break;
-    co_await pauses.next();  // Another process has a lease, which the kernel has begun to break.
-  }
-  core().files.add(*file);
-  co_return File(std::move(file));
+  return as_operation(open_path(core(), std::move(path), options));
 }
 
 Task<FileStatus> IoPool::stat(std::string path) {
-  return detail::stat(core(), std::move(path), 0);
+  return as_operation(detail::stat(core(), std::move(path), 0));
 }
 
 Task<FileStatus> IoPool::lstat(std::string path) {
-  return detail::stat(core(), std::move(path), AT_SYMLINK_NOFOLLOW);
+  return as_operation(detail::stat(core(), std::move(path), AT_SYMLINK_NOFOLLOW));
 }
 
 Task<> IoPool::rename(std::string from, std::string to) {
-  co_await IoOperation(core(), {.code = IoCode::rename,
-                                .path = from.c_str(),
-                                .data = to.data(),
-                                .error = detail::path_error(from + to)});
+  return as_operation(rename_path(core(), std::move(from), std::move(to)));
 }
 
 Task<> IoPool::unlink(std::string path) {
-  return detail::on_path(core(), std::move(path), {IoCode::remove});
+  return as_operation(detail::on_path(core(), std::move(path), {IoCode::remove}));
 }
 
 Task<> IoPool::make_directory(std::string path, unsigned permissions) {
-  return detail::on_path(core(), std::move(path),
-                         {.code = IoCode::make_directory, .mode = permissions});
+  return as_operation(detail::on_path(core(), std::move(path),
+                                      {.code = IoCode::make_directory, .mode = permissions}));
 }
 
 Task<> IoPool::remove_directory(std::string path) {
-  return detail::on_path(core(), std::move(path), {.code = IoCode::remove, .flags = AT_REMOVEDIR});
+  return as_operation(
+      detail::on_path(core(), std::move(path), {.code = IoCode::remove, .flags = AT_REMOVEDIR}));
 }
 
 Directory IoPool::list(std::string path) { return {core().share(), std::move(path)}; }
 Walk IoPool::walk(std::vector<std::string> roots) { return {core().share(), std::move(roots)}; }
 
-IoRead IoPool::read_some(int fd, std::span<std::byte> buffer) {
-  detail::require_room(buffer, "read_some");
-  return on_stream<IoRead>(
-      core(), {.code = IoCode::read_some, .fd = fd, .data = buffer.data(), .size = buffer.size()});
+IoRead IoPool::read_some(int fd, detail::BorrowedBuffer buffer) {
+  detail::require_room(buffer.view, "read_some");
+  return on_stream<IoRead>(core(), {.code = IoCode::read_some,
+                                    .fd = fd,
+                                    .data = buffer.view.data(),
+                                    .size = buffer.view.size()});
 }
 
-IoOperation IoPool::write_all(int fd, std::span<const std::byte> bytes) {
-  auto* data = const_cast<std::byte*>(bytes.data());
-  return on_stream<IoOperation>(core(), {.code = IoCode::write_all, .fd = fd, .data = data, .size = bytes.size()});
+IoOperation IoPool::write_all(int fd, detail::BorrowedBytes bytes) {
+  auto* data = const_cast<std::byte*>(bytes.view.data());
+  return on_stream<IoOperation>(
+      core(), {.code = IoCode::write_all, .fd = fd, .data = data, .size = bytes.view.size()});
 }
 
 IoBackend IoPool::backend() const { return core().backend(); }

@@ -62,7 +62,7 @@ IoOperation::~IoOperation() {
   if (descriptor != nullptr) descriptor->drop();
 }
 
-bool IoOperation::await_suspend(std::coroutine_handle<> caller) {
+bool IoOperation::await_suspend(AwaitingTask caller) {
   pool->services().require_own_process();
   capture(caller);
   // If the use is refused, the pool sees that the descriptor is closed and makes no step.

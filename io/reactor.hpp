@@ -79,6 +79,8 @@ class Reactor {
   void park(IoOperation& op) noexcept;
   void recall(IoOperation& op) noexcept;
   void step_on_socket(IoOperation& op) noexcept;
+  /// Gives 0, or why there is no helper thread.
+  int ensure_helper() noexcept;
   void give_to_helper(IoOperation& op) noexcept;
   void take_from_helper(IoOperation& op) noexcept;
   void step_ended(IoOperation& op, int result) noexcept;

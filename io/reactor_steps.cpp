@@ -56,7 +56,8 @@ void Reactor::dequeue(IoOperation& op) noexcept {
 
 void Reactor::start(IoOperation& op) noexcept {
   // A helper's call holds the lock on its descriptor's position, which even a try would wait for.
-  if (is_stream(op) && std::ranges::count(streams_with_helpers_, op.fd) != 0) op.needs_helper = true;
+  if (is_stream(op) && std::ranges::count(streams_with_helpers_, op.fd) != 0)
+    op.needs_helper = true;
   if (ring_ && ring_can_do(op)) {
     ++working_;
     op.stage = Stage::in_ring;
@@ -89,15 +90,24 @@ void Reactor::step_on_socket(IoOperation& op) noexcept {
   take_result(op, perform(op));
 }
 
-void Reactor::give_to_helper(IoOperation& op) noexcept {
-  ++working_;
+int Reactor::ensure_helper() noexcept {
   try {
     helpers_.ensure(1);
+    return 0;
+  } catch (const std::bad_alloc&) {
+    return ENOMEM;
   } catch (const std::exception&) {
+    return EAGAIN;
+  }
+}
+
+void Reactor::give_to_helper(IoOperation& op) noexcept {
+  ++working_;
+  if (const int error = ensure_helper()) {
     // A descriptor must not leak for want of a thread.
     if (op.code == IoCode::close) return step_ended(op, perform(op));
     --working_;
-    op.error = EAGAIN;
+    op.error = error;
     return finish(op, Status::failed);
   }
   ++with_helpers_;

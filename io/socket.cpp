@@ -139,6 +139,61 @@ Task<> send_gathered(Ref<SocketCore> socket, std::vector<iovec> parts, std::size
   co_await operation_on(*socket, {.code = IoCode::send_vectored, .data = &gather, .size = size});
 }
 
+Task<Listener> listen_on(IoCore& pool, Address address, ListenOptions options) {
+  auto socket = make_socket(pool, address, options.accepted);
+  if (address.family() != Address::Family::local) {
+    // Or a restart would have to wait for the last run's connections to be forgotten.
+    set_socket_option(*socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (options.reuse_port) set_socket_option(*socket, SOL_SOCKET, SO_REUSEPORT, 1);
+  }
+  if (address.family() == Address::Family::ipv6) {
+    set_socket_option(*socket, IPPROTO_IPV6, IPV6_V6ONLY, options.ipv6_only ? 1 : 0);
+  }
+  co_await operation_on(*socket, {.code = IoCode::listen, .flags = options.backlog});
+  // The kernel may have chosen the port.
+  socket->name_size = sizeof socket->name;
+  call_on(*socket, SYS_getsockname, &socket->name, &socket->name_size);
+  co_return Listener(std::move(socket));
+}
+
+Task<Socket> connect_to(IoCore& pool, Address address, SocketOptions options) {
+  auto socket = make_socket(pool, address, options);
+  for (Pauses pauses;;) {
+    try {
+      co_await operation_on(*socket, {IoCode::connect});
+      break;
+    } catch (const IoError& error) {
+      if (error.code().value() != EAGAIN || address.family() != Address::Family::local) throw;
+    }
+    co_await pauses.next();
+  }
+  Socket made(std::move(socket));
+  // If nothing listens on a port of this host, TCP may pick that very port and answer itself.
+  if (made.local_address() == address) {
+    throw IoError(ECONNREFUSED, "connect to " + in_quotes(address.to_string()));
+  }
+  co_return made;
+}
+
+Task<Socket> connect_to_any(IoCore& pool, std::vector<Address> addresses, SocketOptions options) {
+  if (addresses.empty()) throw UsageError("connect needs at least one address");
+  std::exception_ptr first_failure;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    // An address that never answers must leave time for the others.
+    Duration share = Duration::never();
+    if (const TimePoint deadline = this_task::deadline(); deadline != TimePoint::max()) {
+      share = (deadline - this_task::now()) / static_cast<long>(addresses.size() - i);
+    }
+    try {
+      co_return co_await with_timeout(share, connect_to(pool, addresses[i], options));
+    } catch (const std::runtime_error&) {
+      if (this_task::stop_requested()) throw;
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_failure);
+}
+
 Ref<SocketCore> share(SocketCore& socket) noexcept { return Ref<SocketCore>::share(&socket); }
 
 }  // namespace
@@ -172,18 +227,19 @@ int SocketBase::option(int level, int name) const {
   return detail::socket_option(core(), level, name);
 }
 
-detail::IoRead Socket::receive(std::span<std::byte> buffer) const {
-  detail::require_room(buffer, "receive");
-  return detail::receive_into(core(), buffer, 0);
+detail::IoRead Socket::receive(detail::BorrowedBuffer buffer) const {
+  detail::require_room(buffer.view, "receive");
+  return detail::receive_into(core(), buffer.view, 0);
 }
 
-Task<std::size_t> Socket::receive_all(std::span<std::byte> buffer) const {
-  return detail::fill_from(detail::share(core()), buffer);
+Task<std::size_t> Socket::receive_all(detail::BorrowedBuffer buffer) const {
+  return detail::as_operation(detail::fill_from(detail::share(core()), buffer.view));
 }
 
-detail::IoOperation Socket::send_all(std::span<const std::byte> bytes) const {
-  auto* data = const_cast<std::byte*>(bytes.data());
-  return detail::operation_on(core(), {.code = detail::IoCode::send, .data = data, .size = bytes.size()});
+detail::IoOperation Socket::send_all(detail::BorrowedBytes bytes) const {
+  auto* data = const_cast<std::byte*>(bytes.view.data());
+  return detail::operation_on(
+      core(), {.code = detail::IoCode::send, .data = data, .size = bytes.view.size()});
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): so that a braced list may be given
@@ -195,7 +251,8 @@ Task<> Socket::send_vectored(std::vector<std::span<const std::byte>> parts) cons
     native.push_back({const_cast<std::byte*>(part.data()), part.size()});
     size += part.size();
   }
-  return detail::send_gathered(detail::share(core()), std::move(native), size);
+  return detail::as_operation(
+      detail::send_gathered(detail::share(core()), std::move(native), size));
 }
 
 void Socket::shutdown(Direction direction) const {
@@ -206,62 +263,20 @@ void Socket::shutdown(Direction direction) const {
 
 Address Socket::peer_address() const { return core().address(); }
 
-Task<Socket> Listener::accept() const { return detail::accept_from(detail::share(core())); }
+Task<Socket> Listener::accept() const {
+  return detail::as_operation(detail::accept_from(detail::share(core())));
+}
 
 Task<Listener> IoPool::listen(Address address, ListenOptions options) {
-  auto socket = detail::make_socket(core(), address, options.accepted);
-  if (address.family() != Address::Family::local) {
-    // Or a restart would have to wait for the last run's connections to be forgotten.
-    detail::set_socket_option(*socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (options.reuse_port) detail::set_socket_option(*socket, SOL_SOCKET, SO_REUSEPORT, 1);
-  }
-  if (address.family() == Address::Family::ipv6) {
-    detail::set_socket_option(*socket, IPPROTO_IPV6, IPV6_V6ONLY, options.ipv6_only ? 1 : 0);
-  }
-  co_await detail::operation_on(*socket,
-                                   {.code = detail::IoCode::listen, .flags = options.backlog});
-  // The kernel may have chosen the port.
-  socket->name_size = sizeof socket->name;
-  detail::call_on(*socket, SYS_getsockname, &socket->name, &socket->name_size);
-  co_return Listener(std::move(socket));
+  return detail::as_operation(detail::listen_on(core(), address, options));
 }
 
 Task<Socket> IoPool::connect(Address address, SocketOptions options) {
-  auto socket = detail::make_socket(core(), address, options);
-  for (detail::Pauses pauses;;) {
-    try {
-      co_await detail::operation_on(*socket, {detail::IoCode::connect});
-      break;
-    } catch (const IoError& error) {
-      if (error.code().value() != EAGAIN || address.family() != Address::Family::local) throw;
-    }
-    co_await pauses.next();
-  }
-  Socket made(std::move(socket));
-  // If nothing listens on a port of this host, TCP may pick that very port and answer itself.
-  if (made.local_address() == address) {
-    throw IoError(ECONNREFUSED, "connect to " + detail::in_quotes(address.to_string()));
-  }
-  co_return made;
+  return detail::as_operation(detail::connect_to(core(), address, options));
 }
 
 Task<Socket> IoPool::connect(std::vector<Address> addresses, SocketOptions options) {
-  if (addresses.empty()) throw UsageError("connect needs at least one address");
-  std::exception_ptr first_failure;
-  for (std::size_t i = 0; i < addresses.size(); ++i) {
-    // An address that never answers must leave time for the others.
-    Duration share = Duration::never();
-    if (const TimePoint deadline = this_task::deadline(); deadline != TimePoint::max()) {
-      share = (deadline - this_task::now()) / static_cast<long>(addresses.size() - i);
-    }
-    try {
-      co_return co_await with_timeout(share, connect(addresses[i], options));
-    } catch (const std::runtime_error&) {
-      if (this_task::stop_requested()) throw;
-      if (!first_failure) first_failure = std::current_exception();
-    }
-  }
-  std::rethrow_exception(first_failure);
+  return detail::as_operation(detail::connect_to_any(core(), std::move(addresses), options));
 }
 
 }  // namespace bulkhead

@@ -49,7 +49,8 @@ bool is_passing(const IoOperation& op, int error) noexcept {
   // A Unix listener whose queue is full says EAGAIN, and no readiness follows.
   if (op.code == IoCode::connect) return error == EINPROGRESS || error == EALREADY;
   // accept(2) passes on the errors of a connection that died in the queue.
-  constexpr std::array of_the_peer{ECONNABORTED, EPROTO, ENETDOWN, ENETUNREACH, EHOSTDOWN, ENONET, EHOSTUNREACH, ENOPROTOOPT, EOPNOTSUPP};
+  constexpr std::array of_the_peer{ECONNABORTED, EPROTO,       ENETDOWN,    ENETUNREACH, EHOSTDOWN,
+                                   ENONET,       EHOSTUNREACH, ENOPROTOOPT, EOPNOTSUPP};
   return error == EAGAIN || (op.code == IoCode::accept && std::ranges::count(of_the_peer, error));
 }
 
@@ -69,7 +70,8 @@ void Gather::advance(std::size_t bytes) noexcept {
 
 void choose_first_step_on_socket(IoOperation& op) noexcept {
   const SocketCore& socket = socket_of(op);
-  op.needs_helper = (op.code == IoCode::listen || op.code == IoCode::connect) && names_a_file(socket);
+  op.needs_helper =
+      (op.code == IoCode::listen || op.code == IoCode::connect) && names_a_file(socket);
   if (op.code == IoCode::receive && socket.was_drained.load(relaxed)) {
     op.approach = IoOperation::Approach::once_ready;
   }

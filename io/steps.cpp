@@ -28,7 +28,7 @@ const FileCore& file_of(const IoOperation& op) noexcept {
 }
 
 bool is_append(const IoOperation& op) noexcept {
-  return op.code == IoCode::write && file_of(op).appends;
+  return op.code == IoCode::write && file_of(op).appends && file_of(op).type == FileType::regular;
 }
 
 /// Learns what was opened.
@@ -73,7 +73,8 @@ long make_call(IoOperation& op) noexcept {
       return system_call(SYS_close, op.fd);
     case IoCode::read:
     case IoCode::write:
-      return is_append(op) ? append(op) : transfer(op);
+      if (is_append(op)) return append(op);
+      return file_of(op).is_pollable ? call_on_stream(op) : transfer(op);
     case IoCode::read_some:
     case IoCode::write_all:
       return call_on_stream(op);
@@ -98,7 +99,9 @@ long make_call(IoOperation& op) noexcept {
 }
 
 Next absorb_error(IoOperation& op, int error) noexcept {
-  if (is_stream(op) && op.approach != Approach::plainly && error == EAGAIN) return Next::readiness;
+  const bool can_wait =
+      op.approach == Approach::once_ready || (is_stream(op) && op.approach != Approach::plainly);
+  if (error == EAGAIN && can_wait) return Next::readiness;
   // The descriptor is gone whatever close says, and its number may be another's by now.
   if (error == EINTR && op.code != IoCode::close) return Next::step;
   // A ring gives up in these ways on O_NONBLOCK files, and when it cannot start a kernel thread.

@@ -90,7 +90,8 @@ Next absorb(IoOperation& op, int result) noexcept;
 /// The one step of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
 int list_some(IoOperation& op) noexcept;
 
-// The part of `perform` and of `try_perform` that is for streams.
+// The part of `perform` and of `try_perform` that is for streams. The first also serves files that
+// can be polled, since a device among them may have to be waited for.
 long call_on_stream(IoOperation& op) noexcept;
 bool try_on_stream(IoOperation& op, int& result) noexcept;
 

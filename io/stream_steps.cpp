@@ -19,7 +19,9 @@ namespace bulkhead::detail {
 namespace {
 
 /// Unlike lseek, an empty preadv asks no file system and waits for no lock.
-bool has_position(int fd) noexcept { return system_call(SYS_preadv, fd, 0L, 0L, 0L, 0L) != -ESPIPE; }
+bool has_position(int fd) noexcept {
+  return system_call(SYS_preadv, fd, 0L, 0L, 0L, 0L) != -ESPIPE;
+}
 
 bool has_flag(int fd, int flag) noexcept {
   const long flags = system_call(SYS_fcntl, fd, F_GETFL);

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "io/io_core.hpp"
+#include "runtime/make_error.hpp"
 #include "runtime/observation/dump.hpp"
 #include "runtime/observation/watchdog.hpp"
 #include "runtime/pools/compute_pool.hpp"
@@ -26,12 +27,6 @@ Face& find_pool(std::deque<Face>& pools, std::string_view name, const std::strin
   if (pools.empty()) throw UsageError("this runtime has no pool in Config::" + kind + ": add one");
   throw UsageError("no pool in Config::" + kind + " is named " + detail::in_quotes(name) +
                    ": choose from " + names);
-}
-
-std::exception_ptr unwinding_error() noexcept try {
-  return std::make_exception_ptr(Cancelled("the runtime was destroyed by an exception"));
-} catch (const std::bad_alloc&) {
-  return std::current_exception();
 }
 
 }  // namespace
@@ -106,8 +101,10 @@ struct Runtime::Parts {
     if (unwinding) detail::cancel_all(all);
     for (detail::ManagedPool* pool : all) {
       for (const UnstartedJob& dropped : pool->collect_unstarted()) {
-        services->report({dropped.pool(), dropped.name(), Status::cancelled, unwinding_error()},
-                         detail::Access::values(dropped.context()));
+        services->report(
+            {dropped.pool(), dropped.name(), Status::cancelled,
+             detail::make_error<Cancelled>("the runtime was destroyed by an exception")},
+            detail::Access::values(dropped.context()));
       }
     }
     // Shutdown has already said of these that they would not stop.

@@ -16,6 +16,7 @@ class [[nodiscard]] ResultAwait : public NativeAwaitable {
  public:
   explicit ResultAwait(Task<T> task) noexcept : task_(std::move(task)) {}
 
+  bool is_operation() const noexcept { return Access::is_operation(task_); }
   bool await_ready() const noexcept { return false; }
   template <class Promise>
   bool await_suspend(std::coroutine_handle<Promise> parent) {

@@ -37,6 +37,8 @@ class BufferPool {
   Task<Lease> acquire();
 
  private:
+  Task<Lease> lend();
+
   std::size_t bytes_each_;
   Semaphore available_;
   detail::Lock lock_;

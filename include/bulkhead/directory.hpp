@@ -28,6 +28,7 @@ class Directory {
   const std::string& path() const noexcept;
 
  private:
+  Task<std::optional<DirectoryEntry>> take_entry();
   Task<> refill();
 
   detail::Owned<detail::FileCore> core_;
@@ -52,6 +53,8 @@ class Walk {
   Task<std::optional<WalkEntry>> next();
 
  private:
+  Task<std::optional<WalkEntry>> take_entry();
+
   std::shared_ptr<detail::IoCore> pool_;
   std::vector<std::string> roots_;
   std::size_t next_root_ = 0;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "bulkhead/detail/borrowed.hpp"
 #include "bulkhead/detail/io_operation.hpp"
 #include "bulkhead/errors.hpp"
 #include "bulkhead/io_error.hpp"
@@ -59,13 +60,14 @@ class File {
   explicit File(detail::Owned<detail::FileCore> core) noexcept : core_(std::move(core)) {}
 
   /// Gives the number of bytes read, which is short only at the end of the file.
-  detail::IoRead read(std::span<std::byte> buffer BULKHEAD_BORROWED, std::uint64_t offset) const;
+  detail::IoRead read(detail::BorrowedBuffer buffer BULKHEAD_BORROWED, std::uint64_t offset) const;
 
   /// Writes all of the bytes, or throws an error that has `bytes_done()`.
-  detail::IoOperation write(std::span<const std::byte> bytes BULKHEAD_BORROWED,
+  detail::IoOperation write(detail::BorrowedBytes bytes BULKHEAD_BORROWED,
                             std::uint64_t offset) const;
-  detail::IoOperation write(std::string_view text BULKHEAD_BORROWED, std::uint64_t offset) const {
-    return write(std::as_bytes(std::span(text)), offset);
+  detail::IoOperation write(detail::BorrowedText text BULKHEAD_BORROWED,
+                            std::uint64_t offset) const {
+    return write(std::as_bytes(std::span(text.view)), offset);
   }
 
   detail::IoOperation sync() const;       ///< fsync

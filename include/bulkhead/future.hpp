@@ -37,13 +37,17 @@ Result<T> take_after_wait(Completion& completion, Status waited) {
 }
 
 template <class T, bool AsResult>
-class [[nodiscard]] FutureAwait final : public CompletionWait {
+class [[nodiscard]] FutureAwait final : public OutcomeWait {
  public:
   explicit FutureAwait(Future<T> future)
-      : CompletionWait(Access::state(future)), future_(std::move(future)) {}
+      : OutcomeWait(Access::state(future)), future_(std::move(future)) {}
+  FutureAwait(FutureAwait&&) noexcept = default;
+  ~FutureAwait() { leave(); }
+
+  bool is_operation() const noexcept { return Access::is_operation(future_); }
 
   auto await_resume() {
-    Result<T> result = take_after_wait<T>(completion(), end());
+    Result<T> result = take_after_wait<T>(completion(), OutcomeWait::await_resume());
     if constexpr (AsResult) {
       return result;
     } else {
@@ -112,6 +116,7 @@ class Future : public detail::NativeAwaitable {
     return ready();
   }
 
+  /// Another library's coroutine may await it too, and goes on in a thread kept for callbacks.
   auto operator co_await() && { return detail::FutureAwait<T, false>(std::move(*this)); }
 
   // Each call below uses this future up and returns the next. A step is a job: it runs in the pool
@@ -166,7 +171,8 @@ class Future : public detail::NativeAwaitable {
     return all(std::move(*this), std::move(other)).then(std::move(both), options);
   }
 
-  /// Ends as `timed_out`, and cancels the work, unless it is ready within `limit`.
+  /// Ends as `timed_out`, and cancels the work, unless it is ready within `limit`. One of the
+  /// library's own operations is stopped and waited for instead, and keeps a value that it gives.
   Future timeout(Duration limit) {
     auto pass = [](detail::Inputs inputs, std::size_t) { return detail::value_of<T>(*inputs[0]); };
     return Future(detail::combine<T>(detail::Rule::all, {release()}, pass, limit));
@@ -192,10 +198,20 @@ class Future : public detail::NativeAwaitable {
     return std::move(state_);
   }
 
+  bool is_operation() const noexcept {
+    const detail::Job* job = state_ ? state_->as_job() : nullptr;
+    return job != nullptr && job->waiter_release.load(detail::relaxed) == detail::Release::at_end;
+  }
+
   Result<T> wait_and_take(const char* call) {
     detail::require_may_block(call, "co_await std::move(future) in a Task, or future.then(...)");
     detail::Completion& completion = state();
-    return detail::take_after_wait<T>(completion, completion.block(Duration::never()));
+    const Status waited = completion.block(Duration::never());
+    if (waited == Status::ok || !completion.stop_operations(waited)) {
+      return detail::take_after_wait<T>(completion, waited);
+    }
+    completion.block_past_stop();
+    return completion.take<T>();
   }
 
   template <class F>

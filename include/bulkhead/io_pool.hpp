@@ -50,11 +50,11 @@ class IoPool final : public PoolBase {
 
   /// Waits for at least one byte and gives the number read; 0 at the end. An empty buffer is a
   /// `UsageError`.
-  detail::IoRead read_some(int fd, std::span<std::byte> buffer BULKHEAD_BORROWED);
+  detail::IoRead read_some(int fd, detail::BorrowedBuffer buffer BULKHEAD_BORROWED);
   /// Writes all of the bytes, or throws an error that has `bytes_done()`. Raises no SIGPIPE.
-  detail::IoOperation write_all(int fd, std::span<const std::byte> bytes BULKHEAD_BORROWED);
-  detail::IoOperation write_all(int fd, std::string_view text BULKHEAD_BORROWED) {
-    return write_all(fd, std::as_bytes(std::span(text)));
+  detail::IoOperation write_all(int fd, detail::BorrowedBytes bytes BULKHEAD_BORROWED);
+  detail::IoOperation write_all(int fd, detail::BorrowedText text BULKHEAD_BORROWED) {
+    return write_all(fd, std::as_bytes(std::span(text.view)));
   }
 
   /// `io_uring` if every thread has a ring, else `fallback`.

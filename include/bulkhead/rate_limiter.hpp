@@ -26,6 +26,7 @@ class RateLimiter {
   [[nodiscard]] bool try_acquire(std::size_t units = 1) noexcept;
 
  private:
+  Task<> wait_for(std::size_t units);
   /// Takes the units, or says when they will be there.
   std::optional<TimePoint> take(std::size_t units, Duration lateness) noexcept;
 

@@ -43,6 +43,8 @@ class Semaphore {
     Acquire(Semaphore& semaphore, std::size_t units) noexcept
         : semaphore_(semaphore), units_(units) {}
 
+    static bool is_operation() noexcept { return true; }
+
     Permit await_resume() {
       end_or_throw();
       return {semaphore_, units_};

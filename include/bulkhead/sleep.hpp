@@ -24,7 +24,7 @@ class [[nodiscard]] Sleep final : public Wait, private Timer {
 class [[nodiscard]] Yield : public NativeAwaitable {
  public:
   bool await_ready() const noexcept { return false; }
-  void await_suspend(std::coroutine_handle<> task) noexcept {
+  void await_suspend(AwaitingTask task) {
     resumption_.capture(task);
     resumption_.dispatch();
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bulkhead/address.hpp"
+#include "bulkhead/detail/borrowed.hpp"
 #include "bulkhead/detail/io_operation.hpp"
 #include "bulkhead/io_error.hpp"
 #include "bulkhead/task.hpp"
@@ -70,14 +71,14 @@ class Socket : public SocketBase {
   explicit Socket(detail::Owned<detail::SocketCore> core) noexcept : SocketBase(std::move(core)) {}
 
   /// Waits for at least one byte and gives the number received; 0 once the peer has sent its last.
-  detail::IoRead receive(std::span<std::byte> buffer BULKHEAD_BORROWED) const;
+  detail::IoRead receive(detail::BorrowedBuffer buffer BULKHEAD_BORROWED) const;
   /// Fills the buffer, unless the peer's bytes end first. An error has `bytes_done()`.
-  Task<std::size_t> receive_all(std::span<std::byte> buffer BULKHEAD_BORROWED) const;
+  Task<std::size_t> receive_all(detail::BorrowedBuffer buffer BULKHEAD_BORROWED) const;
 
   /// Sends all of the bytes, or throws an error that has `bytes_done()`. Raises no SIGPIPE.
-  detail::IoOperation send_all(std::span<const std::byte> bytes BULKHEAD_BORROWED) const;
-  detail::IoOperation send_all(std::string_view text BULKHEAD_BORROWED) const {
-    return send_all(std::as_bytes(std::span(text)));
+  detail::IoOperation send_all(detail::BorrowedBytes bytes BULKHEAD_BORROWED) const;
+  detail::IoOperation send_all(detail::BorrowedText text BULKHEAD_BORROWED) const {
+    return send_all(std::as_bytes(std::span(text.view)));
   }
   /// As `send_all` of the parts joined, without copying them.
   Task<> send_vectored(std::vector<std::span<const std::byte>> parts) const;
@@ -92,7 +93,8 @@ class Socket : public SocketBase {
 class Listener : public SocketBase {
  public:
   Listener() = default;
-  explicit Listener(detail::Owned<detail::SocketCore> core) noexcept : SocketBase(std::move(core)) {}
+  explicit Listener(detail::Owned<detail::SocketCore> core) noexcept
+      : SocketBase(std::move(core)) {}
 
   /// While the process has no descriptor to spare, it logs that and waits for one.
   Task<Socket> accept() const;

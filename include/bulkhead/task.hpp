@@ -2,10 +2,12 @@
 
 #include <concepts>
 #include <coroutine>
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <utility>
 
+#include "bulkhead/detail/awaiting_task.hpp"
 #include "bulkhead/detail/compiler.hpp"
 #include "bulkhead/detail/foreign.hpp"
 #include "bulkhead/detail/frame_pool.hpp"
@@ -37,8 +39,8 @@ struct PromiseBase : Pooled {
   void unhandled_exception() noexcept { error = std::current_exception(); }
 
   template <Awaitable A>
-  decltype(auto) await_transform(A&& awaitable) const noexcept {
-    if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<A>>) {
+  decltype(auto) await_transform(A&& awaitable) const {
+    if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<Awaiter<A>>>) {
       return std::forward<A>(awaitable);
     } else {
       return ForeignAwait<A>(std::forward<A>(awaitable));
@@ -52,8 +54,12 @@ struct PromiseBase : Pooled {
 
   // One of these two follows the task's end.
   std::coroutine_handle<> parent;
-  Runnable* on_end = nullptr;
+  union {
+    Runnable* on_end = nullptr;
+    PromiseBase* next_to_destroy;  ///< Only while its destruction is put off.
+  };
   std::exception_ptr error;
+  bool is_operation = false;  ///< See `Access::is_operation`.
 };
 
 template <class T>
@@ -80,6 +86,20 @@ struct TaskHandle {
   PromiseBase* promise;
 };
 
+void destroy_on_bounded_stack(TaskHandle task) noexcept;
+
+/// A task may own a task that owns another, without limit. Close above the floor of the stack, a
+/// plain call is safe. Anywhere else there is no room, or no floor has been set.
+[[gnu::always_inline]] inline void destroy_task(TaskHandle task) noexcept {
+  constexpr std::uintptr_t close_above = 64 << 10;
+  const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  if (depth - this_thread.stack_floor < close_above) [[likely]] {
+    task.coroutine.destroy();
+  } else {
+    destroy_on_bounded_stack(task);
+  }
+}
+
 }  // namespace detail
 
 /// A lazy coroutine. It runs once, when it is awaited or given to a pool.
@@ -103,14 +123,14 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
   }
 
   ~Task() {
-    if (coroutine_) coroutine_.destroy();
+    if (coroutine_) detail::destroy_task({coroutine_, &coroutine_.promise()});
   }
 
   bool await_ready() const noexcept { return false; }
 
   template <class Promise>
   bool await_suspend(std::coroutine_handle<Promise> parent) {
-    static_assert(std::is_base_of_v<detail::PromiseBase, Promise>,
+    static_assert(detail::TaskPromiseType<Promise>,
                   "only a bulkhead::Task can await a Task: give it to a pool with submit or run");
     handle().promise->parent = parent;
     detail::call_or_defer(coroutine_);  // Unless it ends in this call, `this` may be gone.
@@ -133,6 +153,8 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
 
   const std::exception_ptr& error() const noexcept { return coroutine_.promise().error; }
 
+  bool is_operation() const noexcept { return coroutine_ && coroutine_.promise().is_operation; }
+
   detail::Value<T> take() {
     if (error()) [[unlikely]] {
       std::rethrow_exception(error());
@@ -151,6 +173,13 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
 namespace detail {
 
 inline Task<void> TaskPromise<void>::get_return_object() noexcept { return Task<void>(*this); }
+
+/// Marks a new task as one of the library's own operations.
+template <class T>
+Task<T> as_operation(Task<T> task, bool is_operation = true) {
+  Access::handle(task).promise->is_operation = is_operation;
+  return task;
+}
 
 template <class W>
 concept AsyncWork = Awaitable<W> || Awaitable<std::invoke_result_t<W>>;
@@ -203,7 +232,8 @@ Task<WorkResult<W>> as_task(W&& work) {
     static_assert(!std::is_lvalue_reference_v<W>, "a Task runs once: pass it with std::move");
     return std::forward<W>(work);
   } else {
-    return wrap_work<std::decay_t<W>>(std::forward<W>(work));
+    const bool is_operation = Access::is_operation(work);
+    return as_operation(wrap_work<std::decay_t<W>>(std::forward<W>(work)), is_operation);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <tuple>
@@ -36,9 +37,13 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
   explicit TupleAwait(Task<T>... tasks) noexcept : tasks_(std::move(tasks)...) {}
   TupleAwait(TupleAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
 
+  bool is_operation() const noexcept {
+    return std::apply([](auto&... tasks) { return (Access::is_operation(tasks) && ...); }, tasks_);
+  }
+
   bool await_ready() const noexcept { return false; }
 
-  [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<> parent) {
+  [[gnu::always_inline]] bool await_suspend(AwaitingTask parent) {
     Branch* branch = branches_.data();
     std::apply([&](Task<T>&... tasks) { ((branch++->task = Access::handle(tasks)), ...); }, tasks_);
     return group_.start(std::span(branches_), parent, Stop);
@@ -77,9 +82,13 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
   }
   VectorAwait(VectorAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
 
+  bool is_operation() const noexcept {
+    return std::all_of(tasks_.begin(), tasks_.end(), Access::is_operation<Task<T>>);
+  }
+
   bool await_ready() const noexcept { return tasks_.empty(); }
 
-  bool await_suspend(std::coroutine_handle<> parent) {
+  bool await_suspend(AwaitingTask parent) {
     branches_.resize(tasks_.size());
     for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = Access::handle(tasks_[i]);
     return group_.start(std::span(branches_), parent, Stop);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/futures/in_place.hpp"
+#include "runtime/make_error.hpp"
 #include "runtime/pools/pool_core.hpp"
 
 namespace bulkhead::detail {
@@ -12,7 +13,7 @@ namespace bulkhead::detail {
 void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration limit) {
   if (inputs.empty() && rule == Rule::any) throw UsageError("any() needs at least one future");
   rule_ = rule;
-  watches_.resize(inputs.size());
+  watches_ = std::vector<Watch>(inputs.size());
   inputs_ = std::move(inputs);
   const auto lead =
       std::ranges::find_if(inputs_, [](auto& input) { return input->pool != nullptr; });
@@ -59,17 +60,23 @@ void Combination::arm(Duration limit) noexcept {
 }
 
 void Combination::expire(Status outcome) noexcept {
+  Completion& input = *inputs_[0];
+  const bool is_late = outcome == Status::timed_out;
+  // In these two cases the input's own outcome decides, so that no value is lost.
+  if (input.stop_operations(is_late ? outcome : Status::cancelled) || input.ready()) return leave();
   if (slot.claim()) {
-    origin_ = inputs_[0]->as_job() != nullptr ? inputs_[0]->as_job()->name() : "";
-    cancel_inputs();
-    publish(outcome, outcome == Status::timed_out
-                         ? std::make_exception_ptr(TimedOut("the future was not ready in time"))
-                         : std::make_exception_ptr(Rejected("the runtime has no timer to give")));
+    try {
+      if (const Job* job = input.as_job()) origin_ = job->name();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it ends without a name
+    }
+    conclude(outcome, is_late ? make_error<TimedOut>("the future was not ready in time")
+                              : make_error<Rejected>("the runtime has no timer to give"));
   }
   leave();
 }
 
 void Combination::input_ended(std::size_t index) noexcept {
+  if (watches_[index].is_met.exchange(true, acq_rel)) let_go();
   const bool failed = rule_ == Rule::all && inputs_[index]->status != Status::ok;
   // A failure is never counted down, so the last success means that all have succeeded.
   if (failed || rule_ == Rule::any || is_last_out(undecided_)) decide(index);
@@ -95,14 +102,26 @@ void Combination::decide(std::size_t index) noexcept {
     outcome = Status::failed;
     cause = std::current_exception();
   }
-  cancel_inputs();
-  publish(outcome, std::move(cause));
+  conclude(outcome, std::move(cause));
 }
 
-void Combination::cancel_inputs() noexcept {
-  for (const Ref<Completion>& input : inputs_) {
-    if (!input->ready()) input->cancel();
+void Combination::conclude(Status outcome, std::exception_ptr cause) noexcept {
+  status = outcome;
+  error = std::move(cause);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i]->ready()) continue;
+    if (!inputs_[i]->stop_operations(Status::cancelled)) {
+      inputs_[i]->cancel();
+      continue;
+    }
+    holds_.fetch_add(1, relaxed);
+    if (watches_[i].is_met.exchange(true, acq_rel)) let_go();
   }
+  let_go();
+}
+
+void Combination::let_go() noexcept {
+  if (is_last_out(holds_)) publish(status, std::move(error));
 }
 
 void Combination::leave() noexcept {
@@ -113,7 +132,8 @@ void Combination::leave() noexcept {
     inputs.swap(inputs_);
   }
   for (const Ref<Completion>& input : inputs) {
-    if (!input->observed) input->abandon();
+    // An input that was stopped with the whole is no failure of its own.
+    if (!input->observed && input->status != stopped_as_.load(relaxed)) input->abandon();
   }
   drop();
 }

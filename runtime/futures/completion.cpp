@@ -140,6 +140,19 @@ void Completion::cancel() noexcept {
   walk(*this, [](Completion& completion) { completion.stop(Status::cancelled); });
 }
 
+bool Completion::stop_operations(Status reason) noexcept {
+  bool only_operations = true;
+  walk(*this, [&](Completion& part) {
+    if (&part != this && part.ready()) return;
+    // Whatever is no job and has no inputs is a promise, or has ended.
+    Job* job = part.as_job();
+    only_operations &=
+        job != nullptr ? job->settle(Release::at_stop) == Release::at_end : bool(part.input(0));
+  });
+  if (only_operations) walk(*this, [&](Completion& part) { part.stop(reason); });
+  return only_operations;
+}
+
 void Completion::lend_place() noexcept {
   if (current_job() == nullptr) return;
   walk(*this, [](Completion& completion) {
@@ -162,6 +175,13 @@ Status Completion::block(Duration limit) {
   Readiness wait(*this);
   wait.block(limit);
   return wait.end();
+}
+
+void Completion::block_past_stop() {
+  Readiness wait(*this);
+  wait.ignore_stop();
+  wait.block();
+  static_cast<void>(wait.end());
 }
 
 bool CompletionWait::enlist() {

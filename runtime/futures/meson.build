@@ -1,1 +1,8 @@
-core_sources += files('combination.cpp', 'completion.cpp', 'in_place.cpp', 'promise.cpp', 'step.cpp')
+core_sources += files(
+  'combination.cpp',
+  'completion.cpp',
+  'in_place.cpp',
+  'outcome_wait.cpp',
+  'promise.cpp',
+  'step.cpp',
+)

@@ -1,5 +1,6 @@
 #include "bulkhead/promise.hpp"
 
+#include "runtime/make_error.hpp"
 #include "runtime/pools/pool_core.hpp"
 
 namespace bulkhead::detail {
@@ -32,8 +33,8 @@ void PromiseState::disown() noexcept {
   if (!future_given_.load() && ready()) {
     abandon();
   } else if (!ready()) {
-    fail(Status::failed, std::make_exception_ptr(std::runtime_error(
-                             "the Promise was destroyed without a value or an error")));
+    fail(Status::failed,
+         make_error<std::runtime_error>("the Promise was destroyed without a value or an error"));
   }
   drop();
 }

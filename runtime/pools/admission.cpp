@@ -28,7 +28,9 @@ void PoolCore::prepare(Job& job, const JobOptions* options) {
   extras.name = options->name;
   job.name_index = names_.index_of(extras.name);
   extras.when_full = options->when_full;
-  extras.stop_token = options->stop_token;
+  if (options->stop_token.stop_possible()) {
+    extras.stop_token = stop_tokens.load(relaxed)->watch(options->stop_token);
+  }
   extras.daemon = options->daemon;
   extras.deadline = options->deadline;
   if (options->timeout != Duration::never() || options->delay > Duration()) {

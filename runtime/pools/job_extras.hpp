@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <stop_token>
 #include <string>
 
 #include "bulkhead/detail/job.hpp"
@@ -25,14 +24,6 @@ struct JobTimer : Timer {
   Job* job = nullptr;  ///< Set once it has been armed.
 };
 
-struct CancelJob {
-  void operator()() const noexcept {
-    // The job cannot end while this runs, except inside this very call.
-    Ref<Job>::share(job)->cancel();
-  }
-  Job* job;
-};
-
 /// What ties a continuation to the future before it.
 struct StepLink : Callback, PooledObject {
   Job* job = nullptr;
@@ -53,8 +44,7 @@ struct JobExtras : PooledObject {
   TimePoint start_at = TimePoint::min();
   std::chrono::nanoseconds delay{};
   std::optional<WhenFull> when_full;
-  std::stop_token stop_token;
-  std::optional<std::stop_callback<CancelJob>> on_stop_token;
+  std::unique_ptr<TokenWatch> stop_token;
   std::unique_ptr<StepLink> step;
 
   JobTimer deadline_timer;

@@ -87,6 +87,10 @@ void PoolCore::begin(Runnable& runnable) noexcept {
   std::exception_ptr error;
   try {
     if (const TaskHandle task = job.invoke(); task.coroutine) {
+      if (task.promise->is_operation && job.settle(Release::at_end) != Release::at_end) {
+        job.root.stop(Status::cancelled);  // Whoever let the waiter go is about to do so.
+        job.root.throw_if_stopped();
+      }
       job.run = &on_coroutine_end;
       task.promise->on_end = &job;
       this_thread.resume_next = task.coroutine;

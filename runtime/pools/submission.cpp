@@ -41,10 +41,7 @@ void run_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry ent
   const Status stop = job.block(Duration::never());
   if (stop == Status::ok) return;
   job.stop(stop);
-  Readiness end(job);
-  end.ignore_stop();
-  end.block();
-  static_cast<void>(end.end());
+  job.block_past_stop();
 }
 
 }  // namespace bulkhead::detail

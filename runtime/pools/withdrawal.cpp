@@ -15,6 +15,9 @@ void arm_timer(Job& job, JobTimer& timer, void (*fire)(Timer&) noexcept, TimePoi
   job.pool->services().timers.arm(timer, when);
 }
 
+/// The job cannot end while this runs, except inside this very call.
+void cancel_job(void* job) noexcept { Ref<Job>::share(static_cast<Job*>(job))->cancel(); }
+
 }  // namespace
 
 void PoolCore::arm_stops(Job& job) {
@@ -24,9 +27,7 @@ void PoolCore::arm_stops(Job& job) {
     if (extras->deadline <= services().timers.now()) return job.root.stop(Status::timed_out);
     arm_timer(job, extras->deadline_timer, on_deadline, extras->deadline);
   }
-  if (extras->stop_token.stop_possible()) {
-    extras->on_stop_token.emplace(extras->stop_token, CancelJob{&job});
-  }
+  if (extras->stop_token) extras->stop_token->arm(cancel_job, &job);
 }
 
 void PoolCore::arm_max_wait(Job& job) {
@@ -56,7 +57,7 @@ void PoolCore::disarm(Job& job) noexcept {
   for (JobTimer* timer : {&extras.deadline_timer, &extras.delay_timer, &extras.shed_timer}) {
     if (timer->job != nullptr) services().timers.disarm(*timer);
   }
-  extras.on_stop_token.reset();
+  if (extras.stop_token) extras.stop_token->disarm();
   if (extras.overrunning.exchange(false, relaxed)) overrunning_.fetch_sub(1, relaxed);
   if (extras.step) extras.step->error = nullptr;
 }
@@ -109,6 +110,7 @@ void PoolCore::on_deadline(Timer& timer) noexcept {
   job.root.stop(Status::timed_out);
   const Status reason = job.root.stop_reason();
   if (pool.withdraw(job, reason) || job.phase.load(seq_cst) != Phase::started) return;
+  if (job.settle(Release::at_stop) == Release::at_end) return;
   if (job.has_begun.load(relaxed)) {
     job.extras->overrunning.store(true, relaxed);
     pool.overrunning_.fetch_add(1, relaxed);

@@ -11,6 +11,8 @@ core_sources += files(
   'retry.cpp',
   'scope.cpp',
   'semaphore.cpp',
+  'stop_tokens.cpp',
+  'task.cpp',
   'task_group.cpp',
   'this_task.cpp',
   'worker_local.cpp',

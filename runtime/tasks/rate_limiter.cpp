@@ -45,7 +45,9 @@ bool RateLimiter::try_acquire(std::size_t units) noexcept {
   return waiters_.load(detail::relaxed) == 0 && !take(units, {});
 }
 
-Task<> RateLimiter::acquire(std::size_t units) {
+Task<> RateLimiter::acquire(std::size_t units) { return detail::as_operation(wait_for(units)); }
+
+Task<> RateLimiter::wait_for(std::size_t units) {
   if (units > limit_.burst) {
     throw UsageError("acquire(" + std::to_string(units) + ") could never succeed: the burst is " +
                      std::to_string(limit_.burst));

@@ -23,7 +23,7 @@ struct Scope::TokenSource : StopListener, Runnable {
 
   static void request(Runnable& runnable) noexcept {
     auto& self = static_cast<TokenSource&>(runnable);
-    self.source.request_stop();
+    self.source->request_stop();
     self.drop();
   }
 
@@ -32,7 +32,7 @@ struct Scope::TokenSource : StopListener, Runnable {
   }
 
   Services& services;
-  std::stop_source source;
+  const std::unique_ptr<TokenIssuer> source = stop_tokens.load(relaxed)->issuer();
   RefCount refs;
 };
 
@@ -104,14 +104,14 @@ std::stop_token Scope::stop_token() {
   auto fresh = std::make_unique<TokenSource>(job->pool->services());
   const Locked locked(tree->lock);
   if (stop_reason() != Status::ok) {
-    fresh->source.request_stop();
-    return fresh->source.get_token();
+    fresh->source->request_stop();
+    return fresh->source->token();
   }
   if (!linked_ || token_source_ == nullptr) {
     static_cast<void>(listen_locked(*fresh));
     token_source_ = fresh.release();
   }
-  return token_source_->source.get_token();
+  return token_source_->source->token();
 }
 
 std::vector<std::string> Scope::waits() const {

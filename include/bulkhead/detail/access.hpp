@@ -1,8 +1,12 @@
 #pragma once
 
+#include <type_traits>
+
 #include "bulkhead/detail/compiler.hpp"
 
 namespace bulkhead::detail {
+
+struct NativeAwaitable;
 
 /// The library's way to the private parts of its public types.
 struct Access {
@@ -12,6 +16,20 @@ struct Access {
     return task.error();
   }
   [[gnu::always_inline]] static auto take(auto& task) { return task.take(); }
+
+  /// Whether work is one of the library's own operations: IO, or a wait for a channel, a semaphore
+  /// or their kin. Each runs none of the user's code, and ends soon after a stop.
+  template <class W>
+  static bool is_operation(const W& work) noexcept {
+    if constexpr (requires {
+                    requires std::is_base_of_v<NativeAwaitable, W>;
+                    work.is_operation();
+                  }) {
+      return work.is_operation();
+    } else {
+      return false;
+    }
+  }
 
   // Future
   static auto& state(const auto& future) { return future.state(); }

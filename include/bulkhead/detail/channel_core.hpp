@@ -28,6 +28,8 @@ class ChannelCore {
         : parcel_(std::move(sent)), channel_(channel), sends_(parcel_ != nullptr) {}
     Transfer(Transfer&&) noexcept = default;
 
+    static bool is_operation() noexcept { return true; }
+
    protected:
     ~Transfer() = default;
 

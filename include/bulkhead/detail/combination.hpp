@@ -21,12 +21,16 @@ enum class Rule : unsigned char {
 };
 
 /// A future made of others. It needs no pool thread: whoever completes an input moves it on.
+///
+/// Once decided, it stops the other inputs, and waits for those that are operations, since they may
+/// hold their callers' buffers. Invariant: `holds_` counts the decider, and each such input that
+/// had not ended when the decider met it. The last to let go publishes.
 class Combination : public Completion, private Timer, private Runnable {
  public:
   void start(Rule rule, std::vector<Ref<Completion>> inputs, Duration limit);
 
   std::string_view origin() const noexcept final { return ready() ? origin_ : std::string_view(); }
-  void stop(Status /*reason*/) noexcept final {}
+  void stop(Status reason) noexcept final { stopped_as_.store(reason, relaxed); }
   Ref<Completion> input(std::size_t index) noexcept final;
 
  protected:
@@ -36,13 +40,16 @@ class Combination : public Completion, private Timer, private Runnable {
  private:
   struct Watch : Callback {
     Combination* owner = nullptr;
+    std::atomic<bool> is_met{
+        false};  ///< By its input's end or the decider. Each pairs with the other.
   };
 
   void input_ended(std::size_t index) noexcept;
   void decide(std::size_t index) noexcept;
   void arm(Duration limit) noexcept;
   void expire(Status outcome) noexcept;
-  void cancel_inputs() noexcept;
+  void conclude(Status outcome, std::exception_ptr cause) noexcept;
+  void let_go() noexcept;
   void leave() noexcept;
 
   Rule rule_ = Rule::all;
@@ -52,6 +59,8 @@ class Combination : public Completion, private Timer, private Runnable {
   std::vector<Watch> watches_;
   std::atomic<std::size_t> undecided_{0};
   std::atomic<std::size_t> users_{0};  // Of `inputs_`.
+  std::atomic<std::size_t> holds_{1};
+  std::atomic<Status> stopped_as_{Status::ok};  // Ordered by the ends of the inputs that it stops.
   std::string origin_;
 };
 

@@ -36,12 +36,19 @@ class Completion : public PooledObject {
   /// Stops this and all that it waits for.
   void cancel() noexcept;
 
+  /// If this waits for operations alone (see `Access::is_operation`), stops them for `reason`. The
+  /// caller must then wait for the outcome, which may be a value. If not, none of its jobs will
+  /// begin an operation, and the caller must cancel it.
+  bool stop_operations(Status reason) noexcept;
+
   /// Lets the jobs that this waits for start on the place of the current job.
   void lend_place() noexcept;
 
   /// Blocks the calling thread until this is ready, the limit passes, or the caller is stopped.
   /// Returns `ok` or the reason of the caller's stop.
   Status block(Duration limit);
+  /// Blocks until this is ready, whatever stops the caller.
+  void block_past_stop();
 
   /// Once ready, and once only. The error moves out, so that one thread alone owns it.
   template <class T>
@@ -89,15 +96,52 @@ class CompletionWait : public Wait {
   Status await_resume() noexcept { return end(); }
 
  protected:
+  CompletionWait(CompletionWait&&) noexcept = default;
   ~CompletionWait() = default;
   Completion& completion() const noexcept { return completion_; }
+  bool withdraw() noexcept final { return completion_.slot.detach(*this); }
 
  private:
   bool enlist() final;
-  bool withdraw() noexcept final { return completion_.slot.detach(*this); }
   std::string source() const final;
 
   Completion& completion_;
+};
+
+/// Waits for a completion in order to take its outcome. A stop of the waiter does not end a wait
+/// for operations, but is passed on to them.
+class OutcomeWait : public CompletionWait {
+ public:
+  using CompletionWait::CompletionWait;
+
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> waiter) {
+    if constexpr (TaskPromiseType<Promise>) {
+      return suspend_task(waiter);
+    } else {
+      return suspend_foreign(waiter);
+    }
+  }
+
+  /// `ok` if the outcome is to be taken, else why the waiter was stopped.
+  Status await_resume() noexcept { return is_past_stop_ ? Status::ok : end(); }
+
+ protected:
+  OutcomeWait(OutcomeWait&&) noexcept = default;
+  ~OutcomeWait() = default;
+
+  /// Another library may destroy a coroutine that is still waiting.
+  void leave() noexcept {
+    if (is_foreign_) withdraw();
+  }
+
+ private:
+  bool suspend_task(std::coroutine_handle<> task);
+  bool suspend_foreign(std::coroutine_handle<> foreign);
+  bool wait_past_stop() noexcept;
+
+  bool is_past_stop_ = false;
+  bool is_foreign_ = false;
 };
 
 struct Readiness final : CompletionWait {

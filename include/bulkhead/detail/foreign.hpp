@@ -2,8 +2,10 @@
 
 #include <coroutine>
 #include <exception>
+#include <memory>
 #include <optional>
 
+#include "bulkhead/detail/frame_pool.hpp"
 #include "bulkhead/detail/thread_state.hpp"
 #include "bulkhead/detail/value.hpp"
 
@@ -25,17 +27,24 @@ concept Awaitable =
     requires(A&& awaitable) { awaiter_of(std::forward<A>(awaitable)).await_ready(); };
 
 template <class A>
-using AwaitResult = std::remove_cvref_t<
-    decltype(std::declval<decltype(awaiter_of(std::declval<A>()))&>().await_resume())>;
+using Awaiter = decltype(awaiter_of(std::declval<A>()));
+
+/// What `co_await` gives, which may be a reference.
+template <class A>
+using Awaited = decltype(std::declval<Awaiter<A>&>().await_resume());
+
+template <class A>
+using AwaitResult = std::remove_cvref_t<Awaited<A>>;
 
 /// Awaits another library's awaitable from a small coroutine of its own. The foreign thread
 /// resumes only that one, which sends the task back to its pool.
 template <class A>
 class ForeignAwait {
-  using T = AwaitResult<A>;
+  static constexpr bool gives_reference = std::is_reference_v<Awaited<A>>;
+  using T = std::conditional_t<gives_reference, Awaited<A>, AwaitResult<A>>;
 
  public:
-  explicit ForeignAwait(A&& awaitable) noexcept : awaitable_(std::forward<A>(awaitable)) {}
+  explicit ForeignAwait(A&& awaitable) : awaiter_(awaiter_of(std::forward<A>(awaitable))) {}
 
   bool await_ready() const noexcept { return false; }
 
@@ -46,12 +55,16 @@ class ForeignAwait {
 
   T await_resume() {
     if (error_) std::rethrow_exception(error_);
-    return unwrap<T>(std::move(*value_));
+    if constexpr (gives_reference) {
+      return static_cast<T>(**value_);
+    } else {
+      return unwrap<T>(std::move(*value_));
+    }
   }
 
  private:
   struct Relay {
-    struct promise_type {
+    struct promise_type : Pooled {
       Relay get_return_object() const noexcept { return {}; }
       std::suspend_never initial_suspend() const noexcept { return {}; }
       std::suspend_never final_suspend() const noexcept { return {}; }
@@ -60,23 +73,39 @@ class ForeignAwait {
     };
   };
 
+  /// The awaiter as the relay sees it: the result is kept, on the thread that resumed it.
+  struct Keeping {
+    bool await_ready() { return self.awaiter_.await_ready(); }
+
+    template <class Promise>
+    decltype(auto) await_suspend(std::coroutine_handle<Promise> relay) {
+      return self.awaiter_.await_suspend(relay);
+    }
+
+    void await_resume() {
+      if constexpr (gives_reference) {
+        T&& result = self.awaiter_.await_resume();
+        self.value_.emplace(std::addressof(result));
+      } else {
+        self.value_.emplace(call([&] { return self.awaiter_.await_resume(); }));
+      }
+    }
+
+    ForeignAwait& self;
+  };
+
   Relay relay() {
     try {
-      if constexpr (std::is_void_v<T>) {
-        co_await std::forward<A>(awaitable_);
-        value_.emplace();
-      } else {
-        value_.emplace(co_await std::forward<A>(awaitable_));
-      }
+      co_await Keeping{*this};
     } catch (...) {
       error_ = std::current_exception();
     }
     resumption_.dispatch();  // `this` may be gone from here on.
   }
 
-  A&& awaitable_;
+  Awaiter<A> awaiter_;  // Not in the relay, which ends before a reference into it is used.
   Resumption resumption_;
-  std::optional<Value<T>> value_;
+  std::optional<std::conditional_t<gives_reference, std::add_pointer_t<T>, Value<T>>> value_;
   std::exception_ptr error_;
 };
 

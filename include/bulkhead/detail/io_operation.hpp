@@ -1,18 +1,11 @@
 #pragma once
 
-#include <coroutine>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
+#include "bulkhead/detail/awaiting_task.hpp"
 #include "bulkhead/detail/scope.hpp"
-
-// Marks a buffer that an operation borrows, so that Clang warns where it is a temporary.
-#if __has_cpp_attribute(clang::lifetimebound)
-#define BULKHEAD_BORROWED [[clang::lifetimebound]]
-#else
-#define BULKHEAD_BORROWED
-#endif
 
 namespace bulkhead::detail {
 
@@ -84,14 +77,14 @@ struct [[nodiscard]] IoOperation : IoRequest, Resumption, StopListener, NativeAw
 
   IoOperation(IoCore& pool, const IoRequest& request) noexcept;
   /// Only an operation that has not begun can move.
-  IoOperation(IoOperation&& other) noexcept
-      : IoRequest(other), StopListener{}, pool(other.pool) {
+  IoOperation(IoOperation&& other) noexcept : IoRequest(other), StopListener{}, pool(other.pool) {
     other.descriptor = nullptr;
   }
   ~IoOperation();
 
+  static bool is_operation() noexcept { return true; }
   bool await_ready() const noexcept { return false; }
-  bool await_suspend(std::coroutine_handle<> caller);
+  bool await_suspend(AwaitingTask caller);
   void await_resume();
   [[noreturn]] void throw_outcome() const;
 

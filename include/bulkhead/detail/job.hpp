@@ -20,6 +20,16 @@ enum class Phase : unsigned char {
   ended,
 };
 
+/// When the waiter of a job that is stopped goes on.
+///
+/// Invariant: it leaves `undecided` once, by `Job::settle`. So no operation begins after its waiter
+/// has been let go, and no waiter is let go while its operation may still take or write anything.
+enum class Release : unsigned char {
+  undecided,  ///< A callable may yet give an operation.
+  at_stop,
+  at_end,  ///< The work is an operation: see `Access::is_operation`.
+};
+
 /// The record of one piece of admitted work. Only the work itself depends on its type.
 class Job : public Completion, public Runnable {
  public:
@@ -35,6 +45,13 @@ class Job : public Completion, public Runnable {
   void stop(Status reason) noexcept final;
   Ref<Completion> input(std::size_t index) noexcept final;
 
+  /// Decides `waiter_release` unless that is done, and gives what it is. Nothing is published by
+  /// it.
+  Release settle(Release wanted) noexcept {
+    Release seen = Release::undecided;
+    return waiter_release.compare_exchange_strong(seen, wanted, relaxed) ? wanted : seen;
+  }
+
   std::atomic<Phase> phase{Phase::created};
   unsigned char priority = 1;
   bool has_future = false;
@@ -49,6 +66,7 @@ class Job : public Completion, public Runnable {
   std::uint16_t shard = 0;
   std::atomic<std::uint32_t> place_users{1};
   std::uint8_t name_index = 0;  ///< In its pool's `JobNames`.
+  std::atomic<Release> waiter_release{Release::undecided};
   StopTree tree;
   std::chrono::nanoseconds submitted_at{};  ///< These two are from `Timers::stamp`.
   std::chrono::nanoseconds begun_at{};
@@ -73,6 +91,7 @@ class JobOf final : public Job {
   template <class From>
   explicit JobOf(std::in_place_t, From&& work) : work_(std::in_place, std::forward<From>(work)) {
     is_coroutine = coroutine;
+    if (Access::is_operation(*work_)) waiter_release.store(Release::at_end, relaxed);
   }
 
   TaskHandle invoke() override {

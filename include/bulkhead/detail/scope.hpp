@@ -8,6 +8,7 @@
 
 #include "bulkhead/detail/context_values.hpp"
 #include "bulkhead/detail/list.hpp"
+#include "bulkhead/detail/stop_tokens.hpp"
 #include "bulkhead/detail/thread_state.hpp"
 #include "bulkhead/duration.hpp"
 #include "bulkhead/errors.hpp"

@@ -2,6 +2,7 @@
 
 #include <coroutine>
 
+#include "bulkhead/detail/awaiting_task.hpp"
 #include "bulkhead/detail/scope.hpp"
 
 namespace bulkhead::detail {
@@ -17,7 +18,7 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   Wait(Wait&&) noexcept : Wait() {}  // Only a wait that has not begun can move.
 
   bool await_ready() const noexcept { return false; }
-  bool await_suspend(std::coroutine_handle<> waiter) {
+  bool await_suspend(AwaitingTask waiter) {
     capture(waiter);
     return begin();
   }
@@ -41,6 +42,9 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
  protected:
   ~Wait() = default;
 
+  /// Begins the wait, in `scope` and for `home`. False if there is no need to wait.
+  bool begin();
+
   /// Gives this wait to the source, which will `dispatch` it. False if there is no need to wait.
   virtual bool enlist() = 0;
   /// Takes it back. False if the source has dispatched it, or is about to.
@@ -49,8 +53,6 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   virtual std::string source() const = 0;
 
  private:
-  bool begin();
-
   Status stopped_ = Status::ok;
   bool stoppable_ = true;
   bool listening_ = false;
