@@ -163,6 +163,33 @@ TEST_CASE("without memory: a cancel still reaches the work") {
   });
 }
 
+TEST_CASE("without memory: a promise that is dropped") {
+  check_without_memory([](bh::Runtime& rt, const Token&) {
+    auto future = bh::Promise<int>(rt.cpu()).future();
+    return future.result().status() == bh::Status::failed ? 42 : 0;
+  });
+}
+
+TEST_CASE("without memory: the timeout of a future") {
+  check_without_memory([](bh::Runtime& rt, const Token&) {
+    std::stop_source source;
+    // If `timeout` throws, the future is gone and this alone can end the job.
+    const auto stop = [](std::stop_source* own) { own->request_stop(); };
+    const std::unique_ptr<std::stop_source, decltype(stop)> in_any_case(&source);
+    auto sleeper = rt.cpu().submit(bh::sleep_for(1h), {.name = "a name too long for the string",
+                                                       .stop_token = source.get_token()});
+    return sleeper.timeout(1ms).result().ok() ? 0 : 42;
+  });
+}
+
+TEST_CASE("without memory: stop tokens") {
+  check_without_memory([](bh::Runtime& rt, const Token& token) {
+    const std::stop_source source;
+    auto work = [token] { return bh::this_task::stop_token().stop_possible() ? 2 * *token : 0; };
+    return rt.cpu().submit(work, {.stop_token = source.get_token()}).get();
+  });
+}
+
 TEST_CASE("without memory: the deadline of a job whose future was dropped") {
   check_without_memory([](bh::Runtime& rt, const Token& token) {
     auto overrun = [token] { test::until(bh::this_task::stop_requested); };

@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <csignal>
 #include <cstring>
 #include <map>
 #include <set>
@@ -116,9 +117,8 @@ TEST_CASE("O_DIRECT reads up to a ragged end, and explains a misaligned buffer")
   const std::string data = random_bytes(3 * 4096 + 100);
   const std::string path = folder.file("a", data);
   bh::Runtime rt(io_config(each_backend()));
-  auto opened = rt.cpu().submit(rt.io().open(path, {.write = true, .direct = true})).result();
-  if (!opened) return skip("the temporary folder does not support O_DIRECT");
-  const bh::File& file = opened.value();
+  if (!folder.supports_direct()) return skip("the temporary folder does not support O_DIRECT");
+  const bh::File file = rt.run(rt.io().open(path, {.write = true, .direct = true}));
   bh::AlignedBuffer buffer(std::size_t{8} * 4096, file.alignment());
   REQUIRE(rt.run(file.read(buffer, 0)) == data.size());
   CHECK(std::memcmp(buffer.data(), data.data(), data.size()) == 0);
@@ -292,4 +292,93 @@ TEST_CASE("a buffer pool lends each buffer to one borrower at a time") {
   const std::vector<std::byte*> seen = rt.run(bh::when_all(std::move(borrowers)));
   CHECK(std::set(seen.begin(), seen.end()).size() <= 3);
   CHECK(reinterpret_cast<std::uintptr_t>(seen[0]) % 4096 == 0);
+}
+
+TEST_CASE("a write that a close overtakes says how far it came, and reaches no other file") {
+  const Folder folder;
+  const std::string data(std::size_t{24} << 20, 'x');
+  bh::Runtime rt(io_config(each_backend()));
+  for (const bool by_number : {false, true}) {
+    const bh::File file = rt.run(rt.io().open(folder / "a", {.create = true, .truncate = true}));
+    auto writing =
+        rt.cpu().submit(by_number ? rt.io().write_all(file.fd(), data) : file.write(data, 0));
+    until([&] { return std::filesystem::file_size(folder / "a") != 0; });
+    rt.run(file.close());
+    const std::size_t size_at_close = std::filesystem::file_size(folder / "a");
+    const bh::File other = rt.run(rt.io().open(folder / "other", {.create = true}));
+    try {
+      writing.get();
+      CHECK(size_at_close == data.size());
+    } catch (const bh::Cancelled& error) {
+      CHECK(mentions(error, "the file was closed"));
+      CHECK(size_at_close == error.bytes_done());
+    }
+    CHECK(contents_of(folder / "other").empty());
+  }
+}
+
+TEST_CASE("closing or dropping a file cancels what waits on it, and what comes later") {
+  const Folder folder;
+  REQUIRE(mkfifo((folder / "fifo").c_str(), 0600) == 0);
+  bh::Runtime rt(io_config(each_backend()));
+  const std::size_t before = open_descriptors();
+  for (const bool drops : {false, true}) {
+    bh::File file = rt.run(rt.io().open(folder / "fifo", {.write = true}));
+    auto reading = rt.cpu().submit(read_text(rt.io(), file.fd()));
+    until_active(rt.io(), 1);
+    auto later = file.stat();
+    if (drops) {
+      file = {};
+    } else {
+      rt.run(file.close());
+      CHECK(open_descriptors() == before);
+    }
+    CHECK_THROWS_AS(reading.get(), bh::Cancelled);
+    CHECK(mentions(error_of<bh::Cancelled>(rt, std::move(later)), "the file was closed"));
+    rt.io().wait_idle();
+    CHECK(open_descriptors() == before);
+  }
+}
+
+TEST_CASE("appended records stay whole, through a File and through its number") {
+  const Folder folder;
+  bh::Runtime rt(io_config(each_backend()));
+  for (const std::size_t size : {std::size_t{5000}, std::size_t{5} << 20}) {
+    const std::string path = folder / std::to_string(size);
+    const auto add = [&](char letter, bool by_number) -> bh::Task<> {
+      const bh::File log = co_await rt.io().open(path, {.append = true, .create = true});
+      const std::string record(size, letter);
+      for (int i = 0; i < 2; ++i) {
+        auto write = by_number ? rt.io().write_all(log.fd(), record) : log.write(record, 0);
+        co_await write;
+      }
+    };
+    rt.run(bh::when_all(add('a', false), add('b', false), add('c', true), add('d', true)));
+    const std::string log = contents_of(path);
+    REQUIRE(log.size() == 8 * size);
+    for (std::size_t at = 0; at < log.size(); at += size) {
+      CHECK(log.find_first_not_of(log[at], at) >= at + size);
+    }
+  }
+}
+
+TEST_CASE("an open of a leased file heeds a stop, and succeeds once the lease is given up") {
+  const Folder folder;
+  const std::string path = folder.file("a", "text");
+  const bh::IoBackend backend = each_backend();
+  const int holder = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  REQUIRE(fcntl(holder, F_SETSIG, SIGWINCH) == 0);  // One that is ignored.
+  if (fcntl(holder, F_SETLEASE, F_WRLCK) != 0) {
+    close(holder);
+    return skip("the temporary folder has no leases");
+  }
+  bh::Runtime rt(io_config(backend));
+  auto stopped = rt.cpu().submit(rt.io().open(path));
+  until([&] { return fcntl(holder, F_GETLEASE) != F_WRLCK; });
+  auto patient = rt.cpu().submit(read_file(rt.io(), path));
+  stopped.cancel();
+  CHECK(stopped.result().status() == bh::Status::cancelled);
+  CHECK(!patient.ready());
+  close(holder);
+  CHECK(patient.get() == "text");
 }

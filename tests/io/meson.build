@@ -3,13 +3,26 @@ if not libseccomp.found()
   subdir_done()
 endif
 
-# Run this under tools/numa-vm too, for the oldest kernel whose io_uring is used.
-test(
-  'io',
-  executable(
-    'io-test',
-    files('file_test.cpp', 'pool_test.cpp', 'socket_test.cpp', 'stream_test.cpp'),
-    dependencies: [bulkhead, test_support, libseccomp],
-  ),
-  suite: 'io',
+io_test = executable(
+  'io-test',
+  'file_test.cpp',
+  'pool_test.cpp',
+  'socket_test.cpp',
+  'stopped_future_test.cpp',
+  'stream_test.cpp',
+  dependencies: [bulkhead, test_support, libseccomp],
 )
+# Run this under tools/numa-vm too, for the oldest kernel whose io_uring is used.
+test('io', io_test, suite: 'io')
+
+# These start programs from a script, which a cross build cannot do.
+if not meson.is_cross_build()
+  on_fuse = find_program('on-fuse')
+  test('io-on-fuse', on_fuse, args: io_test, suite: 'io')
+  test(
+    'stalled-mount',
+    on_fuse,
+    args: executable('stalled-mount-test', 'stalled_mount_test.cpp', dependencies: [bulkhead, test_support]),
+    suite: 'io',
+  )
+endif

@@ -361,3 +361,19 @@ TEST_CASE("a forked child can drop its parent's file without touching the parent
   });
   rt.run(file.close());
 }
+
+TEST_CASE("idle IO threads do not count as waiting for IO") {
+  constexpr std::size_t threads = 32;
+  const bh::Runtime rt({.io = {{.name = "disk", .threads = threads, .backend = each_backend()}}});
+  // The count is the whole machine's, so other programs may raise it for a while.
+  until([&] {
+    const auto asleep = std::ranges::count_if(threads_named("disk"), [](pid_t thread) {
+      return contents_of("/proc/self/task/" + std::to_string(thread) + "/status")
+                 .find("State:\tS") != std::string::npos;
+    });
+    const std::string stat = contents_of("/proc/stat");
+    const std::string field = "procs_blocked ";
+    return asleep == threads && std::stoul(stat.substr(stat.find(field) + field.size())) < threads;
+  });
+  CHECK(rt.metrics().pools.at(1).rings.size() == threads);
+}

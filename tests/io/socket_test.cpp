@@ -3,16 +3,16 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "tests/io/support.hpp"
+#include "tests/support/seccomp.hpp"
 
 using namespace test;
 
 namespace {
 
 using bh::Address;
-
-Address any_port() { return Address::parse("127.0.0.1:0"); }
 
 /// Makes the calling case run on each back end.
 struct Network {
@@ -21,28 +21,6 @@ struct Network {
   bh::Runtime rt;
   bh::IoPool& io = rt.io();
 };
-
-struct Link {
-  bh::Socket client, server;
-};
-
-bh::Task<Link> link_to(bh::IoPool& io, const bh::Listener& listener, bh::SocketOptions options) {
-  auto [client, server] =
-      co_await bh::when_all(io.connect(listener.local_address(), options), listener.accept());
-  co_return Link{std::move(client), std::move(server)};
-}
-
-bh::Task<Link> make_link(bh::IoPool& io, Address address = any_port(),
-                         bh::SocketOptions options = {}) {
-  const bh::Listener listener = co_await io.listen(address, {.accepted = options});
-  co_return co_await link_to(io, listener, options);
-}
-
-bh::Task<std::string> receive_text(const bh::Socket& socket, std::size_t most = 64) {
-  std::string text(most, '\0');
-  text.resize(co_await socket.receive(bytes_of(text)));
-  co_return text;
-}
 
 bh::Task<std::string> receive_exactly(const bh::Socket& socket, std::size_t size) {
   std::string text(size, '\0');
@@ -439,4 +417,55 @@ TEST_CASE("10,000 idle connections leave files and new connections served" *
   for (std::size_t i = 0; i < connections; i += 2) REQUIRE(waiting[i].get() == "wake");
   for (const Link& link : links) link.server.close();
   for (std::size_t i = 1; i < connections; i += 2) REQUIRE_FALSE(waiting[i].result().ok());
+}
+
+TEST_CASE("the log says once that the kernel has cut a socket's buffer") {
+  std::vector<std::string> lines;
+  bh::Config config = io_config(each_backend());
+  config.log = [&](std::string_view line) { lines.emplace_back(line); };
+  bh::Runtime rt(config);
+  rt.run(make_link(rt.io(), any_port(), {.send_buffer = 8192, .receive_buffer = 8192}));
+  CHECK(lines.empty());
+  // No setting of the system allows this much.
+  rt.run(make_link(rt.io(), any_port(), {.send_buffer = INT_MAX, .receive_buffer = INT_MAX}));
+  REQUIRE(lines.size() == 2);
+  CHECK(lines[0].find("net.core.wmem_max") != std::string::npos);
+  CHECK(lines[1].find("net.core.rmem_max") != std::string::npos);
+}
+
+TEST_CASE("the port of a server that was killed in accept is free once it has been reaped") {
+  const bh::IoBackend backend = each_backend();
+  for (int round = 0; round < 5; ++round) {
+    Channel report;
+    const int status = status_of_child([&] {
+      bh::Runtime rt(io_config(backend));
+      const bh::Listener listener = rt.run(rt.io().listen(any_port()));
+      report.put(listener.local_address().to_string());
+      const auto accepting = rt.cpu().submit(listener.accept());
+      until_active(rt.io(), 1);
+      kill(getpid(), SIGKILL);
+    });
+    REQUIRE(WIFSIGNALED(status));
+    // Plain calls, since a ring would be gone by the time that a runtime had started.
+    const Address address = Address::parse(report.rest());
+    const int successor = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    CHECK(bind(successor, address.native(), address.native_size()) == 0);
+    close(successor);
+  }
+}
+
+TEST_CASE("accept outwaits the errors that the kernel passes on from a dead connection") {
+  const bh::IoBackend backend = each_backend();
+  for (const int error : {ECONNABORTED, EOPNOTSUPP}) {
+    with_denied({"accept4"}, error, [&] {
+      bh::Runtime rt(io_config(backend));
+      const bh::Listener listener = rt.run(rt.io().listen(any_port()));
+      const bh::Socket client = rt.run(rt.io().connect(listener.local_address()));
+      const std::uint64_t steps_before = steps_made(rt);
+      auto accepting = rt.cpu().submit(listener.accept());
+      until([&] { return accepting.ready() || steps_made(rt) > steps_before + 10; });
+      accepting.cancel();
+      CHECK(accepting.result().status() == bh::Status::cancelled);
+    });
+  }
 }

@@ -1,7 +1,10 @@
+#include <poll.h>
 #include <sys/eventfd.h>
+#include <termios.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
 
 #include "tests/io/support.hpp"
@@ -26,6 +29,30 @@ bh::Task<> write_and_shut(bh::IoPool& io, Channel& channel, const std::string& d
 bh::Task<> dawdle(std::uint64_t turns) {
   while (turns-- > 0) co_await bh::yield();
 }
+
+/// A pseudo-terminal that changes no byte. Both ends are -1 if the system has none.
+struct Terminal {
+  Terminal() {
+    if (master < 0) return;
+    std::array<char, 64> name{};
+    REQUIRE(unlockpt(master) == 0);
+    REQUIRE(ptsname_r(master, name.data(), name.size()) == 0);
+    slave = open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC);
+    termios raw{};
+    REQUIRE(tcgetattr(slave, &raw) == 0);
+    cfmakeraw(&raw);
+    REQUIRE(tcsetattr(slave, TCSANOW, &raw) == 0);
+  }
+  Terminal(const Terminal&) = delete;
+  Terminal& operator=(const Terminal&) = delete;
+  ~Terminal() {
+    Channel::shut(slave);
+    Channel::shut(master);
+  }
+
+  int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+  int slave = -1;
+};
 
 }  // namespace
 
@@ -63,17 +90,12 @@ TEST_CASE("streams work on regular files, eventfds, terminals and non-blocking d
   CHECK(count.get().size() == 8);
   close(event);
 
-  const int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-  if (master < 0) return skip("there are no pseudo-terminals here");
-  std::array<char, 64> name{};
-  REQUIRE(unlockpt(master) == 0);
-  REQUIRE(ptsname_r(master, name.data(), name.size()) == 0);
-  const bh::File terminal = rt.run(io.open(name.data()));
-  auto line = rt.cpu().submit(read_text(io, terminal.fd()));
+  const Terminal terminal;
+  if (terminal.master < 0) return skip("there are no pseudo-terminals here");
+  auto line = rt.cpu().submit(read_text(io, terminal.slave));
   until_active(io, 1);
-  rt.run(io.write_all(master, "typed\n"));
+  rt.run(io.write_all(terminal.master, "typed\n"));
   CHECK(line.get() == "typed\n");
-  close(master);
 }
 
 TEST_CASE("idle reads hold no place of depth, so the writes that feed them get through") {
@@ -134,10 +156,9 @@ TEST_CASE("a deadline cancels a read that the kernel holds, and one that waits f
   if (!has_io_uring()) return skip("io_uring is denied here");
   bh::Config config = io_config(bh::IoBackend::io_uring, 1);
   const auto clock = config.clock = std::make_shared<bh::ManualClock>();
-  const Folder folder;
   bh::Runtime rt(config);
   // A file whose reads never end, as on a dead server.
-  const bh::File file = rt.run(rt.io().open(folder.file("a")));
+  const bh::File file = rt.run(rt.io().open("/proc/self/exe"));
   Channel channel;
   REQUIRE(dup3(channel.out, file.fd(), O_CLOEXEC) == file.fd());
 
@@ -222,5 +243,90 @@ TEST_CASE("a write with no reader fails without SIGPIPE") {
     Channel::shut(channel.out);
     CHECK(error_of(rt, std::move(write)).bytes_done() > 0);
     CHECK(error_of(rt, rt.io().write_all(channel.in, data)).code() == std::errc::broken_pipe);
+  }
+}
+
+TEST_CASE("read_some refuses an empty buffer, whose count would look like the end") {
+  bh::Runtime rt(io_config(each_backend()));
+  const Channel channel;
+  CHECK_THROWS_AS(static_cast<void>(rt.io().read_some(channel.out, {})), bh::UsageError);
+}
+
+TEST_CASE("streams move a file's position, with and without O_DIRECT") {
+  const Folder folder;
+  constexpr std::size_t block = 4096;
+  const std::string data = random_bytes(16 * block);
+  bh::AlignedBuffer buffer(data.size());
+  bh::Runtime rt(io_config(each_backend()));
+  for (const bool direct : {false, true}) {
+    if (direct && !folder.supports_direct()) {
+      return skip("the temporary folder does not support O_DIRECT");
+    }
+    const bh::File file =
+        rt.run(rt.io().open(folder / "a", {.create = true, .truncate = true, .direct = direct}));
+    const int fd = file.fd();
+    std::memcpy(buffer.data(), data.data(), data.size());
+    rt.run(rt.io().write_all(fd, buffer.span().first(block)));
+    rt.run(rt.io().write_all(fd, buffer.span().subspan(block)));
+    CHECK((contents_of(folder / "a") == data));
+    REQUIRE(lseek(fd, 0, SEEK_SET) == 0);
+    for (std::size_t at = 0; at < data.size(); at += block) {
+      REQUIRE(rt.run(rt.io().read_some(fd, buffer.span().first(block))) == block);
+      CHECK(std::memcmp(buffer.data(), &data[at], block) == 0);
+    }
+    CHECK(rt.run(rt.io().read_some(fd, buffer)) == 0);
+  }
+}
+
+TEST_CASE("a write to a file, or to a FIFO that has room, takes one step") {
+  const Folder folder;
+  const std::string data = random_bytes(std::size_t{64} << 10);
+  bh::Runtime rt(io_config(each_backend()));
+  const bh::File file = rt.run(rt.io().open(folder / "a", {.create = true}));
+  Channel fifo(Channel::fifo);
+  for (const int fd : {file.fd(), fifo.in}) {
+    const std::uint64_t before = steps_made(rt);
+    rt.run(rt.io().write_all(fd, data));
+    CHECK(steps_made(rt) == before + 1);
+  }
+  CHECK((fifo.rest() == data));
+}
+
+TEST_CASE("a paused terminal holds no thread and no socket, and its write heeds a stop") {
+  const std::string data = random_bytes(std::size_t{1} << 20);
+  bh::Runtime rt(io_config(each_backend(), 1));
+  const Link link = rt.run(make_link(rt.io()));
+  for (const bool to_master : {false, true}) {
+    const Terminal terminal;
+    if (terminal.master < 0) return skip("there are no pseudo-terminals here");
+    pollfd reader{to_master ? terminal.slave : terminal.master, POLLIN, 0};
+    auto write =
+        rt.cpu().submit(rt.io().write_all(to_master ? terminal.master : terminal.slave, data));
+    REQUIRE(poll(&reader, 1, -1) == 1);
+    check_round_trip(rt, link);
+    CHECK(rt.run(rt.io().stat("/")).type == bh::FileType::directory);  // Needs the one place.
+    write.cancel();
+    const std::size_t done = error_of<bh::Cancelled>(rt, std::move(write)).bytes_done();
+    std::string shown;
+    while (shown.size() < done) shown += rt.run(read_text(rt.io(), reader.fd, data.size()));
+    CHECK((shown == data.substr(0, done)));
+  }
+}
+
+TEST_CASE("a read of a device that has a position, and nothing to give, heeds a stop") {
+  bh::Runtime rt(io_config(each_backend()));
+  auto opened = rt.cpu().submit(rt.io().open("/dev/kmsg")).result();
+  if (!opened) return skip("the kernel's log cannot be read here");
+  const bh::File& log = opened.value();
+  std::string line(8192, '\0');
+  for (const bool by_number : {false, true}) {
+    REQUIRE(lseek(log.fd(), 0, SEEK_END) >= 0);
+    const std::uint64_t before = steps_made(rt);
+    auto read = rt.cpu().submit(by_number ? rt.io().read_some(log.fd(), bytes_of(line))
+                                          : log.read(bytes_of(line), 0));
+    until([&] { return steps_made(rt) > before; });
+    read.cancel();
+    read.wait_for(bh::Duration::never());
+    CHECK(rt.io().stats().active == 0);
   }
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>
@@ -53,6 +54,16 @@ class Folder {
 
   const std::string& path() const { return path_; }
   std::string operator/(const std::string& name) const { return path_ + '/' + name; }
+
+  /// Some file systems refuse O_DIRECT at the open, and some at the first transfer.
+  bool supports_direct() const {
+    const bh::AlignedBuffer block(bh::AlignedBuffer::default_alignment);
+    std::ranges::fill(block, std::byte{});
+    const int fd = open(file("probe").c_str(), O_WRONLY | O_DIRECT | O_CLOEXEC);
+    const bool works = write(fd, block.data(), block.size()) > 0;
+    close(fd);
+    return works;
+  }
 
   std::string file(const std::string& name, const std::string& contents = {}) const {
     std::ofstream(*this / name, std::ios::binary) << contents;
@@ -169,6 +180,46 @@ inline bh::Task<std::string> read_file(bh::IoPool& io, std::string path, std::si
 
 inline void until_active(bh::IoPool& io, std::uint64_t operations) {
   until([&] { return io.stats().active == operations; });
+}
+
+/// By the runtime's IO threads, so far.
+inline std::uint64_t steps_made(const bh::Runtime& rt) {
+  std::uint64_t steps = 0;
+  for (const bh::PoolMetrics& pool : rt.metrics().pools) {
+    for (const bh::RingMetrics& ring : pool.rings) steps += ring.steps;
+  }
+  return steps;
+}
+
+inline bh::Address any_port() { return bh::Address::parse("127.0.0.1:0"); }
+
+struct Link {
+  bh::Socket client, server;
+};
+
+inline bh::Task<Link> link_to(bh::IoPool& io, const bh::Listener& listener,
+                              bh::SocketOptions options) {
+  auto [client, server] =
+      co_await bh::when_all(io.connect(listener.local_address(), options), listener.accept());
+  co_return Link{std::move(client), std::move(server)};
+}
+
+inline bh::Task<Link> make_link(bh::IoPool& io, bh::Address address = any_port(),
+                                bh::SocketOptions options = {}) {
+  const bh::Listener listener = co_await io.listen(address, {.accepted = options});
+  co_return co_await link_to(io, listener, options);
+}
+
+inline bh::Task<std::string> receive_text(const bh::Socket& socket, std::size_t most = 64) {
+  std::string text(most, '\0');
+  text.resize(co_await socket.receive(bytes_of(text)));
+  co_return text;
+}
+
+/// Returns only if the IO thread is free to serve a socket.
+inline void check_round_trip(bh::Runtime& rt, const Link& link) {
+  rt.run(link.client.send_all("beat"));
+  CHECK(rt.run(receive_text(link.server)) == "beat");
 }
 
 }  // namespace test

@@ -10,7 +10,7 @@ INCLUDE = re.compile(r'^#include ["<](.*)[">]', re.MULTILINE)
 
 # From the bottom up. A file belongs to the longest of these that its path starts with.
 LAYERS = [
-    ["include/", "runtime/text.hpp"],
+    ["include/", "runtime/make_error.hpp", "runtime/text.hpp"],
     ["runtime/topology/"],
     ["runtime/probes/"],
     ["runtime/scheduler/"],

@@ -23,7 +23,11 @@ def diagnose(compiler: list[str], *flags: str) -> str:
 def faults_in_mistakes(compiler: list[str]) -> Iterator[str]:
     output = diagnose(compiler, "-std=c++20", "-DMAKE_MISTAKES")
     print(output)
-    lines = SOURCE.read_text().splitlines()
+    text = SOURCE.read_text()
+    if "clang" not in subprocess.check_output([*compiler, "--version"], text=True):
+        print("Skipped: the warnings of dangling buffers, which only Clang gives.")
+        text = text.partition("#ifdef __clang__")[0]
+    lines = text.splitlines()
     said = {n + 2: line.split("// says: ")[1] for n, line in enumerate(lines) if "// says:" in line}
     if (errors := len(ERROR.findall(output))) != len(said):
         yield f"{len(said)} mistakes drew {errors} errors"

@@ -37,4 +37,30 @@ bh::Task<> mistakes(bh::Runtime& rt, bh::Future<int> future, bh::Task<int> task)
   // says: pass it with std::move
   rt.cpu().submit(task);
 }
+
+#ifdef __clang__  // GCC has no way to be told what a function borrows.
+std::string text();
+std::vector<std::byte> bytes();
+
+void dangling(bh::IoPool& io, const bh::File& file, const bh::Socket& socket) {
+  // says: will be destroyed at the end of the full-expression
+  [[maybe_unused]] const auto written = file.write(text(), 0);
+  // says: will be destroyed at the end of the full-expression
+  [[maybe_unused]] const auto streamed = io.write_all(1, bytes());
+  // says: will be destroyed at the end of the full-expression
+  [[maybe_unused]] const auto sent = socket.send_all(text());
+}
+
+bh::Task<std::size_t> dangling_return(const bh::Socket& socket) {
+  std::vector<std::byte> buffer(1);
+  // says: stack memory associated with local variable
+  return socket.receive_all(buffer);
+}
 #endif
+#endif
+
+bh::Task<> no_mistake(const bh::Socket& socket, std::span<const std::byte> bytes) {
+  co_await socket.send_all(std::to_string(42));
+  auto later = socket.send_all(bytes.first(1));
+  co_await later;
+}

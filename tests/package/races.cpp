@@ -139,6 +139,33 @@ void stops(bh::Runtime& rt) {
   expect(cancelled.result().status() == bh::Status::cancelled && ++data >= 3, "a cancel");
 }
 
+/// A token goes in, and one comes out. Either side may be the last to let go of each.
+void stop_tokens(bh::Runtime& rt) {
+  int data = 1;
+  std::stop_source source;
+  std::atomic<bool> listens{false};
+  std::atomic<bool> heard{false};
+  auto listen = [&] {
+    int own = 1;
+    const std::stop_callback callback(bh::this_task::stop_token(), [&] {
+      data += ++own;
+      heard.store(true, std::memory_order_relaxed);
+    });
+    listens.store(true, std::memory_order_relaxed);
+    while (!heard.load(std::memory_order_relaxed)) std::this_thread::yield();
+  };
+  std::jthread stopper([&, own = source]() mutable {
+    while (!listens.load(std::memory_order_relaxed)) std::this_thread::yield();
+    ++data;
+    own.request_stop();
+  });
+  auto sleeping = rt.cpu().submit(bh::sleep_for(1h), {.stop_token = source.get_token()});
+  auto listening = rt.blocking().submit(listen, {.stop_token = source.get_token()});
+  source = std::stop_source(std::nostopstate);
+  listening.get();
+  expect(sleeping.result().status() == bh::Status::cancelled && data == 4, "a stop token");
+}
+
 void io(bh::Runtime& rt) {
   std::array<int, 2> ends{};
   expect(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "socketpair");
@@ -189,7 +216,8 @@ int main(int argc, char** argv) {
       {.cpu = {{.workers = 3}},
        .io = {{.name = "ring"}, {.name = "fallback", .backend = bh::IoBackend::fallback}}}};
   for (int round = 0; round < 30; ++round) {
-    for (auto* hand_over : {submit, steal, await_all, exceptions, futures, stops, io, sockets})
+    for (auto* hand_over :
+         {submit, steal, await_all, exceptions, futures, stops, stop_tokens, io, sockets})
       hand_over(rt);
   }
   if (argc > 1 && std::string_view(argv[1]) == "race") {

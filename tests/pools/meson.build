@@ -3,6 +3,7 @@ test(
   executable(
     'pools-test',
     'admission_test.cpp',
+    'foreign_test.cpp',
     'future_test.cpp',
     'life_cycle_test.cpp',
     'load_test.cpp',

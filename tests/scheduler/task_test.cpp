@@ -158,3 +158,22 @@ TEST_CASE("awaiting a task twice is a UsageError") {
   };
   CHECK_THROWS_AS(rt.run(twice), bh::UsageError);
 }
+
+TEST_CASE("a chain of a million tasks is destroyed on a bounded stack, run or not, on any thread") {
+  constexpr long length = 1'000'000;
+  const auto token = std::make_shared<int>();
+  const auto chain = [&] {
+    bh::Task<long> task = [](std::shared_ptr<int>) -> bh::Task<long> { co_return 0; }(token);
+    for (long i = 0; i < length; ++i) {
+      task = [](bh::Task<long> before) -> bh::Task<long> {
+        co_return 1 + co_await before;
+      }(std::move(task));
+    }
+    return task;
+  };
+  bh::Runtime rt(test::workers(1));
+  static_cast<void>(chain());
+  rt.run([&] { static_cast<void>(chain()); });
+  CHECK(rt.run(chain()) == length);
+  CHECK(token.use_count() == 1);
+}

@@ -1,0 +1,78 @@
+// Run by `on-fuse`, which puts the temporary folder on a FUSE mount and names its daemon.
+
+#include <csignal>
+#include <cstdlib>
+
+#include "tests/io/support.hpp"
+
+using namespace test;
+
+namespace {
+
+/// While it lives, the mount answers nothing.
+class Stall {
+ public:
+  Stall() {
+    REQUIRE(kill(daemon_, SIGSTOP) == 0);
+    const std::string threads = "/proc/" + std::to_string(daemon_) + "/task";
+    for (const auto& thread : std::filesystem::directory_iterator(threads)) {
+      until([&] {
+        const std::string status = contents_of(thread.path() / "status");
+        return status.empty() || status.find("State:\tT") != std::string::npos;
+      });
+    }
+  }
+  Stall(const Stall&) = delete;
+  Stall& operator=(const Stall&) = delete;
+  ~Stall() { kill(daemon_, SIGCONT); }
+
+ private:
+  static pid_t find_daemon() {
+    const char* number = std::getenv("FUSE_DAEMON");
+    if (number == nullptr) throw std::logic_error("run this program through tests/io/on-fuse");
+    return std::stoi(number);
+  }
+
+  pid_t daemon_ = find_daemon();
+};
+
+}  // namespace
+
+TEST_CASE("no operation on a stalled mount holds up a socket, a pipe or another file") {
+  const Folder folder;
+  const std::string path = folder.file("a", std::string(100, 'x'));
+  bh::Runtime rt(io_config(each_backend()));
+  bh::IoPool& io = rt.io();
+  const Link link = rt.run(make_link(io));
+  const Channel pipe;
+  const bh::File file = rt.run(io.open(path, {.write = true}));
+  const bh::File log = rt.run(io.open(path, {.append = true}));
+  std::string buffer(4, '\0');
+  std::string other(4, '\0');
+
+  const auto check = [&](auto work) {
+    decltype(rt.cpu().submit(std::move(work))) stalled;
+    {
+      const Stall stall;
+      const std::uint64_t before = steps_made(rt);
+      stalled = rt.cpu().submit(std::move(work));
+      until([&] { return steps_made(rt) > before; });
+      check_round_trip(rt, link);
+      rt.run(io.write_all(pipe.in, "piped"));
+      CHECK(rt.run(read_text(io, pipe.out)) == "piped");
+      CHECK(rt.run(read_file(io, "/proc/self/exe", 4)) == "\177ELF");
+    }
+    CHECK(stalled.result().ok());
+  };
+  check(io.open(path));
+  check(file.read(bytes_of(buffer), 0));
+  check(file.write("text", 0));
+  check(log.write("text", 0));
+  check(io.write_all(file.fd(), "text"));
+  check(bh::when_all(io.read_some(file.fd(), bytes_of(buffer)),
+                     io.read_some(file.fd(), bytes_of(other))));
+  check(file.sync());
+  check(file.resize(50));
+  check(io.make_directory(folder / "d"));
+  check(file.close());
+}
