@@ -55,15 +55,45 @@ core_sources = []
 subdir('runtime')
 subdir('io')
 
-libbulkhead = library(
-  'bulkhead',
-  core_sources,
-  include_directories: [public_headers, private_headers],
-  dependencies: [threads, hwloc, liburing],
-  kwargs: installed_library,
-)
+core = {
+  'include_directories': [public_headers, private_headers],
+  'dependencies': [threads, hwloc, liburing],
+}
+
+# For whatever links the library. A worker may still be destroying a plug-in's job after its result
+# has been taken, so dlclose must leave the code in place.
+link_args = ['-Wl,-z,nodelete']
+pkgconfig_args = {'libraries': [threads, link_args]}
+
+library_sources = core_sources
+if get_option('default_library') != 'shared'
+  # Plug-ins have copies of a static library. packaging/prelink.py says how they come to use one.
+  prelinked = custom_target(
+    input: static_library(
+      'bulkhead-parts',
+      core_sources,
+      cpp_args: ['-fvisibility=default', '-fno-lto'],
+      pic: true,
+      kwargs: core,
+    ),
+    output: ['bulkhead.o', 'bulkhead.exports'],
+    command: [prelink, '@INPUT@', '@OUTPUT@', prelink_compiler],
+    install: true,
+    install_dir: [false, get_option('libdir')],
+  )
+  library_sources = prelinked[0]
+  pkgconfig_args = {
+    'libraries': [threads, link_args, '-Wl,@${exports}'],
+    'variables': {'exports': '${libdir}/bulkhead.exports'},
+    'uninstalled_variables': {'exports': prelinked[1].full_path()},
+  }
+  link_args += '-Wl,@' + prelinked[1].full_path()
+endif
+
+libbulkhead = library('bulkhead', library_sources, kwargs: core + installed_library)
 bulkhead = declare_dependency(
   link_with: libbulkhead,
+  link_args: link_args,
   include_directories: public_headers,
   dependencies: threads,
 )
@@ -90,7 +120,7 @@ pkgconfig = import('pkgconfig')
 pkgconfig.generate(
   libbulkhead,
   description: 'Pinned work-stealing workers and io_uring pools for C++20',
-  libraries: threads,
+  kwargs: pkgconfig_args,
 )
 
 subdir('bench')

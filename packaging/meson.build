@@ -39,6 +39,9 @@ installed_library = {
 # Those that the tests run from the installed prefix.
 installed_programs = []
 
+prelink = [python, files('prelink.py')]
+prelink_compiler = [cxx.cmd_array(), get_option('cpp_args'), '-fuse-ld=' + cxx.get_linker_id().split('.')[-1]]
+
 is_shared = get_option('default_library') != 'static'
 if is_shared
   # A program compiles its own copies of inline functions, so the libraries need export none.

@@ -11,7 +11,7 @@ inline constexpr unsigned shard_count = 64;
 
 inline unsigned own_shard() noexcept {
   static constinit std::atomic<unsigned> next{0};
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned shard = shard_count;
+  static constinit thread_local unsigned shard = shard_count;
   if (shard == shard_count) [[unlikely]] {
     shard = next.fetch_add(1, relaxed) % shard_count;
   }

@@ -54,8 +54,7 @@ class ThreadRecord {
 
   ThreadTimes times() noexcept;
 
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local ThreadRecord* own_ =
-      nullptr;
+  static inline constinit thread_local ThreadRecord* own_ = nullptr;
 
   std::atomic<Sighting::Doing> doing_{Sighting::resting};
   std::atomic<std::uint64_t> rests_{0};

@@ -16,7 +16,7 @@ consumer = {
 }
 
 installed = find_program('check-installed')
-checks = ['pkg-config', 'cmake']
+checks = ['pkg-config', 'cmake', 'plugins']
 if installed_programs.length() > 0
   checks += 'programs'
 endif

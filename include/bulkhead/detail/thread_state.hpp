@@ -78,7 +78,9 @@ struct ThreadState {
   bool seated = false;         ///< Counted by its pool as occupied.
 };
 
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState this_thread;
+// No thread-local of the library names a TLS model. Executables get the fast one by themselves, and
+// in a plug-in `initial-exec` would claim the loader's small reserve for all of its thread-locals.
+extern constinit thread_local ThreadState this_thread;
 
 /// Resumes `child` by a plain call, which is the fastest way, while the stack is shallow and the
 /// slice lasts. Otherwise leaves it to the trampoline. If the child suspends, each caller up the

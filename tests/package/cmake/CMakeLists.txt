@@ -16,6 +16,17 @@ find_package(bulkhead ${VERSION} EXACT REQUIRED COMPONENTS ${PARTS})
 
 add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE bulkhead::bulkhead)
+
+add_executable(host plugins/host.cpp plugins/owner.cpp)
+target_link_libraries(host PRIVATE bulkhead::bulkhead ${CMAKE_DL_LIBS})
+add_executable(bare_host plugins/host.cpp)
+target_compile_features(bare_host PRIVATE cxx_std_20)
+target_link_libraries(bare_host PRIVATE ${CMAKE_DL_LIBS})
+foreach(plugin owner guest)
+  add_library(${plugin} MODULE plugins/${plugin}.cpp)
+  target_link_libraries(${plugin} PRIVATE bulkhead::bulkhead)
+endforeach()
+
 foreach(part IN LISTS PARTS)
   add_executable(${part}_consumer ${part}_consumer.cpp)
   target_link_libraries(${part}_consumer PRIVATE bulkhead::${part})
