@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "bulkhead/detail/accumulator.hpp"
 #include "bulkhead/detail/grain.hpp"
 #include "bulkhead/join.hpp"
 
@@ -110,16 +111,12 @@ auto run_loop(const char* name, Bounds<Index> bounds, Chunk chunk, Combine combi
   return where_forks_work(name, run);
 }
 
-template <class Grain, class Index, class T, class Map, class Combine>
-T reduce(Bounds<Index> bounds, const T& identity, Map& map, Combine& combine) {
-  auto chunk = [&](Index begin, Index end) -> T {
-    if constexpr (std::invocable<Map&, Index>) {
-      T sum = identity;
-      for (Index i = begin; i != end; ++i) sum = combine(std::move(sum), map(i));
-      return sum;
-    } else {
-      return begin != end ? T(map(begin, end)) : identity;
-    }
+template <class Grain, class Index, class Identity, class Map, class Combine>
+auto reduce(Bounds<Index> bounds, Identity given, Map& map, Combine& combine) {
+  using T = Accumulator<Index, Identity, Map, Combine>;
+  const auto identity = static_cast<T>(std::move(given));
+  auto chunk = [&](Index begin, Index end) {
+    return detail::reduce_chunk(begin, end, identity, map, combine);
   };
   auto merge = [&](T&& low, T&& high) -> T { return combine(std::move(low), std::move(high)); };
   return run_loop<Grain>("parallel_reduce", bounds, chunk, merge);
@@ -148,15 +145,18 @@ void parallel_for(First first, Last last, Body&& body) {
 
 /// Combines `map(i)` for each i in [first, last), or `map(begin, end)` for chunks, in order.
 /// `combine` must be associative, with `identity` as its neutral value; it need not commute.
+/// The sum has the type that `combine` returns, so an identity of `0` serves for doubles too.
 template <std::integral First, std::integral Last, class T, class Map, class Combine>
-T parallel_reduce(First first, Last last, T identity, Map&& map, Combine&& combine) {
-  return detail::reduce<detail::AdaptiveGrain>(detail::bounds_of(first, last), identity, map,
-                                               combine);
+auto parallel_reduce(First first, Last last, T identity, Map&& map, Combine&& combine) {
+  return detail::reduce<detail::AdaptiveGrain>(detail::bounds_of(first, last), std::move(identity),
+                                               map, combine);
 }
 
 template <std::integral First, std::integral Last, class T, class Map, class Combine>
-T parallel_reduce(Deterministic, First first, Last last, T identity, Map&& map, Combine&& combine) {
-  return detail::reduce<detail::FixedGrain>(detail::bounds_of(first, last), identity, map, combine);
+auto parallel_reduce(Deterministic, First first, Last last, T identity, Map&& map,
+                     Combine&& combine) {
+  return detail::reduce<detail::FixedGrain>(detail::bounds_of(first, last), std::move(identity),
+                                            map, combine);
 }
 
 }  // namespace bulkhead

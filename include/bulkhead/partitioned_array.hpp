@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "bulkhead/detail/accumulator.hpp"
 #include "bulkhead/detail/array_layout.hpp"
 
 namespace bulkhead {
@@ -92,21 +93,19 @@ class PartitionedArray {
 
   /// Combines `map(i)` for each index, or `map(begin, end)` for chunks, in order and in the same
   /// grouping on every pass. `combine` must be associative, with `identity` as its neutral value.
-  template <class R, class Map, class Combine>
-  R reduce(R identity, Map&& map, Combine&& combine) const {
-    std::vector<std::optional<R>> sums(layout_.chunks().size());
+  /// The sum has the type that `combine` returns, as in `parallel_reduce`.
+  template <class Identity, class Map, class Combine>
+  auto reduce(Identity identity, Map&& map, Combine&& combine) const {
+    using Sum = detail::Accumulator<std::size_t, Identity, Map, Combine>;
+    auto total = static_cast<Sum>(std::move(identity));
+    std::vector<std::optional<Sum>> sums(layout_.chunks().size());
     layout_.sweep([&](Chunk chunk) {
-      if constexpr (std::invocable<Map&, std::size_t>) {
-        R sum = identity;
-        for (std::size_t i = chunk.begin; i != chunk.end; ++i)
-          sum = combine(std::move(sum), map(i));
-        sums[chunk.number].emplace(std::move(sum));
-      } else {
-        sums[chunk.number].emplace(map(chunk.begin, chunk.end));
-      }
+      sums[chunk.number].emplace(detail::reduce_chunk(chunk.begin, chunk.end, total, map, combine));
     });
-    for (std::optional<R>& sum : sums) identity = combine(std::move(identity), std::move(*sum));
-    return identity;
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      total = i == 0 ? std::move(*sums[i]) : Sum(combine(std::move(total), std::move(*sums[i])));
+    }
+    return total;
   }
 
  private:

@@ -1,5 +1,10 @@
 test(
   'algorithms',
-  executable('algorithms-test', 'sort_and_scan_test.cpp', dependencies: [bulkhead, test_support]),
+  executable(
+    'algorithms-test',
+    'reduce_test.cpp',
+    'sort_and_scan_test.cpp',
+    dependencies: [bulkhead, test_support],
+  ),
   suite: 'algorithms',
 )
