@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <iterator>
 #include <optional>
 #include <vector>
@@ -15,9 +16,35 @@ struct MapOptions {
   std::size_t window = 64;  ///< Items taken from the input and not yet consumed.
 };
 
+/// The `TimedOut` or `Cancelled` of a `map_ordered` that was stopped is also one of these.
+/// `rethrow_nested` throws the stop as it came out of the input, `produce` or `consume`.
+class Unconsumed : public std::nested_exception {
+ public:
+  explicit Unconsumed(std::size_t count) noexcept : count_(count) {}
+
+  /// The items that were taken from the input, and for which `consume` did not return.
+  std::size_t count() const noexcept { return count_; }
+
+ private:
+  std::size_t count_;
+};
+
 namespace detail {
 
 [[noreturn]] void throw_empty_window();
+
+/// How far a `map_ordered` has come. Each member is written in a turn, or by one lane alone.
+struct MapProgress {
+  explicit MapProgress(std::size_t window) : lane_errors(window) {}
+
+  /// Throws `error`, as an `Unconsumed` too if it is the current scope's stop.
+  [[noreturn]] void rethrow(const std::exception_ptr& error) const;
+
+  std::size_t taken = 0;
+  std::size_t consumed = 0;
+  std::vector<std::exception_ptr> lane_errors;  ///< From the input or `produce`.
+  std::exception_ptr consume_error;
+};
 
 /// Awaiting `next()` gives a std::optional, empty at the end.
 template <class S>
@@ -64,17 +91,21 @@ template <class Source, class Produce, class Consume>
 class OrderedMap {
  public:
   OrderedMap(Source& source, std::size_t window, Produce& produce, Consume& consume)
-      : source_(source), produce_(produce), consume_(consume), turns_(window) {}
+      : source_(source), produce_(produce), consume_(consume), turns_(window), progress_(window) {}
 
   Task<> run() {
     std::vector<Task<>> lanes;
     lanes.reserve(turns_.size());
     for (std::size_t k = 0; k < turns_.size(); ++k) {
-      lanes.push_back(lane(turns_[k], turns_[(k + 1) % turns_.size()]));
+      lanes.push_back(lane(turns_[k], turns_[(k + 1) % turns_.size()], progress_.lane_errors[k]));
     }
     turns_[0].to_take.raise();
     turns_[0].to_consume.raise();
-    co_await when_all(std::move(lanes));
+    try {
+      co_await when_all(std::move(lanes));
+    } catch (...) {
+      progress_.rethrow(std::current_exception());
+    }
   }
 
  private:
@@ -87,11 +118,10 @@ class OrderedMap {
   using Item = std::unwrap_reference_t<typename MaybeItem::value_type>;
   using Produced = WorkResult<decltype(call_async(std::declval<Produce&>(), std::declval<Item>()))>;
 
-  Task<> lane(Turns& mine, Turns& next) {
+  Task<> lane(Turns& mine, Turns& next, std::exception_ptr& failure) {
     for (;;) {
       MaybeItem item;
       std::optional<Value<Produced>> produced;
-      std::exception_ptr failure;
       co_await mine.to_take.wait("room in the window of map_ordered");
       try {
         if (!exhausted_) item = co_await source_.next();
@@ -99,6 +129,7 @@ class OrderedMap {
         failure = std::current_exception();
       }
       exhausted_ = !item;
+      if (item) ++progress_.taken;
       next.to_take.raise();
       if (!item && !failure) co_return;
       try {
@@ -117,11 +148,17 @@ class OrderedMap {
         if (!failure) throw;
       }
       if (failure) std::rethrow_exception(failure);
-      if constexpr (std::is_void_v<Produced>) {
-        co_await call_async(consume_);
-      } else {
-        co_await call_async(consume_, std::move(*produced));
+      try {
+        if constexpr (std::is_void_v<Produced>) {
+          co_await call_async(consume_);
+        } else {
+          co_await call_async(consume_, std::move(*produced));
+        }
+      } catch (...) {
+        progress_.consume_error = std::current_exception();
+        throw;
       }
+      ++progress_.consumed;
       next.to_consume.raise();
     }
   }
@@ -130,6 +167,7 @@ class OrderedMap {
   Produce& produce_;
   Consume& consume_;
   std::vector<Turns> turns_;
+  MapProgress progress_;
   bool exhausted_ = false;
 };
 
@@ -152,6 +190,7 @@ Task<> run_ordered(Input input, std::size_t window, Produce produce, Consume con
 /// Calls `produce(item)` for up to `window` items side by side, and `consume(result)` for one at a
 /// time, in the order of the input. Either may be a coroutine. The input is a range, or an object
 /// whose `next()` is awaited for a std::optional. A failure is thrown in its item's turn.
+/// A stop says how many items it left taken and not consumed: see `Unconsumed`.
 template <class Input, class Produce, class Consume>
 Task<> map_ordered(Input&& input, MapOptions options, Produce produce, Consume consume) {
   if (options.window == 0) detail::throw_empty_window();

@@ -1,6 +1,5 @@
 #include "bulkhead/errors.hpp"
 
-#include "bulkhead/map_ordered.hpp"
 #include "bulkhead/task.hpp"
 #include "bulkhead/when_all.hpp"
 
@@ -38,10 +37,6 @@ void throw_empty_task() {
 }
 
 void throw_nothing_to_race() { throw UsageError("when_any needs at least one piece of work"); }
-
-void throw_empty_window() {
-  throw UsageError("the window of map_ordered is 0; it must be 1 or more");
-}
 
 }  // namespace detail
 }  // namespace bulkhead

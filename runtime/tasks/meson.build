@@ -7,6 +7,7 @@ core_sources += files(
   'context.cpp',
   'errors.cpp',
   'forks.cpp',
+  'map_ordered.cpp',
   'rate_limiter.cpp',
   'retry.cpp',
   'scope.cpp',

@@ -24,6 +24,28 @@ struct Countdown {
   int left;
 };
 
+/// The error as a `Base`, or null if it is none. Good for as long as the error is kept.
+template <class Base>
+const Base* error_as(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Base& base) {
+    return &base;
+  } catch (...) {
+    return nullptr;
+  }
+}
+
+/// Waits for a stop, and throws it as a write does that has come `bytes` far.
+bh::Task<> write_until_cancelled(std::latch& waiting, std::size_t bytes) {
+  waiting.count_down();
+  try {
+    co_await bh::sleep_for(1h);
+  } catch (const bh::Cancelled&) {
+    throw bh::Cancelled("a write: cancelled", bytes);
+  }
+}
+
 }  // namespace
 
 TEST_CASE("map_ordered consumes in order, and holds no more than its window") {
@@ -87,4 +109,65 @@ TEST_CASE("map_ordered consumes all that comes before a failure, and nothing aft
   CHECK(seen == count_to(50));
   CHECK_THROWS_AS(static_cast<void>(bh::map_ordered(seen, {.window = 0}, produce, consume)),
                   bh::UsageError);
+}
+
+TEST_CASE("a stopped map_ordered says how many items it took and did not consume") {
+  for (const bh::Status stop : {bh::Status::timed_out, bh::Status::cancelled}) {
+    const auto clock = std::make_shared<bh::ManualClock>();
+    test::Errors errors;
+    bh::Config config = errors.watch(test::workers(2));
+    config.clock = clock;
+    bh::Runtime rt{config};
+    std::latch taken(3 + 4);
+    auto produce = [&](int item) -> bh::Task<> {
+      taken.count_down();
+      if (item == 3) co_await bh::sleep_for(1h);
+    };
+    auto job = rt.cpu().submit(bh::as_result(
+        bh::with_timeout(1s, bh::map_ordered(count_to(100), {.window = 4}, produce, [] {}))));
+    taken.wait();
+    stop == bh::Status::timed_out ? clock->advance(1s) : static_cast<void>(job.cancel());
+    const bh::Result<void> result = job.get();
+    CHECK(result.status() == stop);
+    CHECK(result.message().ends_with("map_ordered took 4 items that it did not consume"));
+    const auto* unconsumed = error_as<bh::Unconsumed>(result.error());
+    REQUIRE(unconsumed != nullptr);
+    CHECK(unconsumed->count() == 4);
+    CHECK(errors.all().empty());
+  }
+}
+
+TEST_CASE("a stopped map_ordered keeps the progress of IO, whichever item notices the stop first") {
+  for (const bool in_consume : {false, true}) {
+    bh::Runtime rt{test::workers(2)};
+    std::latch waiting(8);
+    auto produce = [&](int item) -> bh::Task<> {
+      if (item == 5) {
+        co_await write_until_cancelled(waiting, 55);
+      } else if (item != 0) {
+        waiting.count_down();
+      } else if (!in_consume) {
+        co_await write_until_cancelled(waiting, 0);
+      }
+    };
+    auto consume = [&] { return write_until_cancelled(waiting, 11); };
+    auto job = rt.cpu().submit(bh::map_ordered(count_to(100), {.window = 8}, produce, consume));
+    waiting.wait();
+    job.cancel();
+    const std::exception_ptr error = job.result().error();
+    REQUIRE(error_as<bh::Cancelled>(error) != nullptr);
+    CHECK(error_as<bh::Cancelled>(error)->bytes_done() == (in_consume ? 11 : 55));
+    REQUIRE(error_as<bh::Unconsumed>(error) != nullptr);
+    CHECK(error_as<bh::Unconsumed>(error)->count() == 8);
+    CHECK(bh::message_of(error_as<bh::Unconsumed>(error)->nested_ptr()) == "a write: cancelled");
+  }
+}
+
+TEST_CASE("an item's own timeout is a failure of map_ordered, and is thrown as it is") {
+  bh::Runtime rt{test::workers(2)};
+  auto produce = [](int item) {
+    if (item == 2) throw bh::TimedOut("item 2");
+  };
+  CHECK_THROWS_WITH_AS(rt.run(bh::map_ordered(count_to(9), {}, produce, [] {})), "item 2",
+                       bh::TimedOut);
 }
