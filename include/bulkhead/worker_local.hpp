@@ -33,6 +33,7 @@ std::pmr::memory_resource* nearby_memory();
 }  // namespace detail
 
 /// One T for each thread that asks, made there on first use and so on that thread's node.
+/// It is that thread's until its last destructor has run; a later thread may then inherit it.
 /// Do not keep the reference across `co_await`, and iterate only once the work has ended.
 template <class T>
 class WorkerLocal {
