@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "runtime/scheduler/frame_blocks.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
@@ -36,11 +37,12 @@ void unlock_all() noexcept {
 }
 
 /// Null if the arena is full, or the system has no memory.
-void* cut(unsigned node, std::size_t bytes) noexcept {
+void* cut(unsigned node, std::size_t index) noexcept {
   constexpr std::size_t step = std::size_t{256} << 10;
   Arena& arena = arenas[FrameArenas::of_node(node)];
   const std::uintptr_t start = FrameArenas::start(FrameArenas::of_node(node));
-  if (arena.used + bytes > arena.usable) {
+  const std::size_t offset = (arena.used + block_alignment(index) - 1) & -block_alignment(index);
+  if (offset + block_size(index) > arena.usable) {
     void* more = reinterpret_cast<void*>(start + arena.usable);
     if (arena.usable == FrameArenas::size || mprotect(more, step, PROT_READ | PROT_WRITE) != 0) {
       return nullptr;
@@ -49,7 +51,8 @@ void* cut(unsigned node, std::size_t bytes) noexcept {
     if (!has_imposed_memory_policy()) std::ignore = prefer_node(more, step, static_cast<int>(node));
     arena.usable += step;
   }
-  return reinterpret_cast<void*>(start + std::exchange(arena.used, arena.used + bytes));
+  arena.used = offset + block_size(index);
+  return reinterpret_cast<void*>(start + offset);
 }
 
 }  // namespace
@@ -82,8 +85,7 @@ Block* FrameArenas::take(unsigned node, std::size_t index, std::size_t& blocks) 
   Block* chain = nullptr;
   const std::size_t wanted = blocks;
   for (blocks = 0; blocks < wanted; ++blocks) {
-    void* block =
-        free != nullptr ? std::exchange(free, free->next) : cut(node, (index + 1) * cache_line);
+    void* block = free != nullptr ? std::exchange(free, free->next) : cut(node, index);
     if (block == nullptr) break;
     chain = ::new (block) Block{chain};
   }

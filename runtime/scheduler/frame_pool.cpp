@@ -3,11 +3,13 @@
 #include <sched.h>
 
 #include <array>
-#include <memory>
+#include <optional>
 #include <utility>
 
 #include "bulkhead/detail/thread_state.hpp"
 #include "runtime/scheduler/frame_arenas.hpp"
+#include "runtime/scheduler/frame_blocks.hpp"
+#include "runtime/scheduler/thread_key.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer's own name
 extern "C" [[gnu::weak]] void __asan_init();
@@ -21,7 +23,6 @@ namespace {
 
 using Block = FrameCache::Block;
 
-constexpr std::align_val_t block_alignment{cache_line};
 constexpr std::size_t batch_size = 64;
 constexpr std::size_t shelf_size = 2 * batch_size;
 
@@ -60,7 +61,8 @@ using ByHomeAndClass = std::array<std::array<T, FrameCache::classes>, heap + 1>;
 constinit ByHomeAndClass<Depot> depots{};
 
 void free_block(void* block, std::size_t index) noexcept {
-  if (!FrameArenas::give_back(block, index)) ::operator delete(block, block_alignment);
+  if (FrameArenas::give_back(block, index)) return;
+  ::operator delete(block, std::align_val_t{block_alignment(index)});
 }
 
 void free_chain(Block* block, std::size_t index) noexcept {
@@ -80,9 +82,10 @@ class Keeper {
  public:
   /// Null under a sanitizer, which must see every block come and go, and after the thread's end.
   static Keeper* own() noexcept {
-    if (closed_ || __asan_init != nullptr || __tsan_acquire != nullptr) return nullptr;
-    thread_local Keeper keeper;
-    return &keeper;
+    if (__asan_init != nullptr || __tsan_acquire != nullptr) return nullptr;
+    static constinit thread_local Keeper keeper;
+    if (keeper.stage_ == Stage::unused) keeper.open();
+    return keeper.stage_ == Stage::open ? &keeper : nullptr;
   }
 
   /// For an empty shelf. Null if the block must come from the heap.
@@ -122,32 +125,38 @@ class Keeper {
     std::size_t count = 0;
   };
 
-  Keeper() noexcept {
+  enum class Stage : unsigned char { unused, open, closed };
+
+  void open() noexcept {
+    static const std::optional<pthread_key_t> key =
+        make_thread_key([](void* keeper) { static_cast<Keeper*>(keeper)->close(); });
+    if (!key || pthread_setspecific(*key, this) != 0) return;
+    stage_ = Stage::open;
     for (FrameCache::Shelf& shelf : frame_cache.shelves) shelf.room = shelf_size;
     if (!this_thread.is_node_bound) return;
     unsigned cpu = 0;
     if (getcpu(&cpu, &node_) != 0 || !FrameArenas::reserve()) return;
-    strays_.reset(new (std::nothrow) ByHomeAndClass<Strays>);
+    strays_ = new (std::nothrow) ByHomeAndClass<Strays>;
     if (strays_ == nullptr) return;
     home_ = FrameArenas::of_node(node_);
     frame_cache.node_mask = ~(FrameArenas::size - 1);
     frame_cache.node_bits = FrameArenas::start(home_);
   }
 
-  ~Keeper() {
-    closed_ = true;
+  void close() noexcept {
+    stage_ = Stage::closed;
     for (std::size_t index = 0; index < FrameCache::classes; ++index) {
       free_chain(std::exchange(frame_cache.shelves[index], {}).first, index);
       if (strays_ == nullptr) continue;
       for (const auto& of_home : *strays_) free_chain(of_home[index].first, index);
     }
+    delete strays_;
   }
 
-  static inline constinit thread_local bool closed_ = false;
-
+  Stage stage_ = Stage::unused;
   unsigned node_ = 0;
   std::size_t home_ = heap;
-  std::unique_ptr<ByHomeAndClass<Strays>> strays_;
+  ByHomeAndClass<Strays>* strays_ = nullptr;  // Raw, so that a keeper has no destructor.
 };
 
 }  // namespace
@@ -157,7 +166,7 @@ void* allocate_uncached(std::size_t size) {
   if (const Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr) {
     if (Block* block = keeper->refill(index)) return block;
   }
-  return ::operator new((index + 1) * cache_line, block_alignment);
+  return ::operator new(block_size(index), std::align_val_t{block_alignment(index)});
 }
 
 void free_uncached(void* block, std::size_t size) noexcept {

@@ -30,14 +30,15 @@ struct FrameCache {
   Shelf shelves[classes];
 };
 
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local FrameCache frame_cache;
+extern constinit thread_local FrameCache frame_cache;
 
 void* allocate_uncached(std::size_t size);
 void free_uncached(void* block, std::size_t size) noexcept;
 
 constexpr std::size_t size_class(std::size_t size) { return (size - 1) / cache_line; }
 
-/// A base for whatever is made and freed at the rate of forks. Blocks start on a cache line.
+/// A base for whatever is made and freed at the rate of forks. Blocks start on a cache line, and
+/// are aligned for whatever a coroutine frame of their size may hold.
 struct Pooled {
   static void* operator new(std::size_t size) { return allocate(size); }
   static void operator delete(void* block, std::size_t size) noexcept { deallocate(block, size); }

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "bulkhead/detail/sync.hpp"
+
+namespace bulkhead::detail {
+
+/// The bytes in a block of a size class.
+constexpr std::size_t block_size(std::size_t index) { return (index + 1) * cache_line; }
+
+/// Compilers do not tell the allocator a coroutine frame's alignment, but it is less than the size,
+/// because the frame's header comes before any aligned member. Clang does not always round the size
+/// up to a multiple of it, so that is relied on only beyond a page, where guessing high is costly.
+constexpr std::size_t block_alignment(std::size_t index) {
+  constexpr std::size_t page = 4096;
+  const std::size_t size = block_size(index);
+  const std::size_t most = std::max(page, std::size_t{1} << std::countr_zero(size));
+  return std::clamp(std::bit_floor(size - 1), cache_line, most);
+}
+
+}  // namespace bulkhead::detail
