@@ -33,7 +33,7 @@ def patterns_of_statics(name: Name) -> list[str]:
 def patterns_of_class(name: Name) -> Iterator[str]:
     # Of its members, only types start with a capital, and those get patterns of their own.
     members = "::".join(name)
-    yield f'extern "C++" {{ {members}::[!A-Z]*; {members}::{name[-1]}[!a-zA-Z:]*; }}'
+    yield f'extern "C++" {{ {members}::[!A-Z]*; {members}::{name[-1]}[!a-zA-Z]*; }}'
     yield f"_ZT[ISV]N{mangle(name)}E"  # Type information and the virtual table.
     yield f"_ZTh*_N{mangle(name)}*"  # Thunks.
     yield from patterns_of_statics(name)
