@@ -60,9 +60,19 @@ using ByHomeAndClass = std::array<std::array<T, FrameCache::classes>, heap + 1>;
 
 constinit ByHomeAndClass<Depot> depots{};
 
+/// Aligned by hand, with the allocation's address in the word before the block. The aligned
+/// `operator new` of libstdc++ also rounds the size up to the alignment, which takes half as much
+/// again.
+void* heap_block(std::size_t index) {
+  const std::size_t alignment = block_alignment(index);
+  auto* start = static_cast<std::byte*>(::operator new(block_size(index) + alignment));
+  std::byte* block = start + (alignment - reinterpret_cast<std::uintptr_t>(start) % alignment);
+  ::new (block - sizeof(void*)) void*(start);
+  return block;
+}
+
 void free_block(void* block, std::size_t index) noexcept {
-  if (FrameArenas::give_back(block, index)) return;
-  ::operator delete(block, std::align_val_t{block_alignment(index)});
+  if (!FrameArenas::give_back(block, index)) ::operator delete(static_cast<void**>(block)[-1]);
 }
 
 void free_chain(Block* block, std::size_t index) noexcept {
@@ -166,7 +176,7 @@ void* allocate_uncached(std::size_t size) {
   if (const Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr) {
     if (Block* block = keeper->refill(index)) return block;
   }
-  return ::operator new(block_size(index), std::align_val_t{block_alignment(index)});
+  return heap_block(index);
 }
 
 void free_uncached(void* block, std::size_t size) noexcept {

@@ -25,7 +25,8 @@ struct alignas(Alignment) Aligned {
 /// `Extra` bytes follow the aligned members, so that the frame's size need be no multiple of them.
 template <class T, std::size_t Extra>
 bh::Task<T> keep_across_await(T parameter) {
-  const T local = parameter;
+  T local;
+  local = parameter;
   std::array<char, Extra> extra{};
   check_address(&extra, 1);
   co_await bh::yield();
@@ -59,7 +60,13 @@ bh::Task<> keep_aligned_bytes() {
 TEST_CASE_TEMPLATE("a task's locals, parameters and result are aligned", T, Aligned<32>,
                    Aligned<128>, Aligned<256>, Aligned<4096>) {
   misaligned_objects = 0;
-  bh::Runtime rt{test::workers(2)};
+  bh::Config config = test::workers(2);
+  SUBCASE("on the heap") {}
+  SUBCASE("in the arenas of several nodes") {
+    config.machine =
+        std::make_shared<bh::Machine>(bh::Machine::from_description("pack:2 numa:1 core:1 pu:1"));
+  }
+  bh::Runtime rt{config};
   for (int round = 0; round < 2; ++round) rt.run(make_frames<T>());  // Fresh, then reused.
 #ifdef __clang__
   std::vector<bh::Task<>> tasks(16);
