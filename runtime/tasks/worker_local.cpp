@@ -45,10 +45,12 @@ class ThreadNumber {
     // Never freed: the kernel writes to a number when its thread ends.
     static constinit std::atomic<ThreadNumber*> highest{nullptr};
     ThreadNumber* top = highest.load(acquire);  // Pairs with the CAS below.
+    note_acquire(&highest);
     for (ThreadNumber* number = top; number != nullptr; number = number->lower_) {
       if (number->try_hold()) return number;
     }
     auto* fresh = new ThreadNumber;
+    note_release(&highest);
     do {
       fresh->lower_ = top;
       fresh->value_ = top != nullptr ? top->value_ + 1 : 0;
