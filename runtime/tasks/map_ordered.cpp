@@ -31,8 +31,8 @@ std::optional<std::size_t> bytes_before(const std::exception_ptr& error) noexcep
 
 /// A stop ends every lane, and the `first` to notice is mostly one that only waited for its turn.
 /// The caller learns more from `consume`, or else from the earliest item whose IO was cut short.
-const std::exception_ptr& most_telling(const MapProgress& progress,
-                                       const std::exception_ptr& first) noexcept {
+std::exception_ptr most_telling(const MapProgress& progress,
+                                const std::exception_ptr& first) noexcept {
   if (bytes_before(progress.consume_error)) return progress.consume_error;
   const std::size_t window = progress.lane_errors.size();
   for (std::size_t item = progress.consumed; item < progress.consumed + window; ++item) {
