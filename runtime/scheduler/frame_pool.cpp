@@ -171,16 +171,14 @@ class Keeper {
 
 }  // namespace
 
-void* allocate_uncached(std::size_t size) {
-  const std::size_t index = size_class(size);
+void* allocate_uncached(std::size_t index) {
   if (const Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr) {
     if (Block* block = keeper->refill(index)) return block;
   }
   return heap_block(index);
 }
 
-void free_uncached(void* block, std::size_t size) noexcept {
-  const std::size_t index = size_class(size);
+void free_uncached(void* block, std::size_t index) noexcept {
   Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr;
   if (keeper == nullptr) {
     free_block(block, index);

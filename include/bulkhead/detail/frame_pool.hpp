@@ -8,9 +8,9 @@
 
 namespace bulkhead::detail {
 
-/// A thread's spare blocks for coroutine frames and job records, by size in cache lines.
+/// A thread's spare blocks for coroutine frames and job records, by `size_class`.
 struct FrameCache {
-  static constexpr std::size_t classes = 32;
+  static constexpr std::size_t classes = 64;
 
   struct Block {
     Block* next;
@@ -32,39 +32,47 @@ struct FrameCache {
 
 extern constinit thread_local FrameCache frame_cache;
 
-void* allocate_uncached(std::size_t size);
-void free_uncached(void* block, std::size_t size) noexcept;
+/// What a block holds. Nobody says how a frame must be aligned, so its block is aligned as far as
+/// its size allows. That takes room, which a record is spared.
+enum class BlockUse : unsigned char { frame, record };
 
-constexpr std::size_t size_class(std::size_t size) { return (size - 1) / cache_line; }
+/// Two for each size in cache lines: one for each use.
+constexpr std::size_t size_class(std::size_t size, BlockUse use) {
+  return (size - 1) / cache_line * 2 + static_cast<std::size_t>(use);
+}
 
-/// A base for whatever is made and freed at the rate of forks. Blocks start on a cache line, and
-/// are aligned for whatever a coroutine frame of their size may hold.
+void* allocate_uncached(std::size_t index);
+void free_uncached(void* block, std::size_t index) noexcept;
+
+/// A base for whatever is made and freed at the rate of forks. Blocks start on a cache line.
 struct Pooled {
   static void* operator new(std::size_t size) { return allocate(size); }
   static void operator delete(void* block, std::size_t size) noexcept { deallocate(block, size); }
 
-  static void* allocate(std::size_t size) {
-    if (size_class(size) < FrameCache::classes) {
-      FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
+  static void* allocate(std::size_t size, BlockUse use = BlockUse::frame) {
+    const std::size_t index = size_class(size, use);
+    if (index < FrameCache::classes) {
+      FrameCache::Shelf& shelf = frame_cache.shelves[index];
       if (FrameCache::Block* block = shelf.first) [[likely]] {
         shelf.first = block->next;
         ++shelf.room;
         return block;
       }
     }
-    return allocate_uncached(size);
+    return allocate_uncached(index);
   }
 
-  static void deallocate(void* block, std::size_t size) noexcept {
-    if (size_class(size) < FrameCache::classes) {
-      FrameCache::Shelf& shelf = frame_cache.shelves[size_class(size)];
+  static void deallocate(void* block, std::size_t size, BlockUse use = BlockUse::frame) noexcept {
+    const std::size_t index = size_class(size, use);
+    if (index < FrameCache::classes) {
+      FrameCache::Shelf& shelf = frame_cache.shelves[index];
       if (shelf.room != 0 && frame_cache.is_local(block)) [[likely]] {
         shelf.first = ::new (block) FrameCache::Block{shelf.first};
         --shelf.room;
         return;
       }
     }
-    free_uncached(block, size);
+    free_uncached(block, index);
   }
 };
 
@@ -72,13 +80,15 @@ struct Pooled {
 struct PooledObject : Pooled {
   /// These are mostly freed by another thread, so the next block is fetched from it ahead of need.
   static void* operator new(std::size_t size) {
-    void* block = allocate(size);
-    if (size_class(size) < FrameCache::classes) {
-      if (const void* next = frame_cache.shelves[size_class(size)].first) prefetch(next, size);
+    void* block = allocate(size, BlockUse::record);
+    if (const std::size_t index = size_class(size, BlockUse::record); index < FrameCache::classes) {
+      if (const void* next = frame_cache.shelves[index].first) prefetch(next, size);
     }
     return block;
   }
-  static void operator delete(void* block, std::size_t size) noexcept { deallocate(block, size); }
+  static void operator delete(void* block, std::size_t size) noexcept {
+    deallocate(block, size, BlockUse::record);
+  }
 
   static void* operator new(std::size_t size, std::align_val_t alignment) {
     return ::operator new(size, alignment);
