@@ -35,9 +35,9 @@ Instant simultaneous_reading() {
   Instant best{};
   std::uint64_t narrowest = std::numeric_limits<std::uint64_t>::max();
   for (int attempt = 0; attempt < 16; ++attempt) {
-    const std::uint64_t before = ticks_before();
+    const std::uint64_t before = fenced_ticks();
     const std::int64_t ns = read_clock(CLOCK_MONOTONIC_RAW);
-    const std::uint64_t width = ticks_after() - before;
+    const std::uint64_t width = fenced_ticks() - before;
     if (width < narrowest) {
       narrowest = width;
       best = {before + width / 2, ns};
@@ -51,7 +51,7 @@ constexpr std::uint64_t adds_per_lap = 128;
 /// Each add takes one core cycle. The loop is assembly so that it is the same at every
 /// optimisation level, and adds a register because some cores fold constants while renaming.
 double ticks_for_adds(std::uint64_t laps) {
-  const std::uint64_t before = ticks_before();
+  const std::uint64_t before = fenced_ticks();
   std::uint64_t sum = 0;
   asm volatile(
 #ifdef __x86_64__
@@ -62,7 +62,7 @@ double ticks_for_adds(std::uint64_t laps) {
       : "+&r"(sum), "+&r"(laps)
       : "r"(before), "i"(adds_per_lap)
       : "cc");
-  return static_cast<double>(ticks_after() - before);
+  return static_cast<double>(fenced_ticks() - before);
 }
 
 /// Room for the most CPUs that Linux can be configured with; one cpu_set_t holds 1,024.

@@ -10,3 +10,21 @@ bench_tests = executable(
   dependencies: [threads, test_support, nlohmann_json],
 )
 test('bench', bench_tests, suite: 'bench')
+
+if host_machine.cpu_family() == 'x86_64'
+  reason_to_skip = []
+  if get_option('b_sanitize') != 'none'
+    reason_to_skip = ['sanitizers do not run under qemu-user']
+  elif cxx.get_define('__SSSE3__') != ''
+    reason_to_skip = ['the build is for a newer CPU']
+  endif
+  test(
+    'baseline-cpu',
+    find_program('on-baseline-cpu'),
+    args: [
+      executable('baseline-cpu-test', 'baseline_cpu_test.cpp', dependencies: [bulkhead_bench, test_support]),
+      reason_to_skip,
+    ],
+    suite: 'bench',
+  )
+endif

@@ -19,14 +19,14 @@ class Call {
  public:
   /// Stops the clocks, until `resume` or the next call of the body.
   [[gnu::always_inline]] void pause() {
-    const std::uint64_t now = detail::ticks_after();
+    const std::uint64_t now = detail::fenced_ticks();
     if (std::exchange(running_, false)) on_pause(static_cast<std::int64_t>(now - resumed_at_));
   }
 
   [[gnu::always_inline]] void resume() {
     if (std::exchange(running_, true)) return;
     on_resume();
-    resumed_at_ = detail::ticks_before();
+    resumed_at_ = detail::fenced_ticks();
   }
 
   /// Manual timing: this call took `time`, whatever the clocks say.
