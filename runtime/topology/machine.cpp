@@ -111,8 +111,9 @@ struct Host {
   Host() {
     const Topology topology = new_topology();
     // The cpuset may widen later, so keep what it forbids today.
-    hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
-                                                 HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+    hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    // This component, where it exists, pins the caller to each CPU in turn to run CPUID there.
+    hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     if (hwloc_topology_load(topology.get()) != 0) {
       throw std::system_error(errno, std::generic_category(), "hwloc cannot read this machine");
     }

@@ -1,6 +1,5 @@
 #include <hwloc.h>
 
-#include <array>
 #include <thread>
 
 #include "tests/support/seccomp.hpp"
@@ -39,17 +38,17 @@ TEST_CASE("an XML file gives sparse ids, distances and a node without memory") {
   hwloc_topology_set_synthetic(topology,
                                "pack:2 [numa(memory=1GB indexes=7,2)] pu:1(indexes=3,90)");
   REQUIRE(hwloc_topology_load(topology) == 0);
-  std::array nodes{hwloc_get_numanode_obj_by_os_index(topology, 7),
-                   hwloc_get_numanode_obj_by_os_index(topology, 2)};
-  nodes[0]->attr->numanode.local_memory = 0;
-  std::array<hwloc_uint64_t, 4> values{10, 31, 32, 10};
-  auto* matrix = hwloc_distances_add_create(
-      topology, "NUMALatency", HWLOC_DISTANCES_KIND_FROM_OS | HWLOC_DISTANCES_KIND_MEANS_LATENCY,
-      0);
-  hwloc_distances_add_values(topology, matrix, 2, nodes.data(), values.data(), 0);
-  hwloc_distances_add_commit(topology, matrix, 0);
+  hwloc_get_numanode_obj_by_os_index(topology, 7)->attr->numanode.local_memory = 0;
   REQUIRE(hwloc_topology_export_xml(topology, file.c_str(), 0) == 0);
   hwloc_topology_destroy(topology);
+  // As text, because hwloc 2.4 has no call that names a matrix.
+  std::string xml;
+  std::getline(std::ifstream(file), xml, '\0');
+  xml.insert(xml.rfind("</topology>"),
+             R"(<distances2 type="NUMANode" nbobjs="2" kind="5" name="NUMALatency" indexing="os">)"
+             R"(<indexes length="4">7 2 </indexes><u64values length="12">10 31 32 10 </u64values>)"
+             "</distances2>");
+  folder.write("machine.xml", xml);
 
   const auto machine = bh::Machine::from_description(file);
   REQUIRE(cpus_of(machine) == Ids{3, 90});

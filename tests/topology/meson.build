@@ -18,3 +18,14 @@ topology_tests = executable(
   dependencies: [bulkhead_internals, test_support, hwloc, libseccomp],
 )
 test('topology', topology_tests)
+
+test(
+  'first-load',
+  executable(
+    'first-load-test',
+    'first_load_test.cpp',
+    dependencies: [bulkhead, test_support],
+    export_dynamic: true,
+  ),
+  suite: 'topology',
+)
