@@ -4,13 +4,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <tuple>
 #include <utility>
 
 #include "runtime/text.hpp"
+#include "runtime/topology/create_thread.hpp"
 #include "runtime/topology/id_mask.hpp"
 #include "runtime/topology/pages.hpp"
 #include "runtime/topology/placer_state.hpp"
@@ -19,9 +18,6 @@
 
 namespace bulkhead::detail {
 namespace {
-
-// Wider than a page, so that a large frame cannot step over it.
-constexpr std::size_t guard_size = std::size_t{64} << 10;
 
 /// Set on threads that run below the process's priority.
 thread_local Starter* own_starter = nullptr;
@@ -40,38 +36,6 @@ std::error_code as_error(int number) { return {number, std::generic_category()};
 
 void check_pinning(PlacerState& placer, int error) {
   placer.check(as_error(error), "pinning", "threads keep the mask that they inherit");
-}
-
-/// A blocked fault would kill the process without running its crash handler.
-sigset_t all_but_faults() {
-  sigset_t signals;
-  sigfillset(&signals);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
-    sigdelset(&signals, fault);
-  }
-  return signals;
-}
-
-/// pthread_create, with signals blocked and inside `mask` (if any) from the first instruction.
-int create(pthread_t& handle, std::size_t stack_size, IdMask* mask, void* (*main)(void*),
-           void* argument) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setguardsize(&attributes, guard_size);
-  int error =
-      pthread_attr_setstacksize(&attributes, std::max<std::size_t>(stack_size, PTHREAD_STACK_MIN));
-  if (error == 0 && mask != nullptr) {
-    error = pthread_attr_setaffinity_np(&attributes, mask->bytes(), mask->cpu_set());
-  }
-  if (error == 0) {
-    const sigset_t blocked = all_but_faults();
-    sigset_t callers;
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    error = pthread_create(&handle, &attributes, main, argument);
-    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
-  }
-  pthread_attr_destroy(&attributes);
-  return error;
 }
 
 }  // namespace
@@ -177,7 +141,7 @@ Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> bod
   const bool pins = shared.machine.is_this_host && !spec.where.cpus.empty();
   const auto launch = [&](IdMask* within) {
     const auto now = [&] {
-      return create(state->handle, spec.stack_size, within, State::main, start.get());
+      return create_thread(state->handle, spec.stack_size, within, State::main, start.get());
     };
     return own_starter != nullptr ? own_starter->call(now) : now();
   };

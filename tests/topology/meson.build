@@ -29,3 +29,17 @@ test(
   ),
   suite: 'topology',
 )
+
+large_tls_test = executable('large-tls-test', 'large_tls_test.cpp', dependencies: [bulkhead, test_support])
+test('large-tls', large_tls_test, suite: 'topology')
+test(
+  'large-tls-surplus',
+  large_tls_test,
+  env: {'GLIBC_TUNABLES': 'glibc.rtld.optional_static_tls=0x200000'},
+  suite: 'topology',
+)
+test(
+  'admin-stack',
+  executable('admin-stack-test', 'admin_stack_test.cpp', dependencies: [bulkhead_admin, test_support]),
+  suite: 'topology',
+)

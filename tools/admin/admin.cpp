@@ -2,18 +2,17 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <csignal>
 #include <deque>
-#include <thread>
+#include <functional>
+#include <system_error>
 
 #include "bulkhead/runtime.hpp"
+#include "runtime/topology/create_thread.hpp"
 #include "tools/admin/http.hpp"
 #include "tools/admin/routes.hpp"
 #include "tools/admin/sockets.hpp"
@@ -26,30 +25,31 @@ using detail::admin::Request;
 
 namespace {
 
-/// While it lives, on this thread. A blocked fault would kill without running a crash handler.
-class SignalsBlocked {
+/// Joins when it is destroyed. A std::thread would lose the program's static TLS from its stack.
+class AdminThread {
  public:
-  SignalsBlocked() noexcept {
-    sigset_t all;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
-      sigdelset(&all, fault);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  AdminThread(const std::string& name, const std::vector<int>& cpus, std::function<void()> body)
+      : body_(std::move(body)) {
+    detail::IdMask mask(cpus);
+    const int error = detail::create_thread(handle_, default_stack_size, nullptr, run, this);
+    if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start " + name);
+    pthread_setname_np(handle_, name.c_str());
+    // Where this is denied, the creator cannot have been pinned either.
+    if (!cpus.empty()) pthread_setaffinity_np(handle_, mask.bytes(), mask.cpu_set());
   }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  AdminThread(const AdminThread&) = delete;
+  AdminThread& operator=(const AdminThread&) = delete;
+  ~AdminThread() { pthread_join(handle_, nullptr); }
 
  private:
-  sigset_t before_{};
-};
+  static void* run(void* self) {
+    static_cast<AdminThread*>(self)->body_();
+    return nullptr;
+  }
 
-/// Where that is denied, the creator cannot have been pinned either.
-void confine(std::thread& thread, const std::vector<int>& cpus) {
-  if (cpus.empty()) return;
-  std::vector<cpu_set_t> mask(std::ranges::max(cpus) / CPU_SETSIZE + 1);
-  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-  for (const int cpu : cpus) CPU_SET_S(cpu, bytes, mask.data());
-  pthread_setaffinity_np(thread.native_handle(), bytes, mask.data());
-}
+  std::function<void()> body_;
+  pthread_t handle_{};
+};
 
 }  // namespace
 
@@ -75,7 +75,7 @@ struct Admin::Parts {
 
   ~Parts() {
     eventfd_write(closing.get(), 1);
-    for (std::thread& thread : threads) thread.join();
+    threads.clear();
   }
 
   void start() {
@@ -89,12 +89,9 @@ struct Admin::Parts {
 
   void add_thread(int listener, std::function<detail::admin::Reply(const Request&)> route) {
     HttpServer& server = servers.emplace_back(std::move(route), closing.get());
-    const SignalsBlocked inherited;
-    std::thread& thread =
-        threads.emplace_back([this, listener, &server] { serve(listener, server); });
-    const std::string name = "bh-admin-" + std::to_string(threads.size() - 1);
-    pthread_setname_np(thread.native_handle(), name.c_str());
-    if (plan.machine.is_this_host) confine(thread, plan.service.cpus);
+    threads.emplace_back("bh-admin-" + std::to_string(threads.size()),
+                         plan.machine.is_this_host ? plan.service.cpus : std::vector<int>{},
+                         [this, listener, &server] { serve(listener, server); });
   }
 
   void serve(int listener, HttpServer& server) const noexcept {
@@ -123,7 +120,7 @@ struct Admin::Parts {
   std::uint16_t port = 0;
   Fd closing;
   std::deque<HttpServer> servers;
-  std::deque<std::thread> threads;
+  std::deque<AdminThread> threads;
   Parts* next_left_behind = nullptr;
 };
 
