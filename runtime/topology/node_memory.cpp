@@ -1,5 +1,6 @@
 #include "bulkhead/node_memory.hpp"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -110,6 +111,19 @@ Resources& resources() {
   return instance;
 }
 
+/// The node of `page`, or a negative error number; nothing if the kernel will not say. Given no
+/// target, move_pages only reports, and unlike get_mempolicy it faults nothing in.
+std::optional<int> page_status(void* page) {
+  int status = -1;
+  if (syscall(SYS_move_pages, 0L, 1L, &page, nullptr, &status, 0L) != 0) return std::nullopt;
+  return status;
+}
+
+bool is_resident(void* page) {
+  unsigned char state = 0;
+  return mincore(page, 1, &state) == 0 && (state & 1) != 0;
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -128,17 +142,17 @@ std::pmr::memory_resource* interleaved_memory() { return &*detail::resources().i
 std::optional<int> node_of(const void* address) {
   const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(address) & -detail::page_size();
   void* page = reinterpret_cast<void*>(start);
-  // Given no target, move_pages only reports, and unlike get_mempolicy it faults nothing in.
-  int node = -1;
-  if (syscall(SYS_move_pages, 0L, 1L, &page, nullptr, &node, 0L) == 0) {
-    return node >= 0 ? std::optional(node) : std::nullopt;
+  std::optional<int> status = detail::page_status(page);
+  if (status && *status < 0 && detail::is_resident(page)) {
+    // Linux 6.1 overlooks a page that NUMA balancing has marked, until a fault takes the mark off.
+    int node = -1;
+    syscall(SYS_get_mempolicy, &node, nullptr, 0L, page, long{MPOL_F_NODE | MPOL_F_ADDR});
+    status = detail::page_status(page);
   }
+  if (status) return *status >= 0 ? status : std::nullopt;
   // The call is denied or not built in, but a page that exists can only be on the only node.
   const auto& by_node = detail::resources().by_node;
-  unsigned char resident = 0;
-  if (by_node.size() == 1 && mincore(page, 1, &resident) == 0 && (resident & 1) != 0) {
-    return by_node.begin()->first;
-  }
+  if (by_node.size() == 1 && detail::is_resident(page)) return by_node.begin()->first;
   return std::nullopt;
 }
 

@@ -56,14 +56,16 @@ std::error_code migrate_pages(void* pages, std::size_t bytes, int node) {
   return set_policy(pages, bytes, MPOL_DEFAULT, {});
 }
 
-std::error_code allocate_locally() {
-  return error_of(syscall(SYS_set_mempolicy, long{MPOL_LOCAL}, nullptr, 0L));
-}
-
-bool has_imposed_memory_policy() {
+MemoryPolicy memory_policy() {
   int mode = MPOL_DEFAULT;
   syscall(SYS_get_mempolicy, &mode, nullptr, 0L, nullptr, 0L);
-  return mode != MPOL_DEFAULT && mode != MPOL_LOCAL;
+  if (mode == MPOL_DEFAULT) return MemoryPolicy::none;
+  return mode == MPOL_LOCAL ? MemoryPolicy::local : MemoryPolicy::other;
+}
+
+std::error_code set_memory_policy(MemoryPolicy policy) {
+  const long mode = policy == MemoryPolicy::local ? MPOL_LOCAL : MPOL_DEFAULT;
+  return error_of(syscall(SYS_set_mempolicy, mode, nullptr, 0L));
 }
 
 std::optional<IdMask> allowed_memory_nodes() {

@@ -27,10 +27,19 @@ std::error_code interleave(void* pages, std::size_t bytes, const std::vector<int
 /// Moves the pages that exist to `node`, and leaves no policy on the range.
 std::error_code migrate_pages(void* pages, std::size_t bytes, int node);
 
-/// The calling thread's new pages will come from the node that it is running on.
-std::error_code allocate_locally();
-/// Whether the calling thread is under a policy such as `numactl --membind` or `--interleave` sets.
-bool has_imposed_memory_policy();
+/// Where a thread's new pages come from.
+enum class MemoryPolicy : unsigned char {
+  none,   ///< The node that it is running on. NUMA balancing may move them later.
+  local,  ///< The same, but with no balancing, as `numactl --localalloc` sets.
+  other,  ///< Named nodes, as `numactl --membind` or `--interleave` sets.
+};
+
+/// The calling thread's.
+MemoryPolicy memory_policy();
+/// Whether the calling thread's policy names nodes, which the runtime must then not override.
+inline bool has_imposed_memory_policy() { return memory_policy() == MemoryPolicy::other; }
+/// Gives the calling thread `none` or `local`.
+std::error_code set_memory_policy(MemoryPolicy policy);
 /// The nodes that have memory and that the cpuset allows, if the kernel will say.
 std::optional<IdMask> allowed_memory_nodes();
 

@@ -18,8 +18,9 @@ namespace bulkhead::detail {
 PlacerState::PlacerState(const Machine& machine, bool strict)
     : machine(machine),
       strict(strict),
+      policy(memory_policy()),
       binds_memory(machine.is_this_host && machine.nodes.size() > 1 &&
-                   !has_imposed_memory_policy()) {
+                   policy != MemoryPolicy::other) {
   pthread_sigmask(SIG_SETMASK, nullptr, &signal_mask);
   std::fegetenv(&floating_point);
   StopwatchClock::calibrate();

@@ -12,6 +12,7 @@
 
 #include "bulkhead/machine.hpp"
 #include "runtime/topology/census.hpp"
+#include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
 
@@ -31,6 +32,7 @@ struct PlacerState {
 
   const Machine machine;
   const bool strict;
+  const MemoryPolicy policy;  ///< The creator's.
   const bool binds_memory;
   // The creator's, so that user code meets the same ones whichever thread starts its thread.
   sigset_t signal_mask{};

@@ -104,8 +104,8 @@ struct Thread::State {
                    "its threads keep the priority that they inherit");
     }
     if (placer.binds_memory) {
-      // "Local" follows the thread through `move_to`, where a named node would stay behind.
-      placer.check_binding(allocate_locally());
+      // The policy that it inherits may be one that a job gave the thread that started it.
+      placer.check_binding(set_memory_policy(placer.policy));
       fetch_stack(placer, pthread_self());
     }
   }

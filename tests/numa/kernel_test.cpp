@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "bulkhead/detail/work_queues.hpp"
+#include "runtime/topology/pages.hpp"
 #include "tests/numa/support.hpp"
 #include "tests/support/seccomp.hpp"
 
@@ -30,6 +31,14 @@ int page_node(const void* address) {
   int node = -1;
   syscall(SYS_get_mempolicy, &node, nullptr, 0L, address, long{MPOL_F_NODE | MPOL_F_ADDR});
   return node;
+}
+
+/// The mode of the memory policy at `address`, or of the calling thread's if that is null.
+int policy_of(const void* address) {
+  int mode = -1;
+  const long flags = address != nullptr ? MPOL_F_ADDR : 0;
+  syscall(SYS_get_mempolicy, &mode, nullptr, 0L, address, flags);
+  return mode;
 }
 
 std::string first_line(const fs::path& file) {
@@ -251,6 +260,55 @@ TEST_CASE("a worker's stack, deques, frames and WorkerLocal value are on its nod
       CHECK(page_node(&large.local().back()) == node);
     });
   }
+}
+
+TEST_CASE("threads have the memory policy of the runtime's creator, and their stacks have none") {
+  if (!has_nodes()) return skip(needs_nodes);
+  for (const int mode : {MPOL_DEFAULT, MPOL_LOCAL}) {
+    in_child([&] {
+      REQUIRE(syscall(SYS_set_mempolicy, long{mode}, nullptr, 0L) == 0);
+      bh::Runtime rt;
+      auto look = [&] {
+        const int on_stack = 0;
+        CHECK(policy_of(nullptr) == mode);
+        CHECK(policy_of(&on_stack) == MPOL_DEFAULT);
+      };
+      on_each_worker(rt, look);
+      bh::detail::IdMask node({one_cpu_per_node()[0].node});
+      REQUIRE(syscall(SYS_set_mempolicy, long{MPOL_BIND}, node.words(), node.bits()) == 0);
+      rt.blocking().run(look);  // This thread starts the one that runs it.
+    });
+  }
+}
+
+TEST_CASE("NUMA balancing brings pages to the worker that uses them, and node_of sees them go") {
+  if (!may_change_cgroups() || first_line("/proc/sys/kernel/numa_balancing") != "1") {
+    return skip("needs NUMA balancing on an idle machine, as under tools/numa-vm");
+  }
+  const int from = one_cpu_per_node()[0].node;
+  const int to = one_cpu_per_node()[1].node;
+  bh::Runtime rt(workers(own_mask().size()));
+  constexpr std::size_t count = 4096;
+  const std::size_t step = bh::detail::page_size();
+  auto* const pages = static_cast<char*>(bh::detail::map_pages(count * step));
+  // Touches each page, and counts those that were on `node` before that.
+  auto sweep = [&](int node) {
+    std::size_t found = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::optional<int> holder = bh::node_of(pages + i * step);
+      REQUIRE(holder.has_value());
+      if (holder == node) ++found;
+      ++pages[i * step];
+    }
+    return found;
+  };
+  auto fill = [&] {
+    std::fill_n(pages, count * step, 1);
+    return sweep(from);
+  };
+  CHECK(rt.run(fill, only_on(from)) == count);
+  rt.run([&] { until([&] { return sweep(to) == count; }); }, only_on(to));
+  bh::detail::unmap_pages(pages, count * step);
 }
 
 TEST_CASE("frames that are freed on another node do not stay there") {
