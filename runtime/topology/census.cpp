@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "runtime/topology/stopwatch_clock.hpp"
+#include "runtime/topology/thread.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -24,6 +25,7 @@ void operator+=(ThreadTimes& sum, const ThreadTimes& more) noexcept {
 }  // namespace
 
 void ThreadRecord::work() noexcept {
+  Thread::finish_move();
   busy_.store(busy_.load(relaxed) - 2 * StopwatchClock::now().count() + 1, relaxed);
   doing_.store(Sighting::working, seq_cst);  // Before the thread looks at the `Tripwire`.
 }

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstddef>
 #include <vector>
@@ -19,6 +20,12 @@ class IdMask {
       if (id >= bits()) words_.resize(id / word_bits + 1);
       words_[id / word_bits] |= 1UL << (id % word_bits);
     }
+  }
+
+  /// Leaves `id` alone in the mask, which must have room for it.
+  void assign(std::size_t id) noexcept {
+    std::ranges::fill(words_, 0);
+    words_[id / word_bits] = 1UL << (id % word_bits);
   }
 
   bool contains(std::size_t id) const {

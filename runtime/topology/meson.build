@@ -1,6 +1,7 @@
 core_sources += files(
   'census.cpp',
   'compute_plan.cpp',
+  'cpu_spread.cpp',
   'machine.cpp',
   'node_memory.cpp',
   'pages.cpp',

@@ -12,6 +12,7 @@
 
 #include "bulkhead/machine.hpp"
 #include "runtime/topology/census.hpp"
+#include "runtime/topology/cpu_spread.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
@@ -44,6 +45,7 @@ struct PlacerState {
   std::vector<std::string> refusals;
 
   Census census;
+  CpuSpread spread{machine};
 
   std::mutex starter_mutex;
   std::weak_ptr<Starter> starter;

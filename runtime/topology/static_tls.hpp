@@ -39,7 +39,8 @@ inline std::size_t tuned_tls_surplus() noexcept {
   return at == std::string_view::npos ? 0 : std::strtoul(tunables + at + key.size(), nullptr, 0);
 }
 
-/// No less than what glibc takes out of each thread's stack, which is fixed when the process starts.
+/// No less than what glibc takes out of each thread's stack, which is fixed when the process
+/// starts.
 inline std::size_t static_tls_bound() noexcept {
   constexpr std::size_t descriptor_and_default_surplus = std::size_t{16} << 10;
   static const std::size_t bound =

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <tuple>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "runtime/topology/create_thread.hpp"
 #include "runtime/topology/id_mask.hpp"
 #include "runtime/topology/pages.hpp"
+#include "runtime/topology/pinning.hpp"
 #include "runtime/topology/placer_state.hpp"
 #include "runtime/topology/starter.hpp"
 #include "runtime/topology/thread_name.hpp"
@@ -62,12 +64,15 @@ struct Thread::State {
     const bool may_run = state.begin(*start);
     count_started(*start->placer);
     own_starter = start->starter.get();
+    own = &state;
     if (may_run) start->body();
     start->body = nullptr;
+    own = nullptr;
     own_starter = nullptr;
     census.leave(record);
     const std::lock_guard lock(state.mutex);
     state.phase = Phase::ended;
+    state.pinning.reset();
     return nullptr;
   }
 
@@ -122,8 +127,17 @@ struct Thread::State {
     placer.check_binding(migrate_pages(stack, bytes, home));
   }
 
+  void claim(PlacerState& placer, const std::vector<int>& cpus) {
+    pinning = std::make_unique<Pinning>(placer.spread, pool, cpus, move_is_due);
+  }
+
+  static inline thread_local State* own = nullptr;
+
   pthread_t handle{};  // Only the owner of the `Thread` uses it.
-  std::mutex mutex;    // Guards the rest.
+  std::atomic<bool> move_is_due = false;
+  std::mutex mutex;  // Guards the rest.
+  std::string pool;
+  std::unique_ptr<Pinning> pinning;  // Null if the thread is not pinned.
   std::condition_variable started;
   Phase phase = Phase::starting;
   int node = -1;
@@ -137,8 +151,10 @@ Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> bod
   std::unique_ptr<State::Start> start(new State::Start{state, placer.state_,
                                                        starter_for(spec, placer, shared), spec,
                                                        ThreadName(spec.pool), std::move(body)});
-  IdMask mask(spec.where.cpus);
-  const bool pins = shared.machine.is_this_host && !spec.where.cpus.empty();
+  state->pool = spec.pool;
+  if (shared.machine.is_this_host && !spec.where.cpus.empty()) {
+    state->claim(shared, spec.where.cpus);
+  }
   const auto launch = [&](IdMask* within) {
     const auto now = [&] {
       return create_thread(state->handle, spec.stack_size, within, State::main, start.get());
@@ -152,9 +168,10 @@ Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> bod
     const std::lock_guard counting(shared.mutex);
     ++shared.starting;
   }
-  const int first_error = launch(pins ? &mask : nullptr);
   // pthread_create reports a refused mask as its own failure. EAGAIN is a lack of resources.
-  const bool unpinned = pins && first_error != 0 && first_error != EAGAIN;
+  Pinning* const pinning = state->pinning.get();
+  const int first_error = launch(pinning != nullptr ? &pinning->narrow() : nullptr);
+  const bool unpinned = pinning != nullptr && first_error != 0 && first_error != EAGAIN;
   if (const int error = unpinned ? launch(nullptr) : first_error; error != 0) {
     State::count_started(shared);
     throw std::system_error(as_error(error), "cannot start a thread for " + in_quotes(spec.pool) +
@@ -164,7 +181,9 @@ Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> bod
   std::ignore = start.release();
   state_ = state;
   try {
-    if (unpinned) check_pinning(shared, first_error);
+    // The rest of the mask may be allowed even if the claimed CPU no longer is.
+    const bool widens = pinning != nullptr && pinning->has_several_cpus();
+    if (widens || unpinned) check_pinning(shared, pinning->widen(state->handle));
   } catch (...) {
     state->refusal = std::current_exception();
   }
@@ -209,11 +228,25 @@ void Thread::move_to(Placer& placer, const ThreadPlan& where) {
   const std::lock_guard lock(state_->mutex);
   // Given a thread that has exited, pthread_setaffinity_np would pin the caller.
   if (state_->phase == State::Phase::ended) return;
-  IdMask mask(where.cpus);
-  check_pinning(shared, pthread_setaffinity_np(state_->handle, mask.bytes(), mask.cpu_set()));
+  const std::unique_ptr<Pinning>& pinning = state_->pinning;
+  if (pinning && pinning->cpus() == where.cpus) {
+    check_pinning(shared, pinning->widen(state_->handle));
+  } else {
+    state_->claim(shared, where.cpus);
+    check_pinning(shared, pinning->apply(state_->handle));
+    state_->move_is_due = true;
+  }
   if (std::exchange(state_->node, where.node) != where.node) {
     state_->fetch_stack(shared, state_->handle);
   }
+}
+
+void Thread::finish_move() noexcept {
+  State* const state = State::own;
+  if (state == nullptr || !state->move_is_due) return;
+  const std::lock_guard lock(state->mutex);
+  state->move_is_due = false;
+  if (sched_getcpu() != state->pinning->claimed_cpu()) state->pinning->apply(pthread_self());
 }
 
 void Thread::move_or_note(Placer& placer, const ThreadPlan& where) noexcept {

@@ -47,7 +47,8 @@ struct ThreadSpec {
   int seat = 0;                ///< See `Census::join`.
 };
 
-/// A thread that has its name, mask, priority and memory policy before its body starts.
+/// A thread that has its name, mask, priority and memory policy before its body starts. Those of
+/// a pool that share a mask start on different CPUs of it.
 class Thread {
  public:
   Thread() = default;
@@ -64,6 +65,9 @@ class Thread {
   void move_to(Placer& placer, const ThreadPlan& where);
   /// For a change that is past undoing: a failure goes to the plan's refusals, memory allowing.
   void move_or_note(Placer& placer, const ThreadPlan& where) noexcept;
+  /// Takes the calling thread to its CPU, if that has changed through `move_to` or the end of a
+  /// peer. The kernel moves a sleeping thread only as it wakes, and then to any CPU of its mask.
+  static void finish_move() noexcept;
 
  private:
   struct State;

@@ -138,10 +138,12 @@ void check_array_pages(bh::Runtime& rt) {
   }
 }
 
+fs::path test_cgroup() { return fs::path(std::getenv("NUMA_VM_CGROUP")) / "numa-test"; }
+
 /// Runs `body` in a child process, in a cgroup with these settings.
 void in_cgroup(const std::map<std::string, std::string>& settings,
                const std::function<void()>& body) {
-  const fs::path group = fs::path(std::getenv("NUMA_VM_CGROUP")) / "numa-test";
+  const fs::path group = test_cgroup();
   fs::create_directory(group);
   in_child([&] {
     auto set = [&](const std::string& file, const std::string& value) {
@@ -151,6 +153,8 @@ void in_cgroup(const std::map<std::string, std::string>& settings,
     set("cgroup.procs", std::to_string(getpid()));
     body();
   });
+  // Removing a partition gives its CPUs back only some time later.
+  std::ofstream(group / "cpuset.cpus.partition") << "member";
   fs::remove(group);
 }
 
@@ -394,6 +398,56 @@ TEST_CASE("a cpuset holds every thread and page, even with its CPU and memory on
     check_work_runs(rt);
   };
   in_cgroup({{"cpuset.cpus", std::to_string(cpu)}, {"cpuset.mems", std::to_string(memory)}}, body);
+}
+
+TEST_CASE("threads that share a mask run on different CPUs of an isolated cpuset") {
+  if (!may_change_cgroups()) return skip(needs_vm);
+  std::map<int, Ids> by_node;
+  for (const bh::Machine::Cpu& cpu : bh::Machine::detect().cpus)
+    by_node[cpu.node].push_back(cpu.id);
+  const Ids& node = by_node.rbegin()->second;
+  if (node.size() < 2) return skip("needs two CPUs on a node");
+
+  // The CPUs of jobs that all run at once, sorted.
+  auto cpus_of_jobs = [](auto& pool, std::size_t count) {
+    std::latch all(static_cast<std::ptrdiff_t>(count));
+    std::vector<bh::Future<int>> jobs(count);
+    for (auto& job : jobs) {
+      job = pool.submit([&] {
+        all.arrive_and_wait();
+        return sched_getcpu();
+      });
+    }
+    Ids cpus;
+    for (auto& job : jobs) cpus.push_back(job.get());
+    std::ranges::sort(cpus);
+    return cpus;
+  };
+  // Twice as many threads as CPUs, so that none has a CPU to itself.
+  const std::size_t count = 2 * node.size();
+  Ids two_each;
+  for (const int cpu : node) two_each.insert(two_each.end(), 2, cpu);
+  auto check_spread = [&](bh::Runtime& rt, auto& pool, const char* prefix) {
+    CHECK(cpus_of_jobs(pool, count) == two_each);
+    for (const Ids& cpus : {Ids{node.back()}, node}) {
+      // Asleep, since the kernel does not move a thread then.
+      for (std::size_t i = 0; i < count; ++i) stack_of(prefix + std::to_string(i));
+      auto config = pool.config();
+      config.cpus = cpus;
+      pool.reconfigure(config);
+      CHECK(cpus_of_jobs(pool, count) == (cpus == node ? two_each : Ids(count, node.back())));
+      CHECK(masks_of(prefix) == std::vector(count, cpus));
+    }
+    CHECK(rt.plan().refusals.empty());
+  };
+  auto body = [&] {
+    REQUIRE(first_line(test_cgroup() / "cpuset.cpus.partition") == "isolated");
+    bh::Runtime rt({.cpu = {{.workers = count}}, .blocking = {{.max_threads = count}}});
+    check_spread(rt, rt.cpu(), "cpu-");
+    check_spread(rt, rt.blocking(), "blocking-");
+  };
+  const std::string range = std::to_string(node.front()) + '-' + std::to_string(node.back());
+  in_cgroup({{"cpuset.cpus", range}, {"cpuset.cpus.partition", "isolated"}}, body);
 }
 
 TEST_CASE("a CPU quota sets the number of workers") {

@@ -8,6 +8,7 @@ endif
 topology_tests = executable(
   'test-topology',
   files(
+    'cpu_spread_test.cpp',
     'machine_test.cpp',
     'node_memory_test.cpp',
     'plan_property_test.cpp',
