@@ -17,6 +17,8 @@ harness = static_library(
   harness_sources,
   include_directories: [public_headers, private_headers],
   dependencies: [threads, cli11, nlohmann_json],
+  # Renamed, or the linker would merge their inline functions with those of a program's own version.
+  cpp_args: ['-DCLI=bulkhead_CLI', '-Dnlohmann=bulkhead_nlohmann'],
   pic: true,
 )
 libbulkhead_bench = library(

@@ -28,3 +28,10 @@ if host_machine.cpu_family() == 'x86_64'
     suite: 'bench',
   )
 endif
+
+# These archives hold the objects of the installed libraries, static or shared.
+check_namespaces = files('check_namespaces.py')
+test('bench-namespaces', python, args: [check_namespaces, harness, 'CLI', 'nlohmann'], suite: 'package')
+if not is_disabler(bulkhead_admin)
+  test('admin-namespaces', python, args: [check_namespaces, admin_parts, admin_renamed], suite: 'package')
+endif

@@ -1,6 +1,23 @@
-admin_libraries = [threads, tomlplusplus, httplib, prometheus]
+admin_libraries = [threads, httplib, prometheus]
+admin_headers = [admin_json, tomlplusplus.partial_dependency(compile_args: true, includes: true)]
 
-# Compiled apart, so that the header-only nlohmann-json stays out of the pkg-config file.
+# Header-only libraries are renamed, or the linker would merge their inline functions with those of
+# a program's own version. cpp-httplib is one of them unless the system has it compiled.
+admin_renamed = ['nlohmann', 'toml']
+if cxx.links(
+  '#include <httplib.h>\nint main() { return httplib::Request().has_header("a"); }',
+  args: '-Dhttplib=bulkhead_httplib',
+  dependencies: [threads, httplib],
+  name: 'cpp-httplib as a header-only library',
+)
+  admin_renamed += 'httplib'
+endif
+admin_renames = []
+foreach name : admin_renamed
+  admin_renames += f'-D@name@=bulkhead_@name@'
+endforeach
+
+# Compiled apart, so that `admin_headers` stay out of the pkg-config file.
 admin_parts = static_library(
   'admin-parts',
   'admin.cpp',
@@ -13,7 +30,8 @@ admin_parts = static_library(
   'toml_settings.cpp',
   'wire.cpp',
   include_directories: [public_headers, private_headers],
-  dependencies: [admin_libraries, admin_json],
+  dependencies: [admin_libraries, admin_headers],
+  cpp_args: admin_renames,
   pic: true,
 )
 libbulkhead_admin = library(

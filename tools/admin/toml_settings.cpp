@@ -1,6 +1,9 @@
 #include "tools/admin/toml_settings.hpp"
 
-// Used header-only, toml++ asserts on some damaged files, such as "[=]", before it refuses them.
+// Always header-only, even where the system has it compiled, so that its namespace can be renamed.
+#undef TOML_HEADER_ONLY
+#undef TOML_SHARED_LIB
+// toml++ asserts on some damaged files, such as "[=]", before it refuses them.
 #define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
