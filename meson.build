@@ -32,7 +32,7 @@ python = find_program('python3')
 subdir('packaging')
 
 threads = dependency('threads')
-hwloc = dependency('hwloc', include_type: 'system')
+hwloc = dependency('hwloc', version: '>=2.4', include_type: 'system')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
 # ConcurrentQueue has no pkg-config file, and a checkout, its own installer and Debian each put the
@@ -47,6 +47,9 @@ if not cxx.has_header('concurrentqueue.h')
   endif
   configure_file(output: 'concurrentqueue.h', command: ['echo', f'#include <@queue_header@>'], capture: true)
 endif
+
+# Renamed, or the linker would merge its inline functions with those of a program's own version.
+add_project_arguments('-Dmoodycamel=bulkhead_moodycamel', language: 'cpp')
 
 public_headers = include_directories('include')
 private_headers = include_directories('.')
