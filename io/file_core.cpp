@@ -5,11 +5,19 @@
 
 namespace bulkhead::detail {
 
+namespace {
+
+FileCore& closed_by(Runnable& close) noexcept {
+  return *static_cast<FileCore*>(static_cast<IoOperation&>(close).data);
+}
+
+}  // namespace
+
 /// The home of every close. It runs on the thread that finished the close.
 struct FileCore::AfterClose final : Executor {
   void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
     for (Runnable* close : batch) {
-      Ref<FileCore>::adopt(static_cast<Close*>(close)->file)->has_closed_.raise();
+      Ref<FileCore>::adopt(&closed_by(*close))->has_closed_.raise();
     }
   }
 };
@@ -17,9 +25,7 @@ struct FileCore::AfterClose final : Executor {
 FileCore::FileCore(std::shared_ptr<IoCore> owner, std::string name) noexcept
     : Descriptor(std::move(owner)),
       path(std::move(name)),
-      close_(*pool, {.code = IoCode::close, .path = path.c_str()}) {
-  close_.file = this;
-}
+      close_(*pool, {.code = IoCode::close, .path = path.c_str(), .data = this}) {}
 
 Task<> FileCore::close_and_wait(Ref<FileCore> file) {
   if (!file) co_return;
@@ -52,7 +58,7 @@ void FileCore::destroy() noexcept {
     return;
   }
   close_.run = [](Runnable& close) noexcept {
-    const std::unique_ptr<FileCore> file(static_cast<Close&>(close).file);
+    const std::unique_ptr<FileCore> file(&closed_by(close));
     IoCore& owner = *file->pool;
     owner.services().call_hook(owner.name(), "close", [&] { file->close_.throw_outcome(); });
   };

@@ -27,23 +27,25 @@ class FileCore final : public Descriptor {
   bool is_seekable = true;
   bool is_pollable = false;
   bool appends = false;
+  bool only_reads_locally = false;  ///< It is a regular file on one of the `LocalDevices`.
 
   ListLink<FileCore> in_table{};
   bool is_in_table = false;
 
  private:
-  struct Close : IoOperation {
-    using IoOperation::IoOperation;
-    FileCore* file = nullptr;
-  };
   struct AfterClose;
 
   void close_fd() noexcept override;
   void destroy() noexcept override;
 
-  Close close_;
+  IoOperation close_;  // Its `data` is this.
   Signal has_closed_;
   std::atomic<bool> is_close_awaited_{false};
 };
+
+/// For an operation of a `File`.
+inline FileCore& file_of(const IoOperation& op) noexcept {
+  return static_cast<FileCore&>(*op.descriptor);
+}
 
 }  // namespace bulkhead::detail

@@ -10,7 +10,7 @@
 namespace bulkhead::detail {
 namespace {
 
-constexpr timespec interruption_period{.tv_sec = 0, .tv_nsec = 5'000'000};
+constexpr timespec interruption_period{.tv_sec = 0, .tv_nsec = 1'000'000};
 
 /// Only a signal that has a handler interrupts a call. One of the program's own is left in place.
 void ensure_handler() noexcept {

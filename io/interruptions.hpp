@@ -2,7 +2,7 @@
 
 namespace bulkhead::detail {
 
-/// While it lives, a signal interrupts the calling thread's system call every few milliseconds.
+/// While it lives, a signal interrupts the calling thread's system call every millisecond.
 ///
 /// That bounds a blocking call without a change to its descriptor's flags, which other processes
 /// may share. The signal is SIGURG, which is ignored by default and may come at any time anyway.

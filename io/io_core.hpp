@@ -7,6 +7,7 @@
 
 #include "bulkhead/detail/io_operation.hpp"
 #include "io/file_table.hpp"
+#include "io/local_devices.hpp"
 #include "runtime/pools/managed_pool.hpp"
 #include "runtime/topology/placed.hpp"
 
@@ -56,6 +57,7 @@ class IoCore final : public ManagedPool {
   void stop_threads() noexcept override;
 
   FileTable files;
+  LocalDevices local_devices;
   /// Whether the log has said that the kernel cut a socket's send buffer, and its receive buffer.
   std::array<std::atomic<bool>, 2> has_logged_cut{};
 

@@ -1,5 +1,6 @@
 core_sources += files(
   'address.cpp',
+  'appends.cpp',
   'buffers.cpp',
   'descriptor.cpp',
   'directory.cpp',
@@ -8,6 +9,8 @@ core_sources += files(
   'interruptions.cpp',
   'io_core.cpp',
   'io_pool.cpp',
+  'local_devices.cpp',
+  'open_steps.cpp',
   'operation.cpp',
   'reactor.cpp',
   'reactor_steps.cpp',

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/appends.hpp"
 #include "io/descriptor.hpp"
 #include "io/reactor.hpp"
 
@@ -58,7 +59,7 @@ void Reactor::start(IoOperation& op) noexcept {
   // A helper's call holds the lock on its descriptor's position, which even a try would wait for.
   if (is_stream(op) && std::ranges::count(streams_with_helpers_, op.fd) != 0)
     op.needs_helper = true;
-  if (ring_ && ring_can_do(op)) {
+  if (ring_ && ring_can_do(op) && (!is_append(op) || try_begin_append())) {
     ++working_;
     op.stage = Stage::in_ring;
     ring_->start(op);
@@ -124,6 +125,7 @@ void Reactor::take_from_helper(IoOperation& op) noexcept {
 
 void Reactor::step_ended(IoOperation& op, int result) noexcept {
   --working_;
+  if (op.stage == Stage::in_ring && is_append(op)) end_append();
   op.worked += now_ - op.stage_since;
   pool_.services().probes.tracer.note(TraceEvent::io, verb_of(op), &op, now_ - op.stage_since);
   take_result(op, result);

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "io/appends.hpp"
 #include "io/socket_core.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
@@ -106,8 +107,11 @@ void Ring::start(IoOperation& op) noexcept {
     case IoCode::read:
     case IoCode::write: {
       const Transfer step(op);
-      return io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd,
-                              step.data, step.size, static_cast<std::uint64_t>(step.offset));
+      io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd, step.data,
+                       step.size, static_cast<std::uint64_t>(step.offset));
+      // A first try that must not wait could write a part, and let another append in behind it.
+      if (is_append(op)) sqe->flags |= IOSQE_ASYNC;
+      return;
     }
     case IoCode::stat:
       return io_uring_prep_statx(sqe, op.fd < 0 ? AT_FDCWD : op.fd, stat_path(op), op.flags,

@@ -5,13 +5,9 @@
 #include <sys/uio.h>
 
 #include <algorithm>
-#include <mutex>
-#include <shared_mutex>
 
-#include "bulkhead/aligned_buffer.hpp"
+#include "io/appends.hpp"
 #include "io/file_core.hpp"
-#include "io/paths.hpp"
-#include "io/reactor.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {
@@ -22,48 +18,6 @@ using Approach = IoOperation::Approach;
 // A cached transfer is copied on the IO thread. Between steps, others get a turn and stops are
 // seen.
 constexpr std::size_t longest_step = std::size_t{4} << 20;
-
-const FileCore& file_of(const IoOperation& op) noexcept {
-  return static_cast<const FileCore&>(*op.descriptor);
-}
-
-bool is_append(const IoOperation& op) noexcept {
-  return op.code == IoCode::write && file_of(op).appends && file_of(op).type == FileType::regular;
-}
-
-/// Learns what was opened.
-void take_descriptor(const IoOperation& op, int fd) noexcept {
-  auto& file = *static_cast<FileCore*>(op.data);
-  file.fd = fd;
-  // O_NONBLOCK was for the open alone.
-  system_call(SYS_fcntl, fd, F_SETFL, op.flags & ~O_NONBLOCK);
-
-  const bool direct = (op.flags & O_DIRECT) != 0;
-  unsigned wanted = STATX_TYPE;
-#ifdef STATX_DIOALIGN
-  if (direct) wanted |= STATX_DIOALIGN;
-#endif
-  struct statx found{};
-  system_call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted, &found);
-  file.type = type_of_mode(found.stx_mode);
-  file.is_seekable =
-      file.type == FileType::regular || system_call(SYS_lseek, fd, 0L, SEEK_CUR) != -ESPIPE;
-  file.is_pollable = op.reactor->can_watch(fd);
-  file.appends = (op.flags & O_APPEND) != 0;
-  if (direct) file.alignment = AlignedBuffer::default_alignment;
-#ifdef STATX_DIOALIGN
-  if (direct && found.stx_dio_offset_align != 0) {
-    file.alignment = std::max(found.stx_dio_offset_align, found.stx_dio_mem_align);
-  }
-#endif
-}
-
-/// A file that is leased to another process is left unopened, for `IoPool::open` to try again.
-long open_file(const IoOperation& op) noexcept {
-  const long fd = system_call(SYS_openat, AT_FDCWD, op.path, op.flags, op.mode);
-  if (fd >= 0) take_descriptor(op, static_cast<int>(fd));
-  return fd == -EWOULDBLOCK ? 0 : fd;
-}
 
 long make_call(IoOperation& op) noexcept {
   switch (op.code) {
@@ -128,22 +82,6 @@ long transfer(const IoOperation& op, int flags, std::size_t most) noexcept {
                      flags);
 }
 
-long append(IoOperation& op) noexcept {
-  // The kernel keeps one call's bytes together, but takes a little under 2 GiB in one. A record
-  // that may need more calls keeps the process's other appends out.
-  constexpr std::size_t fits_one_call = std::size_t{2047} << 20;
-  static std::shared_mutex appends;
-  std::shared_lock beside_others(appends, std::defer_lock);
-  std::unique_lock alone(appends, std::defer_lock);
-  op.size <= fits_one_call ? beside_others.lock() : alone.lock();
-  for (;;) {
-    const std::size_t left = op.size - op.done;
-    const long wrote = system_call(SYS_write, op.fd, Transfer(op).data, left);
-    if (wrote <= 0 || static_cast<std::size_t>(wrote) == left) return wrote;
-    op.done += static_cast<std::size_t>(wrote);
-  }
-}
-
 bool is_ready(const IoOperation& op) noexcept {
   pollfd query{op.fd, is_output(op) ? short{POLLOUT} : short{POLLIN}, 0};
   timespec at_once{};
@@ -154,14 +92,18 @@ void choose_first_step(IoOperation& op) noexcept {
   if (is_on_socket(op)) return choose_first_step_on_socket(op);
   if (op.code != IoCode::read && op.code != IoCode::write) return;
   // The ring takes a file that polls as ready for one that cannot block, which is untrue of FUSE.
-  // It may also split an append.
-  op.needs_helper = file_of(op).is_pollable || is_append(op);
+  op.needs_helper = file_of(op).is_pollable || (is_append(op) && op.size > longest_step);
 }
 
 int perform(IoOperation& op) noexcept { return static_cast<int>(make_call(op)); }
 
 bool try_perform(IoOperation& op, int& result) noexcept {
   if (is_stream(op)) return try_on_stream(op, result);
+  if (op.code == IoCode::open) return try_open_file(op);
+  if (op.code == IoCode::close && closes_at_once(op)) {
+    result = perform(op);
+    return true;
+  }
   if (op.code != IoCode::read || op.alignment != 1) return false;
   result = static_cast<int>(transfer(op, RWF_NOWAIT));
   return result > 0;  // Linux 5.9 and 5.10 may answer 0 before the end of a file.

@@ -59,10 +59,6 @@ struct Transfer {
 /// Makes the next step of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
 long transfer(const IoOperation& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
 
-/// Writes all that is left to a file opened with O_APPEND, with no other append in between. Gives
-/// the result of its last call, and counts the earlier ones in `done`.
-long append(IoOperation& op) noexcept;
-
 /// Whether the descriptor is ready in the operation's direction.
 bool is_ready(const IoOperation& op) noexcept;
 
@@ -75,7 +71,8 @@ inline const char* stat_path(const IoOperation& op) noexcept { return op.fd < 0 
 /// Makes the next step here, for as long as it takes. Gives its result, or minus the error.
 int perform(IoOperation& op) noexcept;
 
-/// Makes the next step here if that cannot block. False if it is still to be made.
+/// Makes the next step here if that cannot block. False if it is still to be made. `result` starts
+/// at 0.
 bool try_perform(IoOperation& op, int& result) noexcept;
 
 enum class Next : unsigned char {
@@ -89,6 +86,13 @@ Next absorb(IoOperation& op, int result) noexcept;
 
 /// The one step of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
 int list_some(IoOperation& op) noexcept;
+
+/// A file that is leased to another process is left unopened, for `IoPool::open` to try again.
+long open_file(const IoOperation& op) noexcept;
+/// True if it has opened the file, which it does only if that cannot block.
+bool try_open_file(const IoOperation& op) noexcept;
+/// Whether a close cannot block.
+bool closes_at_once(const IoOperation& op) noexcept;
 
 // The part of `perform` and of `try_perform` that is for streams. The first also serves files that
 // can be polled, since a device among them may have to be waited for.

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "io/appends.hpp"
 #include "io/interruptions.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
@@ -47,14 +48,17 @@ bool is_storage(const IoOperation& op) noexcept {
   return is_output(op) || found.stx_size != 0 || !is_kernel_feed(op.fd);
 }
 
-/// About what a descriptor that is ready takes without blocking. Only a pipe tells.
-std::size_t room_in(int fd) noexcept {
+/// How much to write to a descriptor that is ready. A reader that has emptied its pipe is likely to
+/// keep up. Any other gets only what surely fits, so that it holds no helper.
+std::size_t longest_write(int fd) noexcept {
   const long capacity = system_call(SYS_fcntl, fd, F_GETPIPE_SZ);
   int queued = 0;
-  if (capacity < 0 || system_call(SYS_ioctl, fd, FIONREAD, &queued) < 0) return SIZE_MAX;
+  if (capacity < 0 || system_call(SYS_ioctl, fd, FIONREAD, &queued) < 0 || queued == 0) {
+    return SIZE_MAX;
+  }
+  constexpr long page = PIPE_BUF;
   // The first and the last page in use may each be nearly empty.
-  const long used = queued == 0 ? 0 : queued + 2 * PIPE_BUF;
-  return static_cast<std::size_t>(std::max<long>(capacity - used, PIPE_BUF));
+  return static_cast<std::size_t>(std::max(capacity - queued - 2 * page, page));
 }
 
 }  // namespace
@@ -82,7 +86,7 @@ long call_on_stream(IoOperation& op) noexcept {
   // The call may block all the same: a terminal is ready with room for one byte, and another
   // process may come first.
   const Interruptions interruptions;
-  return transfer(op, 0, is_output(op) ? room_in(op.fd) : SIZE_MAX);
+  return transfer(op, 0, is_output(op) ? longest_write(op.fd) : SIZE_MAX);
 }
 
 }  // namespace bulkhead::detail

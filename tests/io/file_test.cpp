@@ -382,3 +382,22 @@ TEST_CASE("an open of a leased file heeds a stop, and succeeds once the lease is
   close(holder);
   CHECK(patient.get() == "text");
 }
+
+TEST_CASE("a file that is opened again and again is each time what its name then stands for") {
+  const Folder folder;
+  bh::Runtime rt(io_config(each_backend()));
+  const std::string path = folder.file("a", "text");
+  std::filesystem::create_symlink("a", folder / "link");
+  for (int i = 0; i < 3; ++i) {
+    CHECK(rt.run(read_file(rt.io(), folder / "link")) == "text");
+    const bh::File file = rt.run(rt.io().open(path));
+    CHECK(fcntl(file.fd(), F_GETFD) == FD_CLOEXEC);
+    CHECK((fcntl(file.fd(), F_GETFL) & (O_NONBLOCK | O_PATH)) == 0);
+    CHECK(error_of(rt, rt.io().open(folder / "link", {.follow_symlink = false})).code() ==
+          std::errc::too_many_symbolic_link_levels);
+  }
+  std::filesystem::remove(path);
+  CHECK(error_of(rt, rt.io().open(path)).code() == std::errc::no_such_file_or_directory);
+  REQUIRE(mkfifo(path.c_str(), 0600) == 0);
+  CHECK(rt.run(rt.io().open(path)).type() == bh::FileType::fifo);
+}

@@ -1,0 +1,66 @@
+#include "io/appends.hpp"
+
+#include <pthread.h>
+
+#include <thread>
+
+#include "io/steps.hpp"
+#include "io/system.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+constexpr std::size_t fits_one_call = std::size_t{2047} << 20;
+
+// Invariant: no append is counted in while `large_record` is set, and whoever set that writes only
+// once the count is 0. Each acquire pairs with the release of whoever wrote before.
+constexpr unsigned large_record = 1;
+constexpr unsigned one_append = 2;
+constinit std::atomic<unsigned> appends_under_way{0};
+
+// The threads that a forked child would wait for are not there.
+[[maybe_unused]] const int forgets_appends_in_child =
+    pthread_atfork(nullptr, nullptr, [] { appends_under_way.store(0, relaxed); });
+
+/// Only a large record makes anybody wait, and it takes seconds.
+template <class Condition>
+void nap_until(Condition holds) noexcept {
+  while (!holds()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+long write_rest(IoOperation& op) noexcept {
+  for (;;) {
+    const std::size_t left = op.size - op.done;
+    const long wrote = system_call(SYS_write, op.fd, Transfer(op).data, left);
+    if (wrote <= 0 || static_cast<std::size_t>(wrote) == left) return wrote;
+    op.done += static_cast<std::size_t>(wrote);
+  }
+}
+
+}  // namespace
+
+bool try_begin_append() noexcept {
+  unsigned seen = appends_under_way.load(relaxed);
+  while ((seen & large_record) == 0) {
+    if (appends_under_way.compare_exchange_weak(seen, seen + one_append, acquire)) return true;
+  }
+  return false;
+}
+
+void end_append() noexcept { appends_under_way.fetch_sub(one_append, release); }
+
+long append(IoOperation& op) noexcept {
+  const bool is_large = op.size > fits_one_call;
+  if (is_large) {
+    nap_until(
+        [] { return (appends_under_way.fetch_or(large_record, relaxed) & large_record) == 0; });
+    nap_until([] { return appends_under_way.load(acquire) == large_record; });
+  } else {
+    nap_until(try_begin_append);
+  }
+  const long result = write_rest(op);
+  appends_under_way.fetch_sub(is_large ? large_record : one_append, release);
+  return result;
+}
+
+}  // namespace bulkhead::detail
