@@ -10,9 +10,9 @@ namespace bulkhead::detail {
 /// A descriptor that the library owns: the part that files and sockets have in common.
 ///
 /// Invariant: `fd` reaches the kernel only during a use, and is closed when the last use ends.
-/// Being open is itself a use, and none begins after `close`. An operation that waits is enlisted
-/// before it looks at the mark, and `close` sets the mark before it looks at the list, so one of
-/// the two sees the other.
+/// Being open is itself a use, and none begins after `close`. An operation that may wait is
+/// enlisted before it looks at the mark, and `close` sets the mark before it looks at the list, so
+/// one of the two sees the other.
 class Descriptor {
  public:
   Descriptor(const Descriptor&) = delete;
@@ -27,7 +27,7 @@ class Descriptor {
   bool begin_use() noexcept;
   void end_use() noexcept;
 
-  /// Cancels the operations that use it, and lets no more begin.
+  /// Lets no more uses begin, and cancels those under way if they `may_wait`.
   void close() noexcept;
   bool is_closed() const noexcept { return (state_.load(relaxed) & closed) != 0; }
 
@@ -39,7 +39,9 @@ class Descriptor {
   virtual const char* kind() const noexcept = 0;
 
   const std::shared_ptr<IoCore> pool;
-  int fd = -1;  ///< Set before the descriptor is given to its user.
+  // These two are set before the descriptor is given to its user.
+  int fd = -1;
+  bool may_wait = true;  ///< For a peer, and so for ever. Operations on storage end by themselves.
 
  protected:
   explicit Descriptor(std::shared_ptr<IoCore> owner) noexcept : pool(std::move(owner)) {}
@@ -59,6 +61,11 @@ class Descriptor {
   Lock lock_;
   List<IoOperation, &IoOperation::in_descriptor> waiting_;
 };
+
+/// Whether a close of its descriptor would cancel the operation.
+inline bool is_cancelled_by_close(const IoOperation& op) noexcept {
+  return op.descriptor != nullptr && (op.descriptor->may_wait || !op.uses_descriptor);
+}
 
 /// An operation that counts as a use of `descriptor`.
 template <class Operation = IoOperation>

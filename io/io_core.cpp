@@ -21,7 +21,7 @@ std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
 
 Status own_stop(const IoOperation& op) noexcept {
   const Status stop = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
-  const bool is_closed = op.descriptor != nullptr && op.descriptor->is_closed();
+  const bool is_closed = is_cancelled_by_close(op) && op.descriptor->is_closed();
   return stop == Status::ok && is_closed ? Status::cancelled : stop;
 }
 

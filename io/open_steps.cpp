@@ -57,6 +57,7 @@ std::uint64_t take_descriptor(const IoOperation& op, int fd) noexcept {
   file.only_reads_locally =
       is_regular && only_reads(op) && op.pool->local_devices.contains(device_of(found));
   file.is_pollable = !file.only_reads_locally && op.reactor->can_watch(fd);
+  file.may_wait = file.is_pollable && !is_storage(fd);
   file.appends = is_regular && (op.flags & O_APPEND) != 0;
   if (direct) file.alignment = AlignedBuffer::default_alignment;
 #ifdef STATX_DIOALIGN

@@ -229,7 +229,7 @@ void Reactor::listen_for_stops() noexcept {
     listening_.push_back(*op);
     op->is_listening = true;
     op->on_stop = nullptr;
-    if (op->descriptor != nullptr) {
+    if (is_cancelled_by_close(*op)) {
       op->descriptor->enlist(*op);
       if (op->descriptor->is_closed()) {
         interrupt(*op);

@@ -28,7 +28,7 @@ long make_call(IoOperation& op) noexcept {
     case IoCode::read:
     case IoCode::write:
       if (is_append(op)) return append(op);
-      return file_of(op).is_pollable ? call_on_stream(op) : transfer(op);
+      return op.descriptor->may_wait ? call_on_stream(op) : transfer(op);
     case IoCode::read_some:
     case IoCode::write_all:
       return call_on_stream(op);

@@ -59,6 +59,10 @@ struct Transfer {
 /// Makes the next step of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
 long transfer(const IoOperation& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
 
+/// Whether the descriptor holds data, and so has no peer to wait for. May block. A FUSE file can be
+/// polled all the same, but to do that might block the IO thread.
+bool is_storage(int fd) noexcept;
+
 /// Whether the descriptor is ready in the operation's direction.
 bool is_ready(const IoOperation& op) noexcept;
 
@@ -94,8 +98,8 @@ bool try_open_file(const IoOperation& op) noexcept;
 /// Whether a close cannot block.
 bool closes_at_once(const IoOperation& op) noexcept;
 
-// The part of `perform` and of `try_perform` that is for streams. The first also serves files that
-// can be polled, since a device among them may have to be waited for.
+// The part of `perform` and of `try_perform` that is for streams. The first also serves a `File`
+// that `may_wait`.
 long call_on_stream(IoOperation& op) noexcept;
 bool try_on_stream(IoOperation& op, int& result) noexcept;
 

@@ -37,17 +37,6 @@ bool is_kernel_feed(int fd) noexcept {
          system.f_type == DEBUGFS_MAGIC;
 }
 
-/// Whether the descriptor holds data, and so has nothing to wait for. A FUSE file can be polled all
-/// the same, but to ask might block the IO thread.
-bool is_storage(const IoOperation& op) noexcept {
-  struct statx found{};
-  const int how = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
-  // If this fails, the transfer will say why.
-  if (system_call(SYS_statx, op.fd, "", how, STATX_TYPE | STATX_SIZE, &found) < 0) return true;
-  if (!S_ISREG(found.stx_mode)) return S_ISBLK(found.stx_mode) || S_ISDIR(found.stx_mode);
-  return is_output(op) || found.stx_size != 0 || !is_kernel_feed(op.fd);
-}
-
 /// How much to write to a descriptor that is ready. A reader that has emptied its pipe is likely to
 /// keep up. Any other gets only what surely fits, so that it holds no helper.
 std::size_t longest_write(int fd) noexcept {
@@ -62,6 +51,15 @@ std::size_t longest_write(int fd) noexcept {
 }
 
 }  // namespace
+
+bool is_storage(int fd) noexcept {
+  struct statx found{};
+  const int how = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+  // If this fails, the transfer will say why.
+  if (system_call(SYS_statx, fd, "", how, STATX_TYPE | STATX_SIZE, &found) < 0) return true;
+  if (!S_ISREG(found.stx_mode)) return S_ISBLK(found.stx_mode) || S_ISDIR(found.stx_mode);
+  return found.stx_size != 0 || !is_kernel_feed(fd);
+}
 
 bool try_on_stream(IoOperation& op, int& result) noexcept {
   if (op.needs_helper) return false;
@@ -78,7 +76,7 @@ bool try_on_stream(IoOperation& op, int& result) noexcept {
 
 long call_on_stream(IoOperation& op) noexcept {
   using enum IoOperation::Approach;
-  if (op.approach == without_waiting) op.approach = is_storage(op) ? plainly : once_ready;
+  if (op.approach == without_waiting) op.approach = is_storage(op.fd) ? plainly : once_ready;
   if (op.approach == plainly) {
     return is_output(op) && has_flag(op.fd, O_APPEND) ? append(op) : transfer(op);
   }

@@ -75,9 +75,10 @@ class File {
   detail::IoOperation resize(std::uint64_t size) const;
   Task<FileStatus> stat() const;
 
-  /// Pending and later operations throw `Cancelled`. The descriptor is closed once the pending ones
-  /// have ended, and this waits for that: it is never cancelled or rejected. A `File` that is
-  /// dropped instead is closed in the background, and a failure of that goes to `Config::on_error`.
+  /// Lets pending operations finish, but cancels those on a FIFO, a terminal or the like. Later
+  /// ones throw `Cancelled`. It ends once the descriptor is closed, and is never cancelled or
+  /// rejected. A `File` that is dropped instead is closed in the background, and a failure of that
+  /// goes to `Config::on_error`.
   Task<> close() const;
 
   /// False once closed.

@@ -46,7 +46,7 @@ class IoPool final : public PoolBase {
   Task<Socket> connect(std::vector<Address> addresses, SocketOptions options = {});
 
   // On any descriptor, blocking or not, at its own position. It must stay open until they end,
-  // unless it is that of one of this pool's files, whose `close` cancels them.
+  // unless it is that of one of this pool's files, whose `close` waits for them.
 
   /// Waits for at least one byte and gives the number read; 0 at the end. An empty buffer is a
   /// `UsageError`.

@@ -294,7 +294,7 @@ TEST_CASE("a buffer pool lends each buffer to one borrower at a time") {
   CHECK(reinterpret_cast<std::uintptr_t>(seen[0]) % 4096 == 0);
 }
 
-TEST_CASE("a write that a close overtakes says how far it came, and reaches no other file") {
+TEST_CASE("a close waits for a write that is under way, none of which reaches another file") {
   const Folder folder;
   const std::string data(std::size_t{24} << 20, 'x');
   bh::Runtime rt(io_config(each_backend()));
@@ -304,15 +304,10 @@ TEST_CASE("a write that a close overtakes says how far it came, and reaches no o
         rt.cpu().submit(by_number ? rt.io().write_all(file.fd(), data) : file.write(data, 0));
     until([&] { return std::filesystem::file_size(folder / "a") != 0; });
     rt.run(file.close());
-    const std::size_t size_at_close = std::filesystem::file_size(folder / "a");
+    CHECK(std::filesystem::file_size(folder / "a") == data.size());
     const bh::File other = rt.run(rt.io().open(folder / "other", {.create = true}));
-    try {
-      writing.get();
-      CHECK(size_at_close == data.size());
-    } catch (const bh::Cancelled& error) {
-      CHECK(mentions(error, "the file was closed"));
-      CHECK(size_at_close == error.bytes_done());
-    }
+    CHECK(writing.result().ok());
+    CHECK(mentions(error_of<bh::Cancelled>(rt, file.write("x", 0)), "the file was closed"));
     CHECK(contents_of(folder / "other").empty());
   }
 }
