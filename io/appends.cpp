@@ -1,6 +1,7 @@
 #include "io/appends.hpp"
 
 #include <pthread.h>
+#include <sys/uio.h>
 
 #include <thread>
 
@@ -30,9 +31,10 @@ void nap_until(Condition holds) noexcept {
 
 long write_rest(IoOperation& op) noexcept {
   for (;;) {
-    const std::size_t left = op.size - op.done;
-    const long wrote = system_call(SYS_write, op.fd, Transfer(op).data, left);
-    if (wrote <= 0 || static_cast<std::size_t>(wrote) == left) return wrote;
+    const Transfer step(op);
+    const iovec rest{step.data, op.size - op.done};
+    const long wrote = system_call(SYS_pwritev2, op.fd, &rest, 1L, step.offset, 0L, 0);
+    if (wrote <= 0 || static_cast<std::size_t>(wrote) == rest.iov_len) return wrote;
     op.done += static_cast<std::size_t>(wrote);
   }
 }

@@ -31,7 +31,10 @@ Task<> FileCore::close_and_wait(Ref<FileCore> file) {
   if (!file) co_return;
   file->pool->services().require_own_process();
   file->close();
-  if (file->is_close_awaited_.exchange(true, relaxed)) co_return;
+  auto turn = file->closers_.lock();
+  turn.ignore_stop();
+  const Mutex::Guard guard = co_await turn;
+  if (std::exchange(file->is_close_awaited_, true)) co_return;
   auto closed = file->has_closed_.wait("the close of a file");
   closed.ignore_stop();
   co_await closed;
@@ -53,7 +56,7 @@ void FileCore::close_fd() noexcept {
 }
 
 void FileCore::destroy() noexcept {
-  if (close_.status == Status::ok || is_close_awaited_.load(relaxed)) {
+  if (close_.status == Status::ok || is_close_awaited_) {
     delete this;
     return;
   }

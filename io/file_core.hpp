@@ -5,6 +5,7 @@
 
 #include "bulkhead/detail/signal.hpp"
 #include "bulkhead/file.hpp"
+#include "bulkhead/mutex.hpp"
 #include "io/descriptor.hpp"
 
 namespace bulkhead::detail {
@@ -15,7 +16,7 @@ class FileCore final : public Descriptor {
  public:
   FileCore(std::shared_ptr<IoCore> owner, std::string name) noexcept;
 
-  /// Closes the file. The first to call this waits for that, and gets any error.
+  /// Closes the file and waits for that. The first to call this gets any error.
   static Task<> close_and_wait(Ref<FileCore> file);
 
   const char* kind() const noexcept override { return "file"; }
@@ -40,7 +41,8 @@ class FileCore final : public Descriptor {
 
   IoOperation close_;  // Its `data` is this.
   Signal has_closed_;
-  std::atomic<bool> is_close_awaited_{false};
+  Mutex closers_;  // Held by the one that waits for `has_closed_`.
+  bool is_close_awaited_ = false;
 };
 
 /// For an operation of a `File`.

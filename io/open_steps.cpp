@@ -17,7 +17,7 @@
 namespace bulkhead::detail {
 namespace {
 
-/// What the kernel has in memory about an open file.
+/// What the kernel has in memory about an open file, or zeros if it will not say.
 struct statx status_in_memory(long fd, unsigned wanted) noexcept {
   struct statx found{};
   system_call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted, &found);

@@ -45,7 +45,6 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
                       helpers_.about_to_finish();
                       submit(op);
                     }}) {
-  streams_with_helpers_.reserve(most_helpers_);
   metrics_.node = spec.where.node;
   metrics_.depth = depth_;
   const auto started = std::make_shared<std::promise<void>>();
@@ -137,7 +136,8 @@ void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
     if (arrival == nullptr) return;
     IoOperation& op = operation_of(*arrival);
     if (op.stage == Stage::with_helper) {
-      take_from_helper(op);
+      --with_helpers_;
+      step_ended(op, op.helper_result);
       continue;
     }
     pool_.services().probes.tracer.note(TraceEvent::arrival, verb_of(op), &op);
@@ -328,8 +328,12 @@ void Reactor::rest() noexcept {
   }
   const Tracer::Span span(pool_.services().probes.tracer, TraceEvent::sleep);
   ThreadRecord::own()->rest();
-  doorbell_.sleep_unless([this] { return has_work(); },
-                         [this] { ring_ ? ring_->sleep() : take_ready(true); });
+  const auto is_needed = [this] { return has_work(); };
+  if (ring_) {
+    while (!has_work()) doorbell_.sleep_unless(is_needed, [this] { ring_->sleep(); });
+  } else {
+    doorbell_.sleep_unless(is_needed, [this] { take_ready(true); });
+  }
   ThreadRecord::own()->work();
 }
 

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <optional>
-#include <vector>
 
 #include "io/doorbell.hpp"
 #include "io/io_core.hpp"
@@ -15,12 +14,10 @@ namespace bulkhead::detail {
 
 /// One IO thread. It takes operations through their steps and sends their callers home.
 ///
-/// It never blocks. A step is made by the ring, here if the kernel promises not to wait, or else by
-/// a helper thread. The fallback back end is a reactor without a ring.
-///
-/// A step on a socket cannot block, so it needs no place of
-/// `depth`: it is parked in the ring, or made here once the socket is ready. Other threads reach it
-/// only through `inbox_`, `stops_` and `orders_`, and then ring the doorbell.
+/// A step is made by the ring, here if it cannot block, or else by a helper thread. The fallback
+/// back end is a reactor without a ring. A step on a socket needs no place of `depth`: it is parked
+/// in the ring, or made here once the socket is ready. Other threads reach a reactor only through
+/// `inbox_`, `stops_` and `orders_`, and then ring the doorbell.
 class Reactor {
  public:
   enum Order : unsigned {
@@ -82,7 +79,6 @@ class Reactor {
   /// Gives 0, or why there is no helper thread.
   int ensure_helper() noexcept;
   void give_to_helper(IoOperation& op) noexcept;
-  void take_from_helper(IoOperation& op) noexcept;
   void step_ended(IoOperation& op, int result) noexcept;
   void take_result(IoOperation& op, int result) noexcept;
   bool outwait_closes(IoOperation& op) noexcept;
@@ -115,7 +111,6 @@ class Reactor {
   IoQueue for_descriptor_;  // Opens that met the limit on descriptors while a close was under way.
   std::size_t working_ = 0;
   std::size_t with_helpers_ = 0;
-  std::vector<int> streams_with_helpers_;  // Their descriptors.
   unsigned closes_begun_ = 0;
   unsigned closes_ended_ = 0;
 

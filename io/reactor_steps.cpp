@@ -1,7 +1,5 @@
 // How a reactor takes one operation from its arrival to its end.
 
-#include <algorithm>
-
 #include "io/appends.hpp"
 #include "io/descriptor.hpp"
 #include "io/reactor.hpp"
@@ -23,7 +21,7 @@ void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
     ++tally_.ended;
     return finished_.push_back(op);
   }
-  await_readiness |= op.approach == Approach::once_ready;
+  await_readiness |= is_on_socket(op) && op.approach == Approach::once_ready;
   if (is_on_socket(op) && !op.needs_helper) {
     if (ring_ && ring_->has_parking() && ring_can_park(op)) return park(op);
     if (!await_readiness) return step_on_socket(op);
@@ -56,9 +54,6 @@ void Reactor::dequeue(IoOperation& op) noexcept {
 }
 
 void Reactor::start(IoOperation& op) noexcept {
-  // A helper's call holds the lock on its descriptor's position, which even a try would wait for.
-  if (is_stream(op) && std::ranges::count(streams_with_helpers_, op.fd) != 0)
-    op.needs_helper = true;
   if (ring_ && ring_can_do(op) && (!is_append(op) || try_begin_append())) {
     ++working_;
     op.stage = Stage::in_ring;
@@ -112,15 +107,8 @@ void Reactor::give_to_helper(IoOperation& op) noexcept {
     return finish(op, Status::failed);
   }
   ++with_helpers_;
-  if (is_stream(op)) streams_with_helpers_.push_back(op.fd);
   op.stage = Stage::with_helper;
   helpers_.post(op);
-}
-
-void Reactor::take_from_helper(IoOperation& op) noexcept {
-  --with_helpers_;
-  if (is_stream(op)) streams_with_helpers_.erase(std::ranges::find(streams_with_helpers_, op.fd));
-  step_ended(op, op.helper_result);
 }
 
 void Reactor::step_ended(IoOperation& op, int result) noexcept {

@@ -78,12 +78,16 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : door
       "io_uring_setup");
   static_cast<void>(rings_ended.load(acquire));
   parking_places_ = (params.cq_entries - working) / 2;
-  sleeps_without_iowait_ = (params.features & feature_no_iowait) != 0;
+  has_no_iowait_ = (params.features & feature_no_iowait) != 0;
   ring_.reset(fresh.release());
   // A filter may deny any one of the three calls.
   require(io_uring_get_events(ring_.get()), "io_uring_enter");
   unsigned limits[] = {most_kernel_threads, most_kernel_threads};
   require(io_uring_register_iowq_max_workers(ring_.get(), limits), "io_uring_register");
+  // The thread then sleeps on its doorbell, which the ring must ring too. A poll of the ring itself
+  // would not do: some kernels do not wake it for completions that are deferred.
+  if (!has_no_iowait_)
+    require(io_uring_register_eventfd(ring_.get(), doorbell), "io_uring_register");
 }
 
 std::error_code Ring::pin_kernel_threads(const std::vector<int>& cpus) {
@@ -193,19 +197,17 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
   return results_;
 }
 
+// A plain wait in the ring counts as iowait, and shows an idle machine as a busy one.
 void Ring::sleep() noexcept {
-  if (!std::exchange(doorbell_armed_, true)) {
+  if (!has_no_iowait_) {
+    std::uint64_t count = 0;
+    system_call(SYS_read, doorbell_, &count, sizeof count);
+  } else if (!std::exchange(doorbell_armed_, true)) {
     // Each write to the eventfd gives a completion, so its count need never be read.
     io_uring_prep_poll_multishot(entry(doorbell_tag), doorbell_, POLLIN);
-    return;  // The next `exchange` submits it.
-  }
-  // A plain wait in the ring counts as iowait, and shows an idle machine as a busy one.
-  if (sleeps_without_iowait_) {
+  } else {
     check_entered(static_cast<int>(system_call(SYS_io_uring_enter, ring_->ring_fd, 0, 1,
                                                IORING_ENTER_GETEVENTS | enter_no_iowait, 0L, 0L)));
-  } else {
-    pollfd ring{ring_->ring_fd, POLLIN, 0};
-    system_call(SYS_ppoll, &ring, 1L, 0L, 0L, 0L);
   }
 }
 

@@ -67,7 +67,7 @@ class Ring {
   std::size_t parked_ = 0;
   std::size_t parking_places_ = 0;
   int doorbell_;
-  bool sleeps_without_iowait_ = false;
+  bool has_no_iowait_ = false;  // The kernel has that flag.
   bool doorbell_armed_ = false;
   bool watching_ = false;
 };

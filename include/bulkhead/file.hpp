@@ -53,7 +53,8 @@ struct OpenOptions {
 };
 
 /// An open file, from `IoPool::open`. Any thread may call its members, and any number of operations
-/// may be under way at once. It may outlive its runtime; all but `close` then throw `Rejected`.
+/// may be under way at once. It may outlive its runtime; its operations but `close` are then
+/// rejected.
 class File {
  public:
   File() = default;

@@ -303,6 +303,8 @@ TEST_CASE("a close waits for a write that is under way, none of which reaches an
     auto writing =
         rt.cpu().submit(by_number ? rt.io().write_all(file.fd(), data) : file.write(data, 0));
     until([&] { return std::filesystem::file_size(folder / "a") != 0; });
+    auto first_close = rt.cpu().submit(file.close());
+    until([&] { return !file; });
     rt.run(file.close());
     CHECK(std::filesystem::file_size(folder / "a") == data.size());
     const bh::File other = rt.run(rt.io().open(folder / "other", {.create = true}));

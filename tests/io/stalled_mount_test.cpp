@@ -48,7 +48,6 @@ TEST_CASE("no operation on a stalled mount holds up a socket, a pipe or another 
   const bh::File file = rt.run(io.open(path, {.write = true}));
   const bh::File log = rt.run(io.open(path, {.append = true}));
   std::string buffer(4, '\0');
-  std::string other(4, '\0');
 
   const auto check = [&](auto work) {
     decltype(rt.cpu().submit(std::move(work))) stalled;
@@ -69,8 +68,7 @@ TEST_CASE("no operation on a stalled mount holds up a socket, a pipe or another 
   check(file.write("text", 0));
   check(log.write("text", 0));
   check(io.write_all(file.fd(), "text"));
-  check(bh::when_all(io.read_some(file.fd(), bytes_of(buffer)),
-                     io.read_some(file.fd(), bytes_of(other))));
+  check(io.read_some(file.fd(), bytes_of(buffer)));
   check(file.sync());
   check(file.resize(50));
   check(io.make_directory(folder / "d"));

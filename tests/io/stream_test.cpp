@@ -330,3 +330,14 @@ TEST_CASE("a read of a device that has a position, and nothing to give, heeds a 
     CHECK(rt.io().stats().active == 0);
   }
 }
+
+TEST_CASE("a write reaches a device that never says that it is ready for one") {
+  bh::Runtime rt(io_config(each_backend()));
+  // It asks for bytes only until it is seeded. They are mixed in and count for nothing.
+  auto opened = rt.cpu().submit(rt.io().open("/dev/random", {.write = true})).result();
+  if (!opened) return skip("/dev/random cannot be written here");
+  const std::string data(std::size_t{5} << 20, 'x');
+  rt.run(opened.value().write(data, 0));
+  rt.run(rt.io().write_all(opened.value().fd(), data));
+  CHECK(rt.io().stats().bytes_written == 2 * data.size());
+}
