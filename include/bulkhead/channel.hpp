@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -16,7 +17,7 @@ class ChannelClosed : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Whatever a send throws, be it `ChannelClosed`, `TimedOut` or `Cancelled`, is also one of these.
+/// Whatever a send throws, be it `ChannelClosed`, a stop or a rejection, is also one of these.
 template <class T>
 class Unsent {
  public:
@@ -52,13 +53,36 @@ class Channel {
     void await_resume() {
       const Status stop = end();
       if (parcel_ == nullptr) return;
+      if (stop != Status::ok) std::rethrow_exception(hand_back(scope->stop_error(stop)));
+      throw Returned<ChannelClosed>(ChannelClosed("the channel is closed"), take_item());
+    }
+
+    /// Puts the item into the error of a stop or a rejection, which may come before any wait.
+    std::exception_ptr hand_back(const std::exception_ptr& error) noexcept {
+      try {
+        if (parcel_ != nullptr) std::rethrow_exception(error);
+      } catch (const TimedOut& stop) {
+        return with_item(stop);
+      } catch (const Cancelled& stop) {
+        return with_item(stop);
+      } catch (const Rejected& refusal) {
+        return with_item(refusal);
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it has no room for an item
+      }
+      return error;
+    }
+
+   private:
+    std::shared_ptr<T> take_item() {
       const std::shared_ptr<detail::Parcel> box = std::move(parcel_);
-      const std::shared_ptr<T> item(box, &item_in(*box));
-      if (stop == Status::ok)
-        throw Returned<ChannelClosed>(ChannelClosed("the channel is closed"), item);
-      const std::string why = message_of(scope->stop_error(stop));
-      if (stop == Status::timed_out) throw Returned<TimedOut>(TimedOut(why), item);
-      throw Returned<Cancelled>(Cancelled(why), item);
+      return {box, &item_in(*box)};
+    }
+
+    template <class Error>
+    std::exception_ptr with_item(const Error& error) noexcept try {
+      return std::make_exception_ptr(Returned<Error>(error, take_item()));
+    } catch (const std::bad_alloc&) {
+      return std::current_exception();
     }
   };
 

@@ -48,7 +48,8 @@ class CircuitBreaker {
           work.ready();
           work.cancel();
         }, "a Future's job has started already: write call([&] { return pool.submit(work); })");
-    return guarded(detail::as_task(std::forward<W>(work)));
+    const bool is_operation = detail::Access::is_operation(work);
+    return detail::as_operation(guarded(detail::as_task(std::forward<W>(work))), is_operation);
   }
 
   State state() const noexcept;

@@ -200,7 +200,7 @@ class Future : public detail::NativeAwaitable {
 
   bool is_operation() const noexcept {
     const detail::Job* job = state_ ? state_->as_job() : nullptr;
-    return job != nullptr && job->waiter_release.load(detail::relaxed) == detail::Release::at_end;
+    return job != nullptr && job->is_operation();
   }
 
   Result<T> wait_and_take(const char* call) {

@@ -198,8 +198,11 @@ Task<T> run_on(Pool& pool, Ref<Job> job, JobOptions options) {
 /// Goes to `pool`, runs the work there, and comes back when it has ended.
 template <Work W>
 Task<detail::WorkResult<W>> on(Pool& pool, W&& work, JobOptions options = {}) {
-  return detail::run_on<detail::WorkResult<W>>(
-      pool, detail::make_job(detail::borrow(std::forward<W>(work))), std::move(options));
+  auto job = detail::make_job(detail::borrow(std::forward<W>(work)));
+  const bool is_operation = job->is_operation();
+  return detail::as_operation(
+      detail::run_on<detail::WorkResult<W>>(pool, std::move(job), std::move(options)),
+      is_operation);
 }
 template <class Options = JobOptions, class... Rest>
 Task<> on(Pool&, detail::NotWork, Options&& = {}, Rest&&...);

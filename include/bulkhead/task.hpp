@@ -23,6 +23,8 @@ class Future;
 
 namespace detail {
 
+class Sleep;
+
 [[noreturn]] void throw_empty_task();
 
 struct PromiseBase : Pooled {
@@ -60,6 +62,7 @@ struct PromiseBase : Pooled {
   };
   std::exception_ptr error;
   bool is_operation = false;  ///< See `Access::is_operation`.
+  bool is_sleep = false;      ///< As harmless beside an operation, but with nothing to lose.
 };
 
 template <class T>
@@ -154,6 +157,7 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
   const std::exception_ptr& error() const noexcept { return coroutine_.promise().error; }
 
   bool is_operation() const noexcept { return coroutine_ && coroutine_.promise().is_operation; }
+  bool is_sleep() const noexcept { return coroutine_ && coroutine_.promise().is_sleep; }
 
   detail::Value<T> take() {
     if (error()) [[unlikely]] {
@@ -233,7 +237,9 @@ Task<WorkResult<W>> as_task(W&& work) {
     return std::forward<W>(work);
   } else {
     const bool is_operation = Access::is_operation(work);
-    return as_operation(wrap_work<std::decay_t<W>>(std::forward<W>(work)), is_operation);
+    auto task = as_operation(wrap_work<std::decay_t<W>>(std::forward<W>(work)), is_operation);
+    Access::handle(task).promise->is_sleep = std::is_same_v<std::decay_t<W>, Sleep>;
+    return task;
   }
 }
 

@@ -37,7 +37,7 @@ Task<T> run_limited(Limit limit, Task<T> task) {
 
 template <class T>
 Task<T> limited(const Limit& limit, Task<T> task) {
-  const bool is_operation = !limit.shielded && Access::is_operation(task);
+  const bool is_operation = Access::is_operation(task);
   return as_operation(run_limited(limit, std::move(task)), is_operation);
 }
 

@@ -38,7 +38,11 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
   TupleAwait(TupleAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
 
   bool is_operation() const noexcept {
-    return std::apply([](auto&... tasks) { return (Access::is_operation(tasks) && ...); }, tasks_);
+    const auto judge = [](const Task<T>&... tasks) {
+      return (Access::is_operation(tasks) || ...) &&
+             ((Access::is_operation(tasks) || Access::is_sleep(tasks)) && ...);
+    };
+    return std::apply(judge, tasks_);
   }
 
   bool await_ready() const noexcept { return false; }

@@ -83,9 +83,33 @@ void Combination::input_ended(std::size_t index) noexcept {
   leave();
 }
 
-void Combination::decide(std::size_t index) noexcept {
-  if (!slot.claim()) return;
+/// For a user of the inputs. True for the one that is to decide.
+bool Combination::claim() noexcept {
+  if (!slot.claim()) return false;
   if (timed_ && pool->services().timers.try_disarm(*this)) leave();
+  return true;
+}
+
+void Combination::give_up(Status reason) noexcept {
+  std::size_t users = users_.load(relaxed);
+  do {
+    if (users == 0) return;
+  } while (!users_.compare_exchange_weak(users, users + 1, relaxed));
+  if (claim()) {
+    status = reason;
+    error = Scope().stop_error(reason);
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const Job* job = inputs_[i]->as_job();
+      if (job != nullptr ? job->is_operation() : inputs_[i]->as_combination() != nullptr)
+        hold_for(i);
+    }
+    let_go();
+  }
+  leave();
+}
+
+void Combination::decide(std::size_t index) noexcept {
+  if (!claim()) return;
   Status outcome = Status::ok;
   std::exception_ptr cause;
   try {
@@ -110,14 +134,14 @@ void Combination::conclude(Status outcome, std::exception_ptr cause) noexcept {
   error = std::move(cause);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i]->ready()) continue;
-    if (!inputs_[i]->stop_operations(Status::cancelled)) {
-      inputs_[i]->cancel();
-      continue;
-    }
-    holds_.fetch_add(1, relaxed);
-    if (watches_[i].is_met.exchange(true, acq_rel)) let_go();
+    inputs_[i]->stop_operations(Status::cancelled) ? hold_for(i) : inputs_[i]->cancel();
   }
   let_go();
+}
+
+void Combination::hold_for(std::size_t index) noexcept {
+  holds_.fetch_add(1, relaxed);
+  if (watches_[index].is_met.exchange(true, acq_rel)) let_go();
 }
 
 void Combination::let_go() noexcept {

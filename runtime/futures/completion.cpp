@@ -35,19 +35,24 @@ struct Report : Runnable, Pooled {
   Ref<Completion> done;
 };
 
+enum class Visits : bool { all, unfinished };
+
 /// Visits `first` and all that it waits for, each before its inputs.
 template <class Visit>
-void walk(Completion& first, Visit&& visit) noexcept {
+void walk(Completion& first, Visit&& visit, Visits which = Visits::all) noexcept {
   // Those with more inputs to visit, and the index of the next. A chain of steps needs no entry.
   std::vector<std::pair<Ref<Completion>, std::size_t>> unfinished;
   Ref<Completion> held;
   for (Completion* current = &first; current != nullptr; current = held.get()) {
-    Ref<Completion> next = current->input(0);  // A visit may make it let go.
-    visit(*current);
+    Ref<Completion> next;
+    if (which == Visits::all || current == &first || !current->ready()) {
+      next = current->input(0);  // A visit may make it let go.
+      visit(*current);
+    }
     try {
       if (next && current->input(1)) unfinished.emplace_back(Ref<Completion>::share(current), 1);
     } catch (const std::bad_alloc&) {
-      for (std::size_t i = 1; const auto input = current->input(i); ++i) walk(*input, visit);
+      for (std::size_t i = 1; const auto input = current->input(i); ++i) walk(*input, visit, which);
     }
     while (!next && !unfinished.empty()) {
       auto& [owner, index] = unfinished.back();
@@ -141,16 +146,36 @@ void Completion::cancel() noexcept {
 }
 
 bool Completion::stop_operations(Status reason) noexcept {
-  bool only_operations = true;
-  walk(*this, [&](Completion& part) {
-    if (&part != this && part.ready()) return;
-    // Whatever is no job and has no inputs is a promise, or has ended.
-    Job* job = part.as_job();
-    only_operations &=
-        job != nullptr ? job->settle(Release::at_stop) == Release::at_end : bool(part.input(0));
-  });
-  if (only_operations) walk(*this, [&](Completion& part) { part.stop(reason); });
-  return only_operations;
+  bool has_operations = false;
+  bool has_other_work = false;
+  walk(
+      *this,
+      [&](Completion& part) {
+        if (Job* job = part.as_job()) {
+          (job->settle(Release::at_stop) == Release::at_end ? has_operations : has_other_work) =
+              true;
+        } else if (!part.input(0) && !part.ready()) {
+          has_other_work = true;  // A promise.
+        }
+      },
+      Visits::unfinished);
+  if (!has_operations) return false;
+  if (!has_other_work) {
+    walk(*this, [&](Completion& part) { part.stop(reason); }, Visits::unfinished);
+    return true;
+  }
+  // Other work may run on, so there will be no value. Only a combination can end without it.
+  if (as_combination() == nullptr) return false;
+  walk(
+      *this,
+      [&](Completion& part) {
+        if (Combination* combination = part.as_combination()) {
+          combination->give_up(&part == this ? reason : Status::cancelled);
+        }
+      },
+      Visits::unfinished);
+  cancel();
+  return true;
 }
 
 void Completion::lend_place() noexcept {

@@ -18,6 +18,7 @@ void Backlog::push(Job& job) noexcept {
   JobLane& lane = nodes_[job.affinity.node]->all[index];
   // Before the push, so that a worker's last look skips no lane that holds a job.
   if (!is_used(index)) used_.fetch_or(1U << index, seq_cst);
+  note_release(&job.phase);
   // Only a job with extras can be stopped while it is being submitted: see `PoolCore::withdraw`.
   if (job.extras != nullptr) {
     job.phase.store(Phase::queued, seq_cst);
@@ -76,6 +77,7 @@ bool Backlog::take_back(Job& job) noexcept {
     job.drop();
     return false;
   }
+  note_acquire(&job.phase);
   tombstones_.fetch_add(1, relaxed);
   return true;
 }

@@ -88,7 +88,8 @@ void PoolCore::begin(Runnable& runnable) noexcept {
   try {
     if (const TaskHandle task = job.invoke(); task.coroutine) {
       if (task.promise->is_operation && job.settle(Release::at_end) != Release::at_end) {
-        job.root.stop(Status::cancelled);  // Whoever let the waiter go is about to do so.
+        job.root.stop(
+            Status::cancelled);  // The waiter has been let go, and its stop may not have come yet.
         job.root.throw_if_stopped();
       }
       job.run = &on_coroutine_end;
@@ -178,7 +179,9 @@ void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
       why = is_shutting_down;
     }
   }
-  end(job, status, error_for(job, status, why), remains);
+  std::exception_ptr error = error_for(job, status, why);
+  if (error && remains == Remains::destroy) job.hand_back(error);
+  end(job, status, std::move(error), remains);
 }
 
 void PoolCore::skip(Job& job, Status status, std::exception_ptr error) noexcept {

@@ -48,7 +48,12 @@ void* cut(unsigned node, std::size_t index) noexcept {
       return nullptr;
     }
     // If this is refused, the worker that asked still touches the pages first.
-    if (!has_imposed_memory_policy()) std::ignore = prefer_node(more, step, static_cast<int>(node));
+    try {
+      if (!has_imposed_memory_policy())
+        std::ignore = prefer_node(more, step, static_cast<int>(node));
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
     arena.usable += step;
   }
   arena.used = offset + block_size(index);

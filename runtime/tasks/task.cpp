@@ -1,7 +1,6 @@
 #include "bulkhead/task.hpp"
 
 #include "bulkhead/errors.hpp"
-#include "runtime/scheduler/trampoline.hpp"
 
 namespace bulkhead::detail {
 
@@ -11,28 +10,23 @@ void throw_foreign_awaiter() {
       "co_await pool.submit(work)");
 }
 
-// The outermost call sets a floor. Tasks that lie deeper wait in a list until it has come back.
+// Tasks that lie too deep wait in a list until the outermost call has come back.
 void destroy_on_bounded_stack(TaskHandle task) noexcept {
-  struct PutOff {
-    PromiseBase* first = nullptr;
-  };
-  static constinit thread_local PutOff* current = nullptr;
+  constexpr int deepest = 100;
+  static constinit thread_local int depth = 0;
+  static constinit thread_local PromiseBase* put_off = nullptr;
 
-  if (current != nullptr) {
+  if (depth == deepest) {
     task.promise->parent = task.coroutine;
-    task.promise->next_to_destroy = std::exchange(current->first, task.promise);
+    task.promise->next_to_destroy = std::exchange(put_off, task.promise);
     return;
   }
-  PutOff put_off;
-  current = &put_off;
-  const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-  const std::uintptr_t outer_floor = std::exchange(this_thread.stack_floor, depth - nesting_bytes);
+  ++depth;
   task.coroutine.destroy();
-  while (put_off.first != nullptr) {
-    std::exchange(put_off.first, put_off.first->next_to_destroy)->parent.destroy();
+  while (depth == 1 && put_off != nullptr) {
+    std::exchange(put_off, put_off->next_to_destroy)->parent.destroy();
   }
-  this_thread.stack_floor = outer_floor;
-  current = nullptr;
+  --depth;
 }
 
 }  // namespace bulkhead::detail

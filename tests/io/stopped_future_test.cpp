@@ -87,6 +87,7 @@ TEST_CASE_FIXTURE(Stopper, "bytes that came before a future's stop are its value
   std::array<std::byte, 1> buffer{};
   const auto arrive = [&] { complete_by([&] { send_byte(link.client); }); };
   const bh::Socket& socket = link.server;
+  bh::CircuitBreaker breaker;
   for (const Stop stop : stops) {
     CAPTURE(stop);
     CHECK(outcome_of(socket.receive(buffer), stop, arrive).value() == 1);
@@ -94,6 +95,10 @@ TEST_CASE_FIXTURE(Stopper, "bytes that came before a future's stop are its value
     CHECK(outcome_of([&] { return socket.receive(buffer); }, stop, arrive).value() == 1);
     CHECK(outcome_of(bh::with_timeout(1h, socket.receive(buffer)), stop, arrive).value() == 1);
     CHECK(outcome_of(bh::as_result(socket.receive(buffer)), stop, arrive).value().value() == 1);
+    CHECK(outcome_of(bh::shield(1h, socket.receive(buffer)), stop, arrive).value() == 1);
+    CHECK(outcome_of(breaker.call(socket.receive(buffer)), stop, arrive).value() == 1);
+    auto race = outcome_of(bh::when_any(socket.receive(buffer), bh::sleep_for(1h)), stop, arrive);
+    CHECK(std::get<0>(race.value().results).value() == 1);
     CHECK(outcome_of(rt.io().read_some(socket.fd(), buffer), stop, arrive).value() == 1);
   }
   CHECK(errors.all().empty());
@@ -175,6 +180,52 @@ TEST_CASE_FIXTURE(Stopper,
   CHECK(!first.ready());
   blocker.open();
   CHECK(first.get() == 9);
+}
+
+TEST_CASE_FIXTURE(Stopper,
+                  "a stopped combination waits for its operations, and not for other work") {
+  bh::Channel<int> channel(0);
+  auto receiving = pool.submit(channel.receive());
+  until([&] { return pool.stats().active == 1; });
+  Blocker blocker(pool);
+  std::latch begun(1);
+  std::latch ends(1);
+  auto stuck = rt.blocking().submit([&] {
+    begun.count_down();
+    ends.wait();
+  });
+  begun.wait();
+  auto both = bh::all(bh::all(std::move(receiving), std::move(stuck))).timeout(1s);
+  clock->advance(1s);
+  CHECK(!both.wait_for(20ms));
+  blocker.open();
+  CHECK(both.result().status() == bh::Status::timed_out);
+  ends.count_down();
+  rt.shutdown(1h);
+  CHECK(errors.all().empty());
+}
+
+TEST_CASE_FIXTURE(Stopper, "a send whose job never starts gives its item back") {
+  bh::Channel<int> channel(1);
+  const auto item_of = [](bh::Future<void> send) {
+    try {
+      send.get();
+    } catch (const bh::Unsent<int>& unsent) {
+      return unsent.item();
+    }
+    return 0;
+  };
+  Blocker blocker(pool);
+  auto expired = pool.submit(channel.send(1), {.timeout = 1s});
+  auto cancelled = pool.submit(channel.send(2));
+  clock->advance(1s);
+  cancelled.cancel();
+  CHECK(item_of(std::move(expired)) == 1);
+  CHECK(item_of(std::move(cancelled)) == 2);
+  blocker.open();
+  pool.shutdown(1h);
+  CHECK(item_of(pool.submit(channel.send(3))) == 3);
+  CHECK(channel.size() == 0);
 }
 
 TEST_CASE_FIXTURE(Stopper, "operations that time out together are one failure") {

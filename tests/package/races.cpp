@@ -10,6 +10,7 @@
 #include <bulkhead/bulkhead.hpp>
 #include <cstdlib>
 #include <iostream>
+#include <latch>
 #include <numeric>
 #include <thread>
 
@@ -166,6 +167,29 @@ void stop_tokens(bh::Runtime& rt) {
   expect(sleeping.result().status() == bh::Status::cancelled && data == 4, "a stop token");
 }
 
+/// Another thread ends a job that is still queued, and so destroys its closure.
+void withdrawal(bh::Runtime& rt) {
+  std::stop_source source;
+  std::atomic<bool> queued{false};
+  std::atomic<bool> ended{false};
+  const std::jthread stopper([&] {
+    while (!queued.load(std::memory_order_relaxed)) std::this_thread::yield();
+    source.request_stop();
+  });
+  std::latch held(1);
+  auto holder = rt.cpu("single").submit([&] {
+    held.count_down();
+    while (!ended.load(std::memory_order_relaxed)) std::this_thread::yield();
+  });
+  held.wait();
+  auto waiting = rt.cpu("single").submit([data = std::vector{1, 2}] { return data[0]; },
+                                         {.stop_token = source.get_token()});
+  queued.store(true, std::memory_order_relaxed);
+  expect(waiting.result().status() == bh::Status::cancelled, "a withdrawal");
+  ended.store(true, std::memory_order_relaxed);
+  holder.get();
+}
+
 void io(bh::Runtime& rt) {
   std::array<int, 2> ends{};
   expect(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "socketpair");
@@ -213,11 +237,11 @@ void sockets(bh::Runtime& rt) {
 
 int main(int argc, char** argv) {
   bh::Runtime rt{
-      {.cpu = {{.workers = 3}},
+      {.cpu = {{.workers = 3}, {.name = "single", .workers = 1}},
        .io = {{.name = "ring"}, {.name = "fallback", .backend = bh::IoBackend::fallback}}}};
   for (int round = 0; round < 30; ++round) {
-    for (auto* hand_over :
-         {submit, steal, await_all, exceptions, futures, stops, stop_tokens, io, sockets})
+    for (auto* hand_over : {submit, steal, await_all, exceptions, futures, stops, stop_tokens,
+                            withdrawal, io, sockets})
       hand_over(rt);
   }
   if (argc > 1 && std::string_view(argv[1]) == "race") {

@@ -16,6 +16,7 @@ struct Access {
     return task.error();
   }
   [[gnu::always_inline]] static auto take(auto& task) { return task.take(); }
+  static bool is_sleep(const auto& task) noexcept { return task.is_sleep(); }
 
   /// Whether work is one of the library's own operations: IO, or a wait for a channel, a semaphore
   /// or their kin. Each runs none of the user's code, and ends soon after a stop.

@@ -20,8 +20,9 @@ namespace bulkhead::detail {
 
 /// A container or an array, as opposed to a view of bytes that lie elsewhere.
 template <class T>
-concept OwnsBytes = !std::is_trivially_copyable_v<T> || std::is_array_v<T> ||
-                    requires { std::tuple_size<T>::value; };
+concept OwnsBytes = !std::ranges::enable_borrowed_range<T> &&
+                    (!std::is_trivially_copyable_v<T> || std::is_array_v<T> ||
+                     requires { std::tuple_size<T>::value; });
 
 /// A parameter that takes whatever a `View` would. Clang loses sight of a container that converts
 /// to a standard view, and can follow it through this.

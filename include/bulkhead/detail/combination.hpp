@@ -29,6 +29,11 @@ class Combination : public Completion, private Timer, private Runnable {
  public:
   void start(Rule rule, std::vector<Ref<Completion>> inputs, Duration limit);
 
+  /// Decides it as stopped, unless it is decided. It stops no input, and ends after those that are
+  /// operations or combinations, so the caller must give up on those too and cancel everything.
+  void give_up(Status reason) noexcept;
+
+  Combination* as_combination() noexcept final { return this; }
   std::string_view origin() const noexcept final { return ready() ? origin_ : std::string_view(); }
   void stop(Status reason) noexcept final { stopped_as_.store(reason, relaxed); }
   Ref<Completion> input(std::size_t index) noexcept final;
@@ -40,15 +45,17 @@ class Combination : public Completion, private Timer, private Runnable {
  private:
   struct Watch : Callback {
     Combination* owner = nullptr;
-    std::atomic<bool> is_met{
-        false};  ///< By its input's end or the decider. Each pairs with the other.
+    /// Exchanged by the input's end and by the decider. The second of them drops the input's hold.
+    std::atomic<bool> is_met{false};
   };
 
   void input_ended(std::size_t index) noexcept;
+  bool claim() noexcept;
   void decide(std::size_t index) noexcept;
   void arm(Duration limit) noexcept;
   void expire(Status outcome) noexcept;
   void conclude(Status outcome, std::exception_ptr cause) noexcept;
+  void hold_for(std::size_t index) noexcept;
   void let_go() noexcept;
   void leave() noexcept;
 

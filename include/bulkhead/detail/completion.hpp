@@ -12,6 +12,7 @@
 
 namespace bulkhead::detail {
 
+class Combination;
 class PoolCore;
 
 /// The state behind a `Future`: a job, a promise, or a combination of other futures.
@@ -36,9 +37,10 @@ class Completion : public PooledObject {
   /// Stops this and all that it waits for.
   void cancel() noexcept;
 
-  /// If this waits for operations alone (see `Access::is_operation`), stops them for `reason`. The
-  /// caller must then wait for the outcome, which may be a value. If not, none of its jobs will
-  /// begin an operation, and the caller must cancel it.
+  /// True if this waits for operations (see `Access::is_operation`), has been stopped for `reason`,
+  /// and will be ready as soon as they have ended. The caller must then wait for the outcome, which
+  /// may be a value. If not, none of its jobs will begin an operation, and the caller must cancel
+  /// it.
   bool stop_operations(Status reason) noexcept;
 
   /// Lets the jobs that this waits for start on the place of the current job.
@@ -63,6 +65,7 @@ class Completion : public PooledObject {
   /// The job that the outcome comes from.
   virtual std::string_view origin() const noexcept = 0;
   virtual Job* as_job() noexcept { return nullptr; }
+  virtual Combination* as_combination() noexcept { return nullptr; }
   /// Stops this alone.
   virtual void stop(Status reason) noexcept = 0;
   /// The futures that this waits for, counted from 0. Null after the last.
@@ -130,7 +133,8 @@ class OutcomeWait : public CompletionWait {
   OutcomeWait(OutcomeWait&&) noexcept = default;
   ~OutcomeWait() = default;
 
-  /// Another library may destroy a coroutine that is still waiting.
+  /// Another library may destroy a waiting coroutine, provided that the future cannot end
+  /// meanwhile.
   void leave() noexcept {
     if (is_foreign_) withdraw();
   }

@@ -38,6 +38,8 @@ class Job : public Completion, public Runnable {
   /// Takes the value from the finished coroutine, or throws its exception.
   virtual void collect() = 0;
   virtual void destroy_work() noexcept = 0;
+  /// For work that will never start: adds what it must give back, if anything, to its `error`.
+  virtual void hand_back(std::exception_ptr& error) noexcept = 0;
 
   std::string_view name() const noexcept;
   std::string_view origin() const noexcept final;
@@ -45,12 +47,13 @@ class Job : public Completion, public Runnable {
   void stop(Status reason) noexcept final;
   Ref<Completion> input(std::size_t index) noexcept final;
 
-  /// Decides `waiter_release` unless that is done, and gives what it is. Nothing is published by
-  /// it.
+  /// Decides `waiter_release` unless that is done, and gives what it is. It orders no memory.
   Release settle(Release wanted) noexcept {
     Release seen = Release::undecided;
     return waiter_release.compare_exchange_strong(seen, wanted, relaxed) ? wanted : seen;
   }
+
+  bool is_operation() const noexcept { return waiter_release.load(relaxed) == Release::at_end; }
 
   std::atomic<Phase> phase{Phase::created};
   unsigned char priority = 1;
@@ -111,6 +114,12 @@ class JobOf final : public Job {
   void destroy_work() noexcept override {
     task_ = {};
     work_.reset();
+  }
+
+  void hand_back(std::exception_ptr& error) noexcept override {
+    if constexpr (std::is_base_of_v<NativeAwaitable, W> && requires { work_->hand_back(error); }) {
+      error = work_->hand_back(error);
+    }
   }
 
   void* value() noexcept override { return &value_; }
