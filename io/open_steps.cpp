@@ -1,7 +1,6 @@
 // The system calls that open and close a file. Either may take any time, so a helper makes them.
 // The commonest case is spared that hand-off: reading a local file whose name is cached.
 
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -32,9 +31,11 @@ bool only_reads(const IoOperation& op) noexcept { return (op.flags & O_ACCMODE) 
 
 /// Fails rather than ask a file system for a name.
 long open_if_cached(const char* path, int flags) noexcept {
-  open_how how{};
-  how.flags = static_cast<unsigned>(flags);
-  how.resolve = RESOLVE_CACHED;
+  // The kernel's `open_how`. Some builds of liburing define that name too, so its header clashes.
+  constexpr std::uint64_t resolve_cached = 0x20;
+  const struct {
+    std::uint64_t flags, mode, resolve;
+  } how{static_cast<unsigned>(flags), 0, resolve_cached};
   return system_call(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
 }
 
