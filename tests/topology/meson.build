@@ -31,7 +31,13 @@ test(
   suite: 'topology',
 )
 
-large_tls_test = executable('large-tls-test', 'large_tls_test.cpp', dependencies: [bulkhead, test_support])
+large_tls_test = executable(
+  'large-tls-test',
+  'large_tls_test.cpp',
+  dependencies: [bulkhead, test_support],
+  # With TLS aligned beyond a page, GNU ld may leave a hole in RELRO, and the program does not load.
+  link_args: '-Wl,-z,norelro',
+)
 test('large-tls', large_tls_test, suite: 'topology')
 test(
   'large-tls-surplus',
