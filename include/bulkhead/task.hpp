@@ -27,6 +27,14 @@ class Sleep;
 
 [[noreturn]] void throw_empty_task();
 
+/// A whole word, or a new promise is cleared by stores that overlap, and its next loads stall.
+// NOLINTNEXTLINE(performance-enum-size)
+enum class TaskKind : std::uintptr_t {
+  own_work,
+  operation,  ///< See `Access::is_operation`.
+  sleep,      ///< Ends as promptly as an operation, but has nothing to lose.
+};
+
 struct PromiseBase : Pooled {
   struct FinalSuspend : std::suspend_always {
     template <class Promise>
@@ -61,8 +69,7 @@ struct PromiseBase : Pooled {
     PromiseBase* next_to_destroy;  ///< Only while its destruction is put off.
   };
   std::exception_ptr error;
-  bool is_operation = false;  ///< See `Access::is_operation`.
-  bool is_sleep = false;      ///< As harmless beside an operation, but with nothing to lose.
+  TaskKind kind = TaskKind::own_work;
 };
 
 template <class T>
@@ -156,8 +163,11 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
 
   const std::exception_ptr& error() const noexcept { return coroutine_.promise().error; }
 
-  bool is_operation() const noexcept { return coroutine_ && coroutine_.promise().is_operation; }
-  bool is_sleep() const noexcept { return coroutine_ && coroutine_.promise().is_sleep; }
+  bool is(detail::TaskKind kind) const noexcept {
+    return coroutine_ && coroutine_.promise().kind == kind;
+  }
+  bool is_operation() const noexcept { return is(detail::TaskKind::operation); }
+  bool is_sleep() const noexcept { return is(detail::TaskKind::sleep); }
 
   detail::Value<T> take() {
     if (error()) [[unlikely]] {
@@ -181,7 +191,7 @@ inline Task<void> TaskPromise<void>::get_return_object() noexcept { return Task<
 /// Marks a new task as one of the library's own operations.
 template <class T>
 Task<T> as_operation(Task<T> task, bool is_operation = true) {
-  Access::handle(task).promise->is_operation = is_operation;
+  if (is_operation) Access::handle(task).promise->kind = TaskKind::operation;
   return task;
 }
 
@@ -238,7 +248,8 @@ Task<WorkResult<W>> as_task(W&& work) {
   } else {
     const bool is_operation = Access::is_operation(work);
     auto task = as_operation(wrap_work<std::decay_t<W>>(std::forward<W>(work)), is_operation);
-    Access::handle(task).promise->is_sleep = std::is_same_v<std::decay_t<W>, Sleep>;
+    if (std::is_same_v<std::decay_t<W>, Sleep>)
+      Access::handle(task).promise->kind = TaskKind::sleep;
     return task;
   }
 }

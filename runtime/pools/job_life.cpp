@@ -87,7 +87,8 @@ void PoolCore::begin(Runnable& runnable) noexcept {
   std::exception_ptr error;
   try {
     if (const TaskHandle task = job.invoke(); task.coroutine) {
-      if (task.promise->is_operation && job.settle(Release::at_end) != Release::at_end) {
+      if (task.promise->kind == TaskKind::operation &&
+          job.settle(Release::at_end) != Release::at_end) {
         job.root.stop(
             Status::cancelled);  // The waiter has been let go, and its stop may not have come yet.
         job.root.throw_if_stopped();
