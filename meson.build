@@ -8,7 +8,7 @@ project(
 
 cxx = meson.get_compiler('cpp')
 
-# include/bulkhead/detail/compiler.hpp says what older compilers get wrong.
+# include/bulkhead/detail/base/compiler.hpp says what older compilers get wrong.
 oldest_compilers = {'gcc': '13', 'clang': '19'}
 if cxx.version().version_compare('<' + oldest_compilers.get(cxx.get_id(), '0'))
   error(
@@ -24,12 +24,16 @@ if cxx.get_id() == 'gcc'
     add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
   endif
 endif
+is_checked_build = get_option('optimization') in ['0', 'g'] or get_option('b_sanitize') != 'none'
+if get_option('assertions').enabled() or (get_option('assertions').auto() and is_checked_build)
+  add_project_arguments('-DBULKHEAD_ASSERTIONS', language: 'cpp')
+endif
 if get_option('inject_yields')
   add_project_arguments('-DBULKHEAD_INJECT_YIELDS', language: 'cpp')
 endif
 
 python = find_program('python3')
-subdir('packaging')
+subdir('tools/packaging')
 
 threads = dependency('threads')
 hwloc = dependency('hwloc', version: '>=2.4', include_type: 'system')
@@ -70,7 +74,7 @@ pkgconfig_args = {'libraries': [threads, link_args]}
 
 library_sources = core_sources
 if get_option('default_library') != 'shared'
-  # Plug-ins have copies of a static library. packaging/prelink.py says how they come to use one.
+  # Plug-ins have copies of a static library. tools/packaging/prelink.py says how they come to use one.
   prelinked = custom_target(
     input: static_library(
       'bulkhead-parts',

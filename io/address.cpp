@@ -12,7 +12,7 @@
 #include <system_error>
 
 #include "bulkhead/resolve.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead {
 namespace {

@@ -32,7 +32,7 @@ void Descriptor::end_use() noexcept {
 
 void Descriptor::close() noexcept {
   if ((state_.fetch_or(closed, relaxed) & closed) != 0) return;
-  if (pool->services().in_own_process()) {
+  if (pool->services().process.is_current()) {
     const Locked locked(lock_);  // Orders the mark against `enlist`.
     for (IoOperation* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
       op->reactor->post_stop(*op);

@@ -3,7 +3,7 @@
 #include <memory>
 #include <utility>
 
-#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/detail/io/io_operation.hpp"
 
 namespace bulkhead::detail {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "bulkhead/detail/sync.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {

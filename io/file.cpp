@@ -9,6 +9,7 @@
 
 #include "io/file_core.hpp"
 #include "io/paths.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead {
 namespace detail {
@@ -126,6 +127,11 @@ Task<FileStatus> File::stat() const {
 
 Task<> File::close() const {
   return detail::as_operation(FileCore::close_and_wait(detail::Ref<FileCore>::share(core_.get())));
+}
+
+std::string_view to_string(FileType type) noexcept {
+  return detail::spelling(type, {"unknown", "regular", "directory", "symlink", "fifo", "socket",
+                                 "character_device", "block_device"});
 }
 
 }  // namespace bulkhead

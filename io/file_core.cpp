@@ -29,7 +29,7 @@ FileCore::FileCore(std::shared_ptr<IoCore> owner, std::string name) noexcept
 
 Task<> FileCore::close_and_wait(Ref<FileCore> file) {
   if (!file) co_return;
-  file->pool->services().require_own_process();
+  file->pool->services().process.require_current();
   file->close();
   auto turn = file->closers_.lock();
   turn.ignore_stop();
@@ -43,7 +43,7 @@ Task<> FileCore::close_and_wait(Ref<FileCore> file) {
 
 void FileCore::close_fd() noexcept {
   if (fd < 0) return has_closed_.raise();
-  if (!pool->services().in_own_process()) {
+  if (!pool->services().process.is_current()) {
     system_call(SYS_close, fd);
     return;
   }
@@ -63,9 +63,10 @@ void FileCore::destroy() noexcept {
   close_.run = [](Runnable& close) noexcept {
     const std::unique_ptr<FileCore> file(&closed_by(close));
     IoCore& owner = *file->pool;
-    owner.services().call_hook(owner.name(), "close", [&] { file->close_.throw_outcome(); });
+    call_hook(owner.services().reporter, owner.name(), "close",
+              [&] { file->close_.throw_outcome(); });
   };
-  pool->services().run_user_code(close_);
+  pool->run_user_code(close_);
 }
 
 }  // namespace bulkhead::detail

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "bulkhead/detail/signal.hpp"
+#include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/file.hpp"
 #include "bulkhead/mutex.hpp"
 #include "io/descriptor.hpp"

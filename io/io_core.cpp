@@ -27,10 +27,10 @@ Status own_stop(const IoOperation& op) noexcept {
 
 }  // namespace
 
-IoCore::IoCore(std::shared_ptr<Services> shared, const IoPoolConfig& config, const Plan& plan)
-    : ManagedPool(std::move(shared), config.name, PoolKind::io),
+IoCore::IoCore(const RuntimeParts& runtime, const IoPoolConfig& config, const Plan& plan)
+    : ManagedPool(runtime, config.name, PoolKind::io),
       machine_(plan.machine),
-      is_strict_(services().config().strict) {
+      is_strict_(settings().config().strict) {
   sets_.reserve(1);
   replace(start_reactors(config, plan.pool(config.name)));
 }
@@ -106,7 +106,7 @@ Status IoCore::stop_reason(const IoOperation& op) const noexcept {
 }
 
 bool IoCore::submit(IoOperation& op) noexcept {
-  open();
+  ledger.open();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
   services().probes.watchdog.trip();
   if (op.code == IoCode::close) {
@@ -123,8 +123,8 @@ bool IoCore::submit(IoOperation& op) noexcept {
     if (admitted && op.error == 0 && route(op)) return true;
     op.status = admitted && op.error != 0 ? Status::failed : Status::rejected;
   }
-  count(op.status);
-  close();
+  ledger.count(op.status);
+  ledger.close();
   return false;
 }
 
@@ -134,11 +134,11 @@ void IoCore::close_elsewhere(IoOperation& op) noexcept {
     auto& op = static_cast<IoOperation&>(runnable);
     op.error = -perform(op);
     op.status = op.error == 0 ? Status::ok : Status::failed;
-    op.pool->count(op.status);
-    op.pool->close();
+    op.pool->ledger.count(op.status);
+    op.pool->ledger.close();
     op.dispatch();
   };
-  services().send_by_courier(op);
+  callbacks.post(op);
 }
 
 void IoCore::publish(const IoTally& tally) noexcept {
@@ -152,7 +152,7 @@ void IoCore::publish(const IoTally& tally) noexcept {
   }
   if (tally.bytes_read != 0) bytes_read_.fetch_add(tally.bytes_read, relaxed);
   if (tally.bytes_written != 0) bytes_written_.fetch_add(tally.bytes_written, relaxed);
-  if (tally.ended != 0) close(tally.ended);
+  if (tally.ended != 0) ledger.close(tally.ended);
 }
 
 void IoCore::add_gauges(Stats& stats) const {

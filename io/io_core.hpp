@@ -5,11 +5,11 @@
 #include <mutex>
 #include <vector>
 
-#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/detail/io/io_operation.hpp"
 #include "io/file_table.hpp"
 #include "io/local_devices.hpp"
 #include "runtime/pools/managed_pool.hpp"
-#include "runtime/topology/placed.hpp"
+#include "runtime/threads/placed.hpp"
 
 namespace bulkhead::detail {
 
@@ -30,7 +30,7 @@ struct IoTally {
 /// waits to see each count at zero. So nothing reaches a reactor after it is told to retire.
 class IoCore final : public ManagedPool {
  public:
-  IoCore(std::shared_ptr<Services> shared, const IoPoolConfig& config, const Plan& plan);
+  IoCore(const RuntimeParts& runtime, const IoPoolConfig& config, const Plan& plan);
   ~IoCore() override;
 
   std::shared_ptr<IoCore> share() { return std::static_pointer_cast<IoCore>(shared_from_this()); }

@@ -55,7 +55,7 @@ Task<> rename_path(detail::IoCore& pool, std::string from, std::string to) {
 
 template <class Operation>
 Operation on_stream(detail::IoCore& pool, detail::IoRequest request) {
-  pool.services().require_own_process();
+  pool.services().process.require_current();
   const detail::Ref<detail::FileCore> file = pool.files.find(request.fd);
   request.descriptor = file.get();
   return {pool, request};

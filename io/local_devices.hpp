@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "bulkhead/detail/sync.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 #include "bulkhead/duration.hpp"
 
 namespace bulkhead::detail {

@@ -6,8 +6,8 @@
 #include "io/io_core.hpp"
 #include "io/socket_core.hpp"
 #include "io/steps.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/scheduler/trampoline.hpp"
-#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 
@@ -63,7 +63,7 @@ IoOperation::~IoOperation() {
 }
 
 bool IoOperation::await_suspend(AwaitingTask caller) {
-  pool->services().require_own_process();
+  pool->services().process.require_current();
   capture(caller);
   // If the use is refused, the pool sees that the descriptor is closed and makes no step.
   uses_descriptor = descriptor != nullptr && descriptor->begin_use();

@@ -4,8 +4,8 @@
 #include <future>
 
 #include "io/descriptor.hpp"
-#include "runtime/scheduler/futex.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/futex.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -292,12 +292,12 @@ RingMetrics Reactor::metrics() const noexcept {
 void Reactor::send_home() noexcept {
   std::array<Runnable*, batch_size> batch;
   std::size_t size = 0;
-  Home home;
+  ResumeTarget home;
   const auto flush = [&] {
     if (size != 0) home.executor->schedule({batch.data(), std::exchange(size, 0)}, home.affinity);
   };
   while (Runnable* runnable = finished_.pop_front()) {
-    const Home wanted = operation_of(*runnable).home;
+    const ResumeTarget wanted = operation_of(*runnable).home;
     if (wanted != home || size == batch.size()) flush();
     home = wanted;
     batch[size++] = runnable;

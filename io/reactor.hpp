@@ -7,8 +7,8 @@
 #include "io/io_core.hpp"
 #include "io/readiness.hpp"
 #include "io/ring.hpp"
-#include "runtime/scheduler/crew.hpp"
-#include "runtime/scheduler/lane.hpp"
+#include "runtime/scheduler/inject_queue.hpp"
+#include "runtime/threads/elastic_threads.hpp"
 
 namespace bulkhead::detail {
 
@@ -46,7 +46,7 @@ class Reactor {
  private:
   using Stage = IoOperation::Stage;
   using Operations = List<IoOperation, &IoOperation::in_reactor>;
-  using Inbox = Lane<Runnable, &Runnable::next>;
+  using Inbox = InjectQueue<Runnable, &Runnable::next>;
 
   /// Operations taken in, started or sent home at a time. Small enough that the workers have one
   /// batch to resume while the kernel has the next.
@@ -125,7 +125,7 @@ class Reactor {
   unsigned spin_penalty_ = 0;
   bool retiring_ = false;
 
-  Crew helpers_;
+  ElasticThreads helpers_;
   Thread thread_;
 };
 

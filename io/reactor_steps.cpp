@@ -17,7 +17,7 @@ void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
     let_go(op);
     if (pool_.route(op)) return;
     op.status = Status::rejected;
-    pool_.count(op.status);
+    pool_.ledger.count(op.status);
     ++tally_.ended;
     return finished_.push_back(op);
   }
@@ -170,7 +170,7 @@ void Reactor::finish(IoOperation& op, Status status) noexcept {
   if (op.has_turn) watch_.remove(op);
   let_go(op);
   op.status = status;
-  pool_.count(status);
+  pool_.ledger.count(status);
   ++tally_.ended;
   (is_output(op) ? tally_.bytes_written : tally_.bytes_read) += op.done;
   finished_.push_back(op);

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <vector>
 
-#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/detail/io/io_operation.hpp"
 
 struct io_uring;
 struct io_uring_sqe;

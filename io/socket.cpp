@@ -17,7 +17,7 @@
 #include "io/socket_core.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead {
 namespace detail {
@@ -60,10 +60,10 @@ void size_buffer(SocketCore& socket, bool sends) {
   // It doubles the size, for its own records.
   const auto given = static_cast<std::size_t>(socket_option(socket, SOL_SOCKET, name) / 2);
   if (given >= wanted || socket.pool->has_logged_cut[sends].exchange(true, relaxed)) return;
-  socket.pool->services().log(std::string(sends ? "send_buffer" : "receive_buffer") + " is " +
-                              std::to_string(wanted) + " bytes, but the kernel gives " +
-                              std::to_string(given) + ": raise net.core." +
-                              (sends ? "wmem_max" : "rmem_max") + ", or set 0 to let it tune");
+  socket.pool->services().reporter.log(
+      std::string(sends ? "send_buffer" : "receive_buffer") + " is " + std::to_string(wanted) +
+      " bytes, but the kernel gives " + std::to_string(given) + ": raise net.core." +
+      (sends ? "wmem_max" : "rmem_max") + ", or set 0 to let it tune");
 }
 
 void size_buffers(SocketCore& socket) {
@@ -113,7 +113,8 @@ Task<Socket> accept_from(Ref<SocketCore> listener) {
       const TimePoint now = this_task::now();
       if (now >= listener->quiet_until.load(relaxed)) {
         listener->quiet_until.store(now + std::chrono::seconds(10), relaxed);
-        listener->pool->services().log(error.what() + std::string("; new connections must wait"));
+        listener->pool->services().reporter.log(error.what() +
+                                                std::string("; new connections must wait"));
       }
     }
     if (fresh->fd < 0) co_await pauses.next();

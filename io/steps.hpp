@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/detail/io/io_operation.hpp"
 
 // An operation is a series of steps, each one system call. What they are and what their results
 // mean is the same on both back ends. A new kind of operation needs a case in `make_call`, in

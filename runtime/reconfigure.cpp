@@ -6,8 +6,8 @@
 #include <functional>
 #include <tuple>
 
+#include "runtime/base/text.hpp"
 #include "runtime/pools/compute_pool.hpp"
-#include "runtime/text.hpp"
 #include "runtime/topology/replan.hpp"
 
 namespace bulkhead::detail {

@@ -5,14 +5,14 @@
 #include <sstream>
 
 #include "io/io_core.hpp"
-#include "runtime/make_error.hpp"
+#include "runtime/base/make_error.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/observation/dump.hpp"
 #include "runtime/observation/watchdog.hpp"
 #include "runtime/pools/compute_pool.hpp"
 #include "runtime/pools/elastic_pool.hpp"
 #include "runtime/pools/shutdown.hpp"
 #include "runtime/reconfigure.hpp"
-#include "runtime/text.hpp"
 
 namespace bulkhead {
 namespace {
@@ -33,20 +33,35 @@ Face& find_pool(std::deque<Face>& pools, std::string_view name, const std::strin
 
 struct Runtime::Parts {
   explicit Parts(Config config) : on_terminated(config.on_terminated) {
-    services = std::make_shared<detail::Services>(config);
-    const Plan plan = services->plan();
+    settings = std::make_shared<detail::SettingsStore>(config);
+    const Plan plan = settings->plan();
+    services = std::make_shared<detail::Services>(config, plan);
     add<detail::ComputePool>(cpu, config.cpu, plan);
     add<detail::ElasticPool>(blocking, config.blocking, plan);
     add<detail::IoCore>(io, config.io, plan);  // Last, so that jobs are cancelled before their IO.
-    if (!cpu.empty()) services->first_compute_pool = &detail::Access::core(cpu.front());
+    if (!cpu.empty())
+      services->first_compute_pool =
+          reinterpret_cast<detail::JobPool*>(&detail::Access::core(cpu.front()));
     awaited = all;
     watchdog.emplace(*services, all, config.watch, plan.service);
     services->placer.wait_for_starts();
     if (config.watch.log_start) log_start();
   }
 
+  const detail::SettingsStore& own_settings() const {
+    services->process.require_current();
+    return *settings;
+  }
+
+  Plan plan() const {
+    Plan plan = own_settings().plan();
+    for (std::string& refusal : services->placer.refusals()) {
+      plan.refusals.push_back(std::move(refusal));
+    }
+    return plan;
+  }
+
   void log_start() const {
-    const Plan plan = services->plan();
     std::string line = "started";
     for (const detail::ManagedPool* pool : all) {
       const PoolMetrics metrics = pool->metrics();
@@ -56,21 +71,21 @@ struct Runtime::Parts {
               detail::in_quotes(metrics.name) + " (threads " + std::to_string(metrics.max_threads) +
               ", capacity " + std::to_string(metrics.capacity) + ')';
     }
-    for (const std::string& refusal : plan.refusals) line += "; " + refusal;
-    services->log(line);
+    for (const std::string& refusal : plan().refusals) line += "; " + refusal;
+    services->reporter.log(line);
   }
 
   template <class Core, class Face, class PoolConfig>
   void add(std::deque<Face>& faces, const std::vector<PoolConfig>& configs, const Plan& plan) {
     for (const PoolConfig& config : configs) {
-      all.push_back(&detail::Access::managed(
-          faces.emplace_back(std::make_shared<Core>(services, config, plan))));
+      all.push_back(&detail::Access::managed(faces.emplace_back(
+          std::make_shared<Core>(detail::RuntimeParts{services, settings}, config, plan))));
     }
   }
 
   void terminate() noexcept {
     if (!terminated.exchange(true) && on_terminated) {
-      services->call_hook("", "on_terminated", on_terminated);
+      call_hook(services->reporter, "", "on_terminated", on_terminated);
     }
   }
 
@@ -82,14 +97,14 @@ struct Runtime::Parts {
     std::ostringstream line;
     line << prefix << ' ' << jobs.size() << " running and " << queued << " queued jobs";
     for (std::size_t i = 0; i < std::min(jobs.size(), most_named); ++i) line << "; " << jobs[i];
-    services->log(line.str());
+    services->reporter.log(line.str());
   } catch (const std::bad_alloc&) {
-    services->log("~Runtime has unfinished jobs, and there is no memory to name them");
+    services->reporter.log("~Runtime has unfinished jobs, and there is no memory to name them");
   }
 
   /// False if the threads must be left running.
   bool wind_down(bool unwinding) noexcept {
-    if (!services->in_own_process()) return false;
+    if (!services->process.is_current()) return false;
     services->draining.store(true);
     detail::begin_drain(all);
     const detail::Job* job = detail::current_job();
@@ -101,7 +116,8 @@ struct Runtime::Parts {
     if (unwinding) detail::cancel_all(all);
     for (detail::ManagedPool* pool : all) {
       for (const UnstartedJob& dropped : pool->collect_unstarted()) {
-        services->report(
+        report_in_context(
+            services->reporter,
             {dropped.pool(), dropped.name(), Status::cancelled,
              detail::make_error<Cancelled>("the runtime was destroyed by an exception")},
             detail::Access::values(dropped.context()));
@@ -127,6 +143,7 @@ struct Runtime::Parts {
     return true;
   }
 
+  std::shared_ptr<detail::SettingsStore> settings;
   std::shared_ptr<detail::Services> services;
   std::deque<CpuPool> cpu;
   std::deque<IoPool> io;
@@ -148,8 +165,8 @@ Runtime::Runtime(Config config) : parts_(std::make_unique<Parts>(std::move(confi
 Runtime::~Runtime() {
   Parts& parts = *parts_;
   if (parts.wind_down(std::uncaught_exceptions() > parts.exceptions_at_start)) return;
-  if (parts.services->in_own_process()) parts.watchdog->stop();
-  parts.services->drop_callbacks();
+  if (parts.services->process.is_current()) parts.watchdog->stop();
+  parts.services->reporter.drop_callbacks();
   // Kept reachable, so that a leak checker sees it is left on purpose.
   static constinit std::atomic<Parts*> left_behind{nullptr};
   parts.next_left_behind = left_behind.exchange(parts_.release());
@@ -163,20 +180,20 @@ BlockingPool& Runtime::blocking(std::string_view name) {
   return find_pool(parts_->blocking, name, "blocking");
 }
 
-Plan Runtime::plan() const { return parts_->services->plan(); }
+Plan Runtime::plan() const { return parts_->plan(); }
 
-Config Runtime::config() const { return parts_->services->config(); }
+Config Runtime::config() const { return parts_->own_settings().config(); }
 
 void Runtime::reconfigure(const Config& config) {
-  parts_->services->require_own_process();
+  parts_->services->process.require_current();
   const std::lock_guard one_at_a_time(parts_->reconfiguring);
   detail::reconfigure_all(*this, config);
 }
 
-std::vector<Change> Runtime::changes() const { return parts_->services->changes(); }
+std::vector<Change> Runtime::changes() const { return parts_->own_settings().changes(); }
 
 Metrics Runtime::metrics() const {
-  parts_->services->require_own_process();
+  parts_->services->process.require_current();
   Metrics metrics{TimePoint::clock::now() - parts_->started, {}};
   metrics.pools.reserve(parts_->all.size());
   for (const PoolKind kind : {PoolKind::cpu, PoolKind::io, PoolKind::blocking}) {
@@ -194,21 +211,21 @@ const PoolMetrics& Metrics::pool(std::string_view name) const {
 }
 
 Dump Runtime::dump() const {
-  parts_->services->require_own_process();
+  parts_->services->process.require_current();
   return detail::take_dump(*parts_->services, parts_->all);
 }
 
 void Runtime::start_trace(std::size_t events_per_thread) {
-  parts_->services->require_own_process();
+  parts_->services->process.require_current();
   parts_->services->probes.tracer.start(events_per_thread);
 }
 
 void Runtime::stop_trace(std::ostream& out) {
-  parts_->services->require_own_process();
+  parts_->services->process.require_current();
   write_chrome_json(parts_->services->probes.tracer.stop(), out);
 }
 
-void Runtime::log(std::string_view line) const noexcept { parts_->services->log(line); }
+void Runtime::log(std::string_view line) const noexcept { parts_->services->reporter.log(line); }
 
 TimePoint Runtime::now() const noexcept { return parts_->services->timers.now(); }
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "bulkhead/errors.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 namespace {

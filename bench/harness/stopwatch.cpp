@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "bulkhead/errors.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 namespace {

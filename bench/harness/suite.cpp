@@ -6,7 +6,7 @@
 #include <regex>
 
 #include "bulkhead/errors.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::bench {
 namespace {

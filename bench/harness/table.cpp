@@ -8,7 +8,7 @@
 
 #include "bench/harness/host.hpp"
 #include "bench/harness/output.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 

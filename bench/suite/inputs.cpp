@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "bench/suite/system.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace suite {
 

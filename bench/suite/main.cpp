@@ -6,7 +6,7 @@
 
 #include "bench/suite/suite.hpp"
 #include "bench/suite/system.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace suite {
 namespace {

@@ -7,7 +7,7 @@
 #include <ostream>
 #include <sstream>
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace suite {
 namespace {

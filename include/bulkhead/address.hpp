@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "bulkhead/detail/compiler.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
 
 struct sockaddr;
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "bulkhead/detail/compiler.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
 
 namespace bulkhead {
 

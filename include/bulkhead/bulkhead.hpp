@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bulkhead/detail/compiler.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
 // That comes first, so that a wrong compiler or standard is the first error.
 
 #include "bulkhead/as_result.hpp"

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "bulkhead/detail/channel_core.hpp"
+#include "bulkhead/detail/sync/channel_core.hpp"
 
 namespace bulkhead {
 
@@ -34,7 +34,7 @@ class Unsent {
 /// thread and are served in order. It must outlive the calls made on it.
 template <class T>
 class Channel {
-  struct Box final : detail::Parcel {
+  struct Box final : detail::Message {
     explicit Box(T&& from) : item(std::move(from)) {}
     T item;
   };
@@ -52,7 +52,7 @@ class Channel {
 
     void await_resume() {
       const Status stop = end();
-      if (parcel_ == nullptr) return;
+      if (message_ == nullptr) return;
       if (stop != Status::ok) std::rethrow_exception(hand_back(scope->stop_error(stop)));
       throw Returned<ChannelClosed>(ChannelClosed("the channel is closed"), take_item());
     }
@@ -60,7 +60,7 @@ class Channel {
     /// Puts the item into the error of a stop or a rejection, which may come before any wait.
     std::exception_ptr hand_back(const std::exception_ptr& error) noexcept {
       try {
-        if (parcel_ != nullptr) std::rethrow_exception(error);
+        if (message_ != nullptr) std::rethrow_exception(error);
       } catch (const TimedOut& stop) {
         return with_item(stop);
       } catch (const Cancelled& stop) {
@@ -74,7 +74,7 @@ class Channel {
 
    private:
     std::shared_ptr<T> take_item() {
-      const std::shared_ptr<detail::Parcel> box = std::move(parcel_);
+      const std::shared_ptr<detail::Message> box = std::move(message_);
       return {box, &item_in(*box)};
     }
 
@@ -92,7 +92,7 @@ class Channel {
 
     std::optional<T> await_resume() {
       end_or_throw();
-      return unbox(std::move(parcel_));
+      return unbox(std::move(message_));
     }
   };
 
@@ -112,17 +112,17 @@ class Channel {
 
   /// False if the channel is full or closed, and `item` is then as it was.
   [[nodiscard]] bool try_send(T&& item) {
-    detail::ParcelPtr parcel = std::make_unique<Box>(std::move(item));
-    core_.try_transfer(parcel);
-    if (parcel != nullptr) item = std::move(item_in(*parcel));
-    return parcel == nullptr;
+    detail::MessagePtr message = std::make_unique<Box>(std::move(item));
+    core_.try_transfer(message);
+    if (message != nullptr) item = std::move(item_in(*message));
+    return message == nullptr;
   }
   [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
 
   [[nodiscard]] std::optional<T> try_receive() {
-    detail::ParcelPtr parcel;
-    core_.try_transfer(parcel);
-    return unbox(std::move(parcel));
+    detail::MessagePtr message;
+    core_.try_transfer(message);
+    return unbox(std::move(message));
   }
 
   /// For threads that may block.
@@ -147,11 +147,11 @@ class Channel {
   std::size_t capacity() const noexcept { return core_.capacity(); }
 
  private:
-  static T& item_in(detail::Parcel& parcel) noexcept { return static_cast<Box&>(parcel).item; }
+  static T& item_in(detail::Message& message) noexcept { return static_cast<Box&>(message).item; }
 
-  static std::optional<T> unbox(detail::ParcelPtr parcel) {
-    if (parcel == nullptr) return std::nullopt;
-    return std::optional<T>(std::in_place, std::move(item_in(*parcel)));
+  static std::optional<T> unbox(detail::MessagePtr message) {
+    if (message == nullptr) return std::nullopt;
+    return std::optional<T>(std::in_place, std::move(item_in(*message)));
   }
 
   detail::ChannelCore core_;

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "bulkhead/detail/scope.hpp"
+#include "bulkhead/detail/cancel/stop_scope.hpp"
 
 namespace bulkhead {
 
@@ -50,7 +50,7 @@ class [[nodiscard]] Context::Guard {
 
  private:
   Context context_;
-  detail::Scope scope_{detail::this_thread.scope};
+  detail::StopScope scope_{detail::this_thread.scope};
   detail::InScope entered_{&scope_};
 };
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <compare>
 
-#include "bulkhead/detail/compiler.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
 
 namespace bulkhead {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include "bulkhead/detail/borrowed.hpp"
-#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/detail/base/borrowed.hpp"
+#include "bulkhead/detail/io/io_operation.hpp"
 #include "bulkhead/errors.hpp"
 #include "bulkhead/io_error.hpp"
 #include "bulkhead/task.hpp"

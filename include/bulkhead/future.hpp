@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "bulkhead/detail/combination.hpp"
-#include "bulkhead/detail/job.hpp"
+#include "bulkhead/detail/jobs/combination.hpp"
+#include "bulkhead/detail/jobs/job.hpp"
 #include "bulkhead/job_options.hpp"
 #include "bulkhead/result.hpp"
 

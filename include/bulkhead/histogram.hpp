@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "bulkhead/detail/compiler.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
 
 namespace bulkhead {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <system_error>
 
-#include "bulkhead/detail/compiler.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
 
 namespace bulkhead {
 

@@ -6,9 +6,9 @@
 #include <optional>
 #include <tuple>
 
-#include "bulkhead/detail/scope.hpp"
-#include "bulkhead/detail/value.hpp"
-#include "bulkhead/detail/work_queues.hpp"
+#include "bulkhead/detail/base/value.hpp"
+#include "bulkhead/detail/cancel/stop_scope.hpp"
+#include "bulkhead/detail/scheduler/work_queues.hpp"
 
 namespace bulkhead {
 namespace detail {

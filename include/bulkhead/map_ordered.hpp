@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "bulkhead/detail/signal.hpp"
+#include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/when_all.hpp"
 
 namespace bulkhead {
@@ -83,8 +83,8 @@ class RangeSource {
   bool started_ = false;
 };
 
-/// Lane k of the window handles items k, k + window, and so on. Two batons go round the lanes: the
-/// turn to take an item and the turn to consume one.
+/// InjectQueue k of the window handles items k, k + window, and so on. Two batons go round the
+/// lanes: the turn to take an item and the turn to consume one.
 template <class Source, class Produce, class Consume>
 class OrderedMap {
  public:

@@ -10,7 +10,7 @@
 
 #include "bulkhead/histogram.hpp"
 #include "bulkhead/plan.hpp"
-#include "bulkhead/shutdown.hpp"
+#include "bulkhead/state.hpp"
 #include "bulkhead/stats.hpp"
 
 namespace bulkhead {

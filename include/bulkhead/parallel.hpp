@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "bulkhead/detail/accumulator.hpp"
-#include "bulkhead/detail/grain.hpp"
+#include "bulkhead/detail/parallel/accumulator.hpp"
+#include "bulkhead/detail/scheduler/grain.hpp"
 #include "bulkhead/join.hpp"
 
 namespace bulkhead {

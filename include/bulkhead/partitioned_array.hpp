@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "bulkhead/detail/accumulator.hpp"
-#include "bulkhead/detail/array_layout.hpp"
+#include "bulkhead/detail/parallel/accumulator.hpp"
+#include "bulkhead/detail/parallel/array_layout.hpp"
 
 namespace bulkhead {
 

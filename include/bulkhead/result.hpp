@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "bulkhead/detail/value.hpp"
+#include "bulkhead/detail/base/value.hpp"
 #include "bulkhead/errors.hpp"
 
 namespace bulkhead {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "bulkhead/detail/elements.hpp"
+#include "bulkhead/detail/parallel/elements.hpp"
 #include "bulkhead/parallel.hpp"
 
 namespace bulkhead {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "bulkhead/detail/wait.hpp"
+#include "bulkhead/detail/cancel/wait.hpp"
 
 namespace bulkhead {
 

@@ -5,19 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "bulkhead/state.hpp"
 #include "bulkhead/unstarted_job.hpp"
 
 namespace bulkhead {
-
-/// The life of a pool or a runtime, in order.
-enum class State : unsigned char {
-  running,
-  draining,    ///< Refuses outside work, and lets the rest finish.
-  cancelling,  ///< The grace is over.
-  stopped,
-};
-
-std::string_view to_string(State state) noexcept;
 
 /// A job that has started and not ended.
 struct RunningJob {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bulkhead/detail/timer.hpp"
-#include "bulkhead/detail/wait.hpp"
+#include "bulkhead/detail/cancel/wait.hpp"
+#include "bulkhead/detail/time/timer.hpp"
 #include "bulkhead/duration.hpp"
 
 namespace bulkhead {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "bulkhead/address.hpp"
-#include "bulkhead/detail/borrowed.hpp"
-#include "bulkhead/detail/io_operation.hpp"
+#include "bulkhead/detail/base/borrowed.hpp"
+#include "bulkhead/detail/io/io_operation.hpp"
 #include "bulkhead/io_error.hpp"
 #include "bulkhead/task.hpp"
 

@@ -7,8 +7,8 @@
 #include <functional>
 #include <iterator>
 
-#include "bulkhead/detail/partition.hpp"
-#include "bulkhead/detail/serial_sorts.hpp"
+#include "bulkhead/detail/parallel/partition.hpp"
+#include "bulkhead/detail/parallel/serial_sorts.hpp"
 #include "bulkhead/join.hpp"
 #include "bulkhead/parallel.hpp"
 #include "bulkhead/this_task.hpp"

@@ -7,12 +7,12 @@
 #include <optional>
 #include <utility>
 
-#include "bulkhead/detail/awaiting_task.hpp"
-#include "bulkhead/detail/compiler.hpp"
-#include "bulkhead/detail/foreign.hpp"
-#include "bulkhead/detail/frame_pool.hpp"
-#include "bulkhead/detail/thread_state.hpp"
-#include "bulkhead/detail/value.hpp"
+#include "bulkhead/detail/base/compiler.hpp"
+#include "bulkhead/detail/base/value.hpp"
+#include "bulkhead/detail/cancel/awaiting_task.hpp"
+#include "bulkhead/detail/scheduler/foreign.hpp"
+#include "bulkhead/detail/scheduler/frame_pool.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead {
 

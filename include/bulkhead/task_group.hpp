@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "bulkhead/context.hpp"
-#include "bulkhead/detail/signal.hpp"
+#include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/semaphore.hpp"
 #include "bulkhead/task.hpp"
 
@@ -62,8 +62,8 @@ class TaskGroup {
   void fail(std::exception_ptr error) noexcept;
   void leave() noexcept;
 
-  detail::Scope scope_{detail::this_thread.scope};
-  detail::Home home_ = detail::this_thread.home;
+  detail::StopScope scope_{detail::this_thread.scope};
+  detail::ResumeTarget home_ = detail::this_thread.home;
   Semaphore places_;
   // Both key and value of the entry that marks the children's context. Unlike a scope, a context
   // passes through `shield` and `submit`, so all that a child may be waiting for is recognised.

@@ -3,20 +3,20 @@
 #include <stop_token>
 #include <string_view>
 
-#include "bulkhead/detail/scope.hpp"
+#include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/duration.hpp"
 
 /// About the job that the caller is part of. All of these may be called outside any job too.
 namespace bulkhead::this_task {
 
 inline bool stop_requested() noexcept {
-  const detail::Scope* scope = detail::this_thread.scope;
+  const detail::StopScope* scope = detail::this_thread.scope;
   return scope != nullptr && scope->stop_reason() != Status::ok;
 }
 
 /// Throws `TimedOut` or `Cancelled` if a stop was requested.
 inline void throw_if_stopped() {
-  if (const detail::Scope* scope = detail::this_thread.scope) scope->throw_if_stopped();
+  if (const detail::StopScope* scope = detail::this_thread.scope) scope->throw_if_stopped();
 }
 
 /// Its callbacks run on a thread kept for such calls, shortly after the stop.
@@ -24,7 +24,7 @@ std::stop_token stop_token();
 
 /// `TimePoint::max()` if there is none.
 inline TimePoint deadline() noexcept {
-  const detail::Scope* scope = detail::this_thread.scope;
+  const detail::StopScope* scope = detail::this_thread.scope;
   return scope != nullptr ? scope->deadline : TimePoint::max();
 }
 

@@ -2,32 +2,11 @@
 
 #include <utility>
 
-#include "bulkhead/detail/scope.hpp"
-#include "bulkhead/detail/timer.hpp"
+#include "bulkhead/detail/cancel/timed_scope.hpp"
 #include "bulkhead/task.hpp"
 
 namespace bulkhead {
 namespace detail {
-
-struct Limit {
-  Duration timeout = Duration::never();
-  TimePoint deadline = TimePoint::max();
-  bool shielded = false;
-};
-
-/// A scope that stops itself at its deadline, and is current while it lives.
-class TimedScope : private Timer {
- public:
-  explicit TimedScope(const Limit& limit);
-  ~TimedScope();
-
- private:
-  Scope scope_{this_thread.scope};
-  InScope entered_{&scope_};
-  // A shield is not among its caller's scopes, so this stands for it there, for a dump to find.
-  Scope* marked_ = nullptr;
-  StopListener marker_;
-};
 
 template <class T>
 Task<T> run_limited(Limit limit, Task<T> task) {

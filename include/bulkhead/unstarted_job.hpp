@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "bulkhead/context.hpp"
-#include "bulkhead/detail/job.hpp"
+#include "bulkhead/detail/jobs/job.hpp"
 #include "bulkhead/task.hpp"
 
 namespace bulkhead {

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "bulkhead/detail/branches.hpp"
+#include "bulkhead/detail/scheduler/branches.hpp"
 #include "bulkhead/result.hpp"
 #include "bulkhead/task.hpp"
 

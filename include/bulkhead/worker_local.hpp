@@ -7,7 +7,7 @@
 #include <memory_resource>
 #include <utility>
 
-#include "bulkhead/detail/sync.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 
 namespace bulkhead {
 namespace detail {

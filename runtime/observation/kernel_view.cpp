@@ -1,6 +1,6 @@
 #include "runtime/observation/kernel_view.hpp"
 
-#include "runtime/topology/kernel_file.hpp"
+#include "runtime/base/kernel_file.hpp"
 
 namespace bulkhead::detail {
 namespace {

@@ -1,1 +1,6 @@
-core_sources += files('dump.cpp', 'kernel_view.cpp', 'watchdog.cpp')
+core_sources += files(
+  'dump.cpp',
+  'kernel_view.cpp',
+  'printing.cpp',
+  'watchdog.cpp',
+)

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <sstream>
 
+#include "runtime/base/futex.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/observation/kernel_view.hpp"
-#include "runtime/printing.hpp"
-#include "runtime/scheduler/futex.hpp"
-#include "runtime/text.hpp"
+#include "runtime/observation/printing.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -27,7 +27,7 @@ Watchdog::Watchdog(Services& services, Pools pools, Watch settings, const Thread
       next_log_(settings_.log_every.after(TimePoint::clock::now())) {
   for (ManagedPool* pool : pools) pools_.push_back({.pool = pool});
   thread_ = Thread(services.placer, {.pool = "bh-watch", .where = where, .nice = {}}, [this] {
-    services_.adopt_thread(Role::courier);
+    services_.adopt_thread(Role::callback);
     run();
   });
 }
@@ -74,7 +74,7 @@ bool Watchdog::is_lively() const noexcept {
            pressure.is_full != (watched.full_since != never) ||
            (next_log_ != never && work_done(stats) != watched.work_logged) ||
            (watched.pool->kind() == PoolKind::cpu &&
-            services_.placer.census().is_any_working(watched.pool->name()));
+            services_.placer.registry().is_any_working(watched.pool->name()));
   });
 }
 
@@ -111,11 +111,11 @@ void Watchdog::watch_queue(Watched& watched, TimePoint now) {
 void Watchdog::watch_workers(TimePoint now) {
   if (settings_.stall_after == Duration::never()) return;
   std::map<int, Turn> earlier = std::exchange(turns_, {});
-  for (const Sighting& thread : services_.placer.census().sightings()) {
+  for (const ThreadSnapshot& thread : services_.placer.registry().snapshots()) {
     const auto watched = std::ranges::find_if(pools_, [&](const Watched& one) {
       return one.pool->kind() == PoolKind::cpu && one.pool->name() == thread.pool;
     });
-    if (watched == pools_.end() || thread.doing != Sighting::working) continue;
+    if (watched == pools_.end() || thread.doing != ThreadSnapshot::working) continue;
     const auto before = earlier.find(thread.id);
     if (before != earlier.end() && before->second.number == thread.turn) {
       watch_turn(*watched, thread, turns_[thread.id] = before->second, now);
@@ -125,7 +125,8 @@ void Watchdog::watch_workers(TimePoint now) {
   }
 }
 
-void Watchdog::watch_turn(Watched& watched, const Sighting& worker, Turn& turn, TimePoint now) {
+void Watchdog::watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& turn,
+                          TimePoint now) {
   // The last few samples vote, since one alone may catch a computing job in a page fault.
   const KernelView kernel(worker.id);
   turn.asleep_less_awake = std::clamp(turn.asleep_less_awake + (kernel.is_asleep ? 1 : -1), -4, 4);
@@ -160,7 +161,7 @@ void Watchdog::log_pools(TimePoint now) {
     if (std::exchange(pools_[i].work_logged, work) == work) continue;
     std::ostringstream line;
     line << metrics_of(i);
-    services_.log(line.str());
+    services_.reporter.log(line.str());
   }
 }
 
@@ -174,8 +175,8 @@ bool Watchdog::may_raise(Watched& watched, Kind kind, TimePoint now) const noexc
 void Watchdog::raise(Alert alert) const {
   if (stopping_.load(relaxed) != 0) return;  // An earlier alert may have ended the runtime.
   alert.text = "pool " + in_quotes(alert.pool) + ' ' + alert.text;
-  if (!settings_.on_alert) return services_.log(alert.text);
-  services_.call_hook(alert.pool, "on_alert", [&] { settings_.on_alert(alert); });
+  if (!settings_.on_alert) return services_.reporter.log(alert.text);
+  call_hook(services_.reporter, alert.pool, "on_alert", [&] { settings_.on_alert(alert); });
 }
 
 PoolMetrics Watchdog::metrics_of(std::size_t pool) const {

@@ -51,7 +51,7 @@ class Watchdog {
   bool is_lively() const noexcept;
   void watch_queue(Watched& watched, TimePoint now);
   void watch_workers(TimePoint now);
-  void watch_turn(Watched& watched, const Sighting& worker, Turn& turn, TimePoint now);
+  void watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& turn, TimePoint now);
   void log_pools(TimePoint now);
   bool may_raise(Watched& watched, Alert::Kind kind, TimePoint now) const noexcept;
   void raise(Alert alert) const;

@@ -8,9 +8,10 @@
 namespace bulkhead::detail {
 
 void PoolCore::prepare(Job& job, const JobOptions* options) {
-  services().require_own_process();
-  Scope* caller = this_thread.scope;
+  services().process.require_current();
+  StopScope* caller = this_thread.scope;
   job.pool = this;
+  job.environment = this;
   job.affinity = affinity_for(options);
   if (caller != nullptr) job.context = Ref<const ContextValues>::share(caller->context);
   if (job.is_borrowed && current_job() != nullptr) {
@@ -45,7 +46,7 @@ void PoolCore::prepare(Job& job, const JobOptions* options) {
 }
 
 void PoolCore::enrol(Job& job) noexcept {
-  open();
+  ledger.open();
   job.submitted_at = services().timers.stamp();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
   services().probes.watchdog.trip();
@@ -189,8 +190,8 @@ Status PoolCore::overflow(Job& job, Entry entry, bool follow_up) {
       if (!job.pool_owner) job.pool_owner = share();
       job.is_accounted_for = true;
       end(job, Status::rejected, error_for(job, Status::rejected, is_full), Remains::keep);
-      services().call_hook(name(), "when_full",
-                           [&] { (*when_full.handler())(std::move(unstarted)); });
+      call_hook(services().reporter, name(), "when_full",
+                [&] { (*when_full.handler())(std::move(unstarted)); });
       return Status::rejected;
     }
     case WhenFull::reject:

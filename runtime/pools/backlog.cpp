@@ -15,7 +15,7 @@ Backlog::Backlog(Scheduler& scheduler, Placer& placer) {
 
 void Backlog::push(Job& job) noexcept {
   const std::size_t index = lane_index(job.affinity.strict, job.priority);
-  JobLane& lane = nodes_[job.affinity.node]->all[index];
+  JobQueue& lane = nodes_[job.affinity.node]->all[index];
   // Before the push, so that a worker's last look skips no lane that holds a job.
   if (!is_used(index)) used_.fetch_or(1U << index, seq_cst);
   note_release(&job.phase);
@@ -36,7 +36,7 @@ bool Backlog::has_work(Affinity affinity) const noexcept {
   return false;
 }
 
-Job* Backlog::pop_live(JobLane& lane, JobLane::Reader* reader) noexcept {
+Job* Backlog::pop_live(JobQueue& lane, JobQueue::Reader* reader) noexcept {
   while (Job* job = lane.pop(reader)) {
     Phase queued = Phase::queued;
     if (job->phase.compare_exchange_strong(queued, Phase::started, seq_cst)) return job;
@@ -50,7 +50,7 @@ Job* Backlog::pop(Affinity affinity, Reader& reader) noexcept {
   for (const unsigned priority : priority_order(reader.turn_++)) {
     const std::size_t index = lane_index(affinity.strict, priority);
     if (!is_used(index)) continue;
-    JobLane::Reader* own = affinity.node == reader.node_ ? &*reader.readers_[index] : nullptr;
+    JobQueue::Reader* own = affinity.node == reader.node_ ? &*reader.readers_[index] : nullptr;
     if (Job* job = pop_live(nodes_[affinity.node]->all[index], own)) return job;
   }
   return nullptr;
@@ -60,7 +60,7 @@ Job* Backlog::pop_oldest() noexcept {
   for (unsigned priority = priority_count; priority-- > 0;) {
     for (const Placed<Lanes>& node : nodes_) {
       for (const bool strict : {false, true}) {
-        JobLane& lane = node->all[lane_index(strict, priority)];
+        JobQueue& lane = node->all[lane_index(strict, priority)];
         while (!lane.empty()) {
           if (Job* job = pop_live(lane, nullptr)) return job;
         }
@@ -95,7 +95,7 @@ void Backlog::for_each(const std::function<void(Job&)>& visit) {
   };
   Fifo<Job, &Job::next_queued> none;
   for (const Placed<Lanes>& node : nodes_) {
-    for (JobLane& lane : node->all) lane.sweep(look_at, none);
+    for (JobQueue& lane : node->all) lane.sweep(look_at, none);
   }
   if (failure) std::rethrow_exception(failure);
 }
@@ -104,7 +104,7 @@ void Backlog::sweep(std::int64_t spare) noexcept {
   if (tombstones_.load(relaxed) <= spare) return;
   Fifo<Job, &Job::next_queued> dead;
   for (const Placed<Lanes>& node : nodes_) {
-    for (JobLane& lane : node->all) {
+    for (JobQueue& lane : node->all) {
       lane.sweep([](const Job& job) { return job.phase.load(acquire) != Phase::queued; }, dead);
     }
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/pools/pool_core.hpp"
-#include "runtime/scheduler/lane.hpp"
+#include "runtime/scheduler/inject_queue.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 
 namespace bulkhead::detail {
@@ -16,7 +16,7 @@ namespace bulkhead::detail {
 /// count of its record, without the work. Invariant: whoever changes a job's phase from `queued`
 /// owns it. Tombstones are swept once they outnumber the live jobs, so memory follows the bounds.
 class Backlog {
-  using JobLane = Lane<Job, &Job::next_queued>;
+  using JobQueue = InjectQueue<Job, &Job::next_queued>;
 
  public:
   /// One worker's place in the lanes of its node, and in the turns of the priorities.
@@ -28,7 +28,7 @@ class Backlog {
     friend class Backlog;
     std::size_t node_;
     unsigned turn_ = 0;
-    std::array<std::optional<JobLane::Reader>, 2 * std::size_t{priority_count}> readers_;
+    std::array<std::optional<JobQueue::Reader>, 2 * std::size_t{priority_count}> readers_;
   };
 
   Backlog(Scheduler& scheduler, Placer& placer);
@@ -47,14 +47,14 @@ class Backlog {
 
  private:
   struct Lanes {
-    std::array<JobLane, 2 * std::size_t{priority_count}> all;
+    std::array<JobQueue, 2 * std::size_t{priority_count}> all;
   };
 
   static std::size_t lane_index(bool strict, unsigned priority) noexcept {
     return (strict ? priority_count : 0) + priority;
   }
   bool is_used(std::size_t index) const noexcept { return (used_.load(seq_cst) >> index & 1) != 0; }
-  Job* pop_live(JobLane& lane, JobLane::Reader* reader) noexcept;
+  Job* pop_live(JobQueue& lane, JobQueue::Reader* reader) noexcept;
 
   std::vector<Placed<Lanes>> nodes_;
   std::atomic<unsigned> used_{0};  // A bit for each lane index that ever held a job.

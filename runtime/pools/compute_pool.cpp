@@ -1,6 +1,6 @@
 #include "runtime/pools/compute_pool.hpp"
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 
@@ -31,9 +31,8 @@ class ComputePool::WorkerIntake final : public Intake {
   Backlog::Reader reader_;
 };
 
-ComputePool::ComputePool(std::shared_ptr<Services> shared, const CpuPoolConfig& config,
-                         const Plan& plan)
-    : PoolCore(std::move(shared), config.name, PoolKind::cpu),
+ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan)
+    : PoolCore(runtime, config.name, PoolKind::cpu),
       scheduler_(plan.machine, services().placer, services().probes, &services(),
                  {.pool = config.name,
                   .where = {},
@@ -80,7 +79,7 @@ void ComputePool::enqueue(Job& job) noexcept {
 }
 
 bool ComputePool::schedule_lent(Job& job, bool /*caller_waits*/) noexcept {
-  Home{&scheduler_, job.affinity}.schedule(job);
+  ResumeTarget{&scheduler_, job.affinity}.schedule(job);
   return true;
 }
 
@@ -101,7 +100,7 @@ bool ComputePool::try_admit_locked(Job& job) noexcept {
     this_thread.seated = true;
     start(static_cast<Job&>(self), true).run(self);
   };
-  Home{&scheduler_, job.affinity}.schedule(runnable);
+  ResumeTarget{&scheduler_, job.affinity}.schedule(runnable);
   return true;
 }
 

@@ -11,7 +11,7 @@ namespace bulkhead::detail {
 /// Joins a pool's admission to a scheduler: workers fetch jobs from the backlog themselves.
 class ComputePool final : public PoolCore {
  public:
-  ComputePool(std::shared_ptr<Services> services, const CpuPoolConfig& config, const Plan& plan);
+  ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan);
   ~ComputePool() override { stop_threads(); }
 
   void reconfigure(const CpuPoolConfig& config, const PoolPlan* place = nullptr);

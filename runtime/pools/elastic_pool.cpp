@@ -2,48 +2,49 @@
 
 #include <algorithm>
 
+#include "runtime/base/text.hpp"
 #include "runtime/scheduler/trampoline.hpp"
-#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
 thread_local const ElasticPool* pool_of_this_thread = nullptr;
 
-Crew::Limits limits_of(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
+ElasticThreads::Limits limits_of(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
   return {config.min_threads, std::max(config.min_threads, plan.max_threads), config.keep_alive};
 }
 
 }  // namespace
 
-ElasticPool::ElasticPool(std::shared_ptr<Services> shared, const BlockingPoolConfig& config,
+ElasticPool::ElasticPool(const RuntimeParts& runtime, const BlockingPoolConfig& config,
                          const Plan& plan)
-    : PoolCore(std::move(shared), config.name, PoolKind::blocking),
-      crew_(services().placer,
-            {.pool = config.name,
-             .where = plan.pool(config.name).threads.at(0),
-             .nice = plan.pool(config.name).nice,
-             .stack_size = config.stack_size},
-            {},
-            {.on_start =
-                 [this] {
-                   services().adopt_thread(Role::blocking);
-                   this_thread.home.executor = this;
-                   pool_of_this_thread = this;
-                   call_thread_hook(&Hooks::thread_start);
-                 },
-             .serve = [this](Runnable& runnable) { serve(runnable); },
-             .on_stop = [this] { call_thread_hook(&Hooks::thread_stop); },
-             // A suspended job must find a thread even if no new one can be made.
-             .expects_work = [this] { return !is_idle(); }}) {
+    : PoolCore(runtime, config.name, PoolKind::blocking),
+      threads_(services().placer,
+               {.pool = config.name,
+                .where = plan.pool(config.name).threads.at(0),
+                .nice = plan.pool(config.name).nice,
+                .stack_size = config.stack_size},
+               {},
+               {.on_start =
+                    [this] {
+                      services().adopt_thread(Role::blocking);
+                      this_thread.home.executor = this;
+                      pool_of_this_thread = this;
+                      call_thread_hook(&Hooks::thread_start);
+                    },
+                .serve = [this](Runnable& runnable) { serve(runnable); },
+                .on_stop = [this] { call_thread_hook(&Hooks::thread_stop); },
+                // A suspended job must find a thread even if no new one can be made.
+                .expects_work = [this] { return !is_idle(); }}) {
   set_sizes(config, plan.pool(config.name));
   set_rules(Rules::from(config));
-  if (config.prestart) crew_.ensure(config.min_threads);
+  if (config.prestart) threads_.ensure(config.min_threads);
 }
 
 void ElasticPool::serve(Runnable& runnable) noexcept {
   ThreadRecord::own()->begin_turn(job_in(runnable.scope));
-  const Tracer::Span span(services().probes.tracer, TraceEvent::turn, runnable.scope, &runnable);
+  const Tracer::Span span(services().probes.tracer, TraceEvent::turn, job_in(runnable.scope),
+                          &runnable);
   this_thread.seated = true;
   execute(runnable);
   vacate();
@@ -54,8 +55,8 @@ void ElasticPool::set_sizes(const BlockingPoolConfig& config, const PoolPlan& pl
   limits_ = limits_of(config, plan);
   growth_ = config.growth;
   node_.store(plan.threads[0].node, relaxed);
-  crew_.set_limits(limits_);
-  crew_.move_to(plan.threads[0]);
+  threads_.set_limits(limits_);
+  threads_.move_to(plan.threads[0]);
 }
 
 Affinity ElasticPool::affinity_for(const JobOptions* options) {
@@ -71,7 +72,7 @@ Affinity ElasticPool::affinity_for(const JobOptions* options) {
 
 const char* ElasticPool::ensure_thread() noexcept {
   try {
-    crew_.ensure(1);
+    threads_.ensure(1);
     return nullptr;
   } catch (const std::exception&) {
     return "it has no thread, and the system will not give it one";
@@ -80,7 +81,7 @@ const char* ElasticPool::ensure_thread() noexcept {
 
 std::size_t ElasticPool::seats_before_queueing() const noexcept {
   if (growth_ == Growth::before_queueing) return limits_.max;
-  return std::clamp<std::size_t>(std::max(limits_.min, crew_.size()), 1, limits_.max);
+  return std::clamp<std::size_t>(std::max(limits_.min, threads_.size()), 1, limits_.max);
 }
 
 bool ElasticPool::has_queued() const noexcept {
@@ -89,7 +90,7 @@ bool ElasticPool::has_queued() const noexcept {
 
 void ElasticPool::seat(Runnable& runnable) noexcept {
   ++seats_;
-  crew_.post(runnable);
+  threads_.post(runnable);
 }
 
 bool ElasticPool::try_seat(Job& job, std::size_t seats) noexcept {
@@ -160,7 +161,7 @@ bool ElasticPool::schedule_lent(Job& job, bool caller_waits) noexcept {
   if (seats_ < limits_.max) {
     seat(job);
   } else if (job.extras != nullptr && job.extras->host != nullptr) {
-    Home{job.extras->host, {}}.schedule(job);
+    ResumeTarget{job.extras->host, {}}.schedule(job);
   } else if (caller_waits && caller_keeps_seat) {
     return false;
   } else {
@@ -190,7 +191,7 @@ Job* ElasticPool::take_oldest() noexcept {
 
 void ElasticPool::add_gauges(Stats& stats) const {
   PoolCore::add_gauges(stats);
-  stats.threads = crew_.size();
+  stats.threads = threads_.size();
 }
 
 void ElasticPool::add_details(PoolMetrics& metrics) const {
@@ -209,14 +210,14 @@ void ElasticPool::for_each_queued(const std::function<void(Job&)>& visit) {
 void ElasticPool::reconfigure(const BlockingPoolConfig& config) {
   auto rules = Rules::from(config);
   change_to(config, [&](const PoolPlan& plan) {
-    if (config.prestart) crew_.ensure(config.min_threads, limits_of(config, plan));
+    if (config.prestart) threads_.ensure(config.min_threads, limits_of(config, plan));
     set_sizes(config, plan);
     set_rules(std::move(rules));
   });
 }
 
 void ElasticPool::stop_threads() noexcept {
-  crew_.stop();
+  threads_.stop();
   const Locked last_visitor_has_left(lock_);
 }
 

@@ -4,15 +4,14 @@
 #include <memory>
 
 #include "runtime/pools/pool_core.hpp"
-#include "runtime/scheduler/crew.hpp"
+#include "runtime/threads/elastic_threads.hpp"
 
 namespace bulkhead::detail {
 
 /// A blocking pool. Under its lock it deals out seats, and a crew finds a thread for each.
 class ElasticPool final : public PoolCore, private Executor {
  public:
-  ElasticPool(std::shared_ptr<Services> services, const BlockingPoolConfig& config,
-              const Plan& plan);
+  ElasticPool(const RuntimeParts& runtime, const BlockingPoolConfig& config, const Plan& plan);
   ~ElasticPool() override { stop_threads(); }
 
   void reconfigure(const BlockingPoolConfig& config);
@@ -30,7 +29,7 @@ class ElasticPool final : public PoolCore, private Executor {
   bool take_back(Job& job) noexcept override;
   Job* take_oldest() noexcept override;
   void on_active_room() noexcept override {}
-  void on_vacate() noexcept override { crew_.about_to_finish(); }
+  void on_vacate() noexcept override { threads_.about_to_finish(); }
   void for_each_queued(const std::function<void(Job&)>& visit) override;
   void add_gauges(Stats& stats) const override;
   void add_details(PoolMetrics& metrics) const override;
@@ -47,10 +46,10 @@ class ElasticPool final : public PoolCore, private Executor {
   RunnableFifo resumptions_;
   unsigned turn_ = 0;
   bool resumption_first_ = false;
-  Crew::Limits limits_;
+  ElasticThreads::Limits limits_;
   Growth growth_ = Growth::before_queueing;
   std::atomic<int> node_{-1};
-  Crew crew_;
+  ElasticThreads threads_;
 };
 
 }  // namespace bulkhead::detail

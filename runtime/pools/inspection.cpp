@@ -8,9 +8,9 @@
 namespace bulkhead::detail {
 namespace {
 
-JobSighting sighting_of(const Job& job, JobStage stage) {
+JobSnapshot snapshot_of(const Job& job, JobStage stage) {
   const Timers& timers = job.pool->services().timers;
-  JobSighting seen{&job, {}};
+  JobSnapshot seen{static_cast<const JobIdentity*>(&job), {}};
   seen.info.context = Context(job.context).entries();
   seen.info.pool = job.pool->name();
   seen.info.name = job.name();
@@ -87,14 +87,15 @@ std::vector<RunningJob> PoolCore::running_jobs() const {
 std::optional<RunningJob> PoolCore::find_running(const void* address) const {
   std::optional<RunningJob> found;
   for_each_running([&](const Job& job) {
-    if (&job == address) found = RunningJob{name(), std::string(job.name()), Context(job.context)};
+    if (static_cast<const JobIdentity*>(&job) == address)
+      found = RunningJob{name(), std::string(job.name()), Context(job.context)};
   });
   return found;
 }
 
 // In the order in which jobs move, so that one that moves meanwhile is seen twice, not never.
-void PoolCore::list_jobs(std::vector<JobSighting>& jobs) {
-  const auto add = [&](const Job& job, JobStage stage) { jobs.push_back(sighting_of(job, stage)); };
+void PoolCore::list_jobs(std::vector<JobSnapshot>& jobs) {
+  const auto add = [&](const Job& job, JobStage stage) { jobs.push_back(snapshot_of(job, stage)); };
   {
     const Locked locked(lock_);
     for (Job* job = parked_.front(); job; job = parked_.after(*job)) add(*job, JobStage::parked);
@@ -104,7 +105,7 @@ void PoolCore::list_jobs(std::vector<JobSighting>& jobs) {
   for_each_running([&](const Job& job) {
     // A plain function never leaves its thread. For a coroutine, the threads are asked.
     const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;
-    JobInfo& info = jobs.emplace_back(sighting_of(job, stage)).info;
+    JobInfo& info = jobs.emplace_back(snapshot_of(job, stage)).info;
     info.stop = job.root.stop_reason();
     info.waits_on = job.root.waits();
   });

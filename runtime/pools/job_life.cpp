@@ -4,10 +4,10 @@
 #include <string>
 
 #include "bulkhead/unstarted_job.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/pools/pool_core.hpp"
-#include "runtime/scheduler/inbox.hpp"
 #include "runtime/scheduler/trampoline.hpp"
-#include "runtime/text.hpp"
+#include "runtime/threads/inbox.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -23,7 +23,7 @@ nanoseconds wait_of(const Job& job) noexcept {
 /// A job that runs on its waiter's place, or carries on earlier work, is not the pool's to refuse.
 bool is_open_to_triage(const Job& job) noexcept { return job.has_place && !job.is_step; }
 
-Triage::Case case_of(const Job& job, nanoseconds run, TimePoint now) noexcept {
+LoadShedder::Case case_of(const Job& job, nanoseconds run, TimePoint now) noexcept {
   const nanoseconds left = std::min(job.root.deadline - now, nanoseconds::max() / 2);
   return {.wait = wait_of(job), .limit = wait_of(job) + run + left, .now = now};
 }
@@ -38,7 +38,7 @@ Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
   return job;
 }
 
-bool PoolCore::is_late(const Scope& scope) const noexcept {
+bool PoolCore::is_late(const StopScope& scope) const noexcept {
   return scope.deadline != TimePoint::max() && scope.deadline <= services().timers.now();
 }
 
@@ -80,8 +80,8 @@ void PoolCore::begin(Runnable& runnable) noexcept {
   job.has_begun.store(true, relaxed);
   if (pool.has_job_hooks_.load(relaxed)) [[unlikely]] {
     if (const auto rules = pool.rules(); rules->hooks.before_job) {
-      pool.services().call_hook(pool.name(), job.name(),
-                                [&] { rules->hooks.before_job(job.name()); });
+      call_hook(pool.services().reporter, pool.name(), job.name(),
+                [&] { rules->hooks.before_job(job.name()); });
     }
   }
   std::exception_ptr error;
@@ -154,7 +154,7 @@ void PoolCore::discard_by_courier(Job& job, Status status, const char* why) noex
     Job& self = static_cast<Job&>(runnable);
     self.pool->discard(self, self.discarded_as, self.discarded_for);
   };
-  services().send_by_courier(job);
+  callbacks.post(job);
 }
 
 void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
@@ -232,9 +232,8 @@ void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains re
   if (job.extras != nullptr) disarm(job);
   if (has_begun && has_job_hooks_.load(relaxed)) [[unlikely]] {
     if (const auto current = rules(); current->hooks.after_job) {
-      services().call_hook(name(), job.name(), [&] {
-        current->hooks.after_job(job.name(), decides ? status : job.status);
-      });
+      call_hook(services().reporter, name(), job.name(),
+                [&] { current->hooks.after_job(job.name(), decides ? status : job.status); });
     }
   }
   if (has_begun) this_thread.scope = nullptr;
@@ -244,13 +243,13 @@ void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains re
   if (has_begun) vacate();
 
   const bool submitter_waits = job.extras != nullptr && job.extras->submitter_waits;
-  if (decides) count(status);
+  if (decides) ledger.count(status);
   if (status == Status::rejected) services().probes.watchdog.trip();
   const bool unheard = decides ? !job.has_future && !job.is_borrowed && !job.is_accounted_for &&
                                      !submitter_waits && status != Status::cancelled
                                : status == Status::failed;
   if (unheard && status != Status::ok) {
-    services().report({name(), job.name(), status, error}, job.context.get());
+    report_in_context(services().reporter, {name(), job.name(), status, error}, job.context.get());
   }
   if (decides && (job.has_future || job.is_borrowed)) job.publish(status, std::move(error));
   if (submitter_waits) {
@@ -259,7 +258,7 @@ void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains re
   }
   error = nullptr;
   job.drop();
-  close();
+  ledger.close();
 }
 
 std::exception_ptr PoolCore::error_for(const Job& job, Status status,

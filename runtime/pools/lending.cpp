@@ -35,7 +35,7 @@ class Relay : private StopListener {
   }
 
   Ref<Job> job_;
-  Scope& scope_;
+  StopScope& scope_;
   bool listening_;
 };
 
@@ -44,7 +44,7 @@ class Relay : private StopListener {
 Job* PoolCore::enclosing_job() const noexcept {
   for (Job* job = current_job(); job != nullptr;) {
     if (job->pool == this) return job;
-    job = job_in(job->root.parent());
+    job = static_cast<Job*>(job_in(job->root.parent()));
   }
   return nullptr;
 }

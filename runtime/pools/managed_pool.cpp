@@ -1,48 +1,20 @@
 #include "runtime/pools/managed_pool.hpp"
 
+#include "runtime/base/futex.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/pools/pool_core.hpp"
-#include "runtime/scheduler/futex.hpp"
-#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 
-void ManagedPool::close(std::uint64_t pieces) noexcept {
-  Services& shared = services();
-  note_release(&closed_);
-  // With `wait_idle`: either the watcher sees this count, or this sees the watcher.
-  const std::uint64_t closed = closed_.fetch_add(pieces, seq_cst) + pieces;
-  if (shared.idle_watchers.load(seq_cst) != 0 && closed == opened_.load(seq_cst)) {
-    shared.idle_events.fetch_add(1, seq_cst);
-    NativeSync::wake(shared.idle_events);
-  }
-}
-
-bool ManagedPool::is_idle() const noexcept {
-  const std::uint64_t closed = closed_.load(seq_cst);
-  return closed == opened_.load(seq_cst);
-}
-
 bool ManagedPool::wait_idle(std::span<ManagedPool* const> pools, TimePoint until) noexcept {
-  // All `closed_` are read before any `opened_`, so work that hops between pools is not missed.
-  auto all_idle = [&] {
+  // All closings are read before any opening, so work that hops between pools is not missed.
+  const auto all_idle = [&] {
     std::uint64_t balance = 0;
-    for (const ManagedPool* pool : pools) balance -= pool->closed_.load(seq_cst);
-    for (const ManagedPool* pool : pools) balance += pool->opened_.load(seq_cst);
+    for (const ManagedPool* pool : pools) balance -= pool->ledger.closed();
+    for (const ManagedPool* pool : pools) balance += pool->ledger.opened();
     return balance == 0;
   };
-  if (pools.empty()) return true;
-  Services& shared = pools[0]->services();
-  shared.idle_watchers.fetch_add(1, seq_cst);
-  bool idle = false;
-  for (bool in_time = true;;) {
-    const std::uint32_t events = shared.idle_events.load(seq_cst);
-    idle = all_idle();
-    if (idle || !in_time) break;
-    in_time = futex_wait_until(shared.idle_events, events, until);
-  }
-  shared.idle_watchers.fetch_sub(1, relaxed);
-  for (const ManagedPool* pool : pools) note_acquire(&pool->closed_);
-  return idle;
+  return pools.empty() || pools[0]->services().idle_watch.wait(all_idle, until);
 }
 
 bool ManagedPool::is_follow_up() const noexcept {
@@ -73,7 +45,7 @@ PoolMetrics ManagedPool::metrics() const {
   metrics.state = state();
   metrics.stats = stats();
   metrics.capacity = pressure().capacity;
-  for (const auto& [seat, times] : services().placer.census().times_by_seat(name())) {
+  for (const auto& [seat, times] : services().placer.registry().times_by_slot(name())) {
     metrics.busy += times.busy;
     metrics.cpu_time += times.cpu;
   }
@@ -83,13 +55,9 @@ PoolMetrics ManagedPool::metrics() const {
 
 Stats ManagedPool::stats() const {
   Stats stats;
-  const std::array totals{&stats.ok, &stats.failed, &stats.rejected, &stats.timed_out,
-                          &stats.cancelled};
-  for (const Outcomes& shard : outcomes_) {
-    for (std::size_t i = 0; i < totals.size(); ++i) *totals[i] += shard.by_status[i].load(seq_cst);
-  }
+  ledger.add_outcomes(stats);
   add_gauges(stats);
-  stats.submitted = opened_.load(seq_cst);
+  stats.submitted = ledger.submitted();
   return stats;
 }
 

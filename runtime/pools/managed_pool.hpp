@@ -9,10 +9,12 @@
 
 #include "bulkhead/dump.hpp"
 #include "bulkhead/metrics.hpp"
-#include "runtime/pools/services.hpp"
+#include "bulkhead/shutdown.hpp"
+#include "runtime/cancel/report.hpp"
 #include "runtime/pools/settings.hpp"
+#include "runtime/pools/settings_store.hpp"
 #include "runtime/pools/validate.hpp"
-#include "runtime/probes/shard.hpp"
+#include "runtime/services/environment.hpp"
 
 namespace bulkhead::detail {
 
@@ -26,36 +28,32 @@ struct Pressure {
 };
 
 /// An unfinished job. It holds nothing of the job's, which could then outlive it.
-struct JobSighting {
+struct JobSnapshot {
   const void* address;
   JobInfo info;
 };
 
-/// What all three kinds of pool share: a name, a state, and the ledger of outcomes.
-///
-/// Each piece of work is opened, counted under one status, and closed, in that order. The pool is
-/// idle when all that was opened is closed. Work is opened before the state is read, and shutdown
-/// sets the state before it reads the ledger, so work that races it is refused or waited for.
-class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
+/// What a runtime gives to each pool that it makes.
+struct RuntimeParts {
+  std::shared_ptr<Services> services;
+  std::shared_ptr<SettingsStore> settings;
+};
+
+/// What a runtime needs from a pool of any kind: its state, its figures, and the steps of a
+/// shutdown.
+class ManagedPool : public Environment, public std::enable_shared_from_this<ManagedPool> {
  public:
-  ManagedPool(const ManagedPool&) = delete;
-  ManagedPool& operator=(const ManagedPool&) = delete;
   virtual ~ManagedPool() = default;
 
-  const std::string& name() const noexcept { return name_; }
   PoolKind kind() const noexcept { return kind_; }
-  Services& services() const noexcept { return *services_; }
   State state() const noexcept { return state_.load(seq_cst); }
-
-  void open() noexcept { opened_.fetch_add(1, seq_cst); }
-  /// Sequentially consistent, as a sign of life for the watchdog's `Tripwire`.
-  void count(Status status) noexcept {
-    outcomes_[own_shard()].by_status[static_cast<std::size_t>(status)].fetch_add(1, seq_cst);
+  /// Throws `UsageError` in a forked child, where its lock may be held for ever.
+  SettingsStore& settings() const {
+    services().process.require_current();
+    return *settings_;
   }
-  /// After this the pool may be destroyed, unless the caller owns it or is one of its threads.
-  void close(std::uint64_t pieces = 1) noexcept;
 
-  bool is_idle() const noexcept;
+  bool is_idle() const noexcept { return ledger.is_idle(); }
   /// Whether the caller is a job whose follow-up work this pool takes while it drains.
   bool is_follow_up() const noexcept;
 
@@ -65,11 +63,11 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   virtual std::vector<RunningJob> running_jobs() const = 0;
   /// The running job at this address, if there is one.
   virtual std::optional<RunningJob> find_running(const void* /*address*/) const { return {}; }
-  virtual void list_jobs(std::vector<JobSighting>& /*jobs*/) {}
+  virtual void list_jobs(std::vector<JobSnapshot>& /*jobs*/) {}
 
   template <class PoolConfig>
   PoolConfig config() const {
-    auto [all, plan] = services().config_and_plan();
+    auto [all, plan] = settings().config_and_plan();
     return in_force(pool_in<PoolConfig>(all, name()), plan.pool(name()));
   }
 
@@ -93,8 +91,8 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   virtual void stop_threads() noexcept = 0;
 
  protected:
-  ManagedPool(std::shared_ptr<Services> services, std::string name, PoolKind kind)
-      : services_(std::move(services)), name_(std::move(name)), kind_(kind) {}
+  ManagedPool(const RuntimeParts& runtime, std::string name, PoolKind kind)
+      : Environment(runtime.services, std::move(name)), settings_(runtime.settings), kind_(kind) {}
 
   void require_running() const;
 
@@ -112,7 +110,8 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
     const auto list = [&](Config& all, const PoolPlan& plan) {
       return settings_of(in_force(pool_in<PoolConfig>(all, name()), plan));
     };
-    services().reconfigure(name(), edit, list, apply, place);
+    const std::string line = settings().reconfigure(name(), edit, list, apply, place);
+    if (!line.empty()) services().reporter.log(line);
   }
 
   /// Fills in all but `submitted` and the outcomes.
@@ -121,17 +120,9 @@ class ManagedPool : public std::enable_shared_from_this<ManagedPool> {
   virtual void add_details(PoolMetrics& metrics) const = 0;
 
  private:
-  struct alignas(cache_line) Outcomes {
-    std::array<std::atomic<std::uint64_t>, 5> by_status{};
-  };
-
-  std::shared_ptr<Services> services_;
-  std::string name_;
+  std::shared_ptr<SettingsStore> settings_;
   PoolKind kind_;
   std::atomic<State> state_{State::running};
-  alignas(cache_line) std::atomic<std::uint64_t> opened_{0};
-  alignas(cache_line) std::atomic<std::uint64_t> closed_{0};
-  std::array<Outcomes, shard_count> outcomes_{};
 };
 
 }  // namespace bulkhead::detail

@@ -47,12 +47,12 @@ std::string_view PoolBase::name() const noexcept { return pool_->name(); }
 State PoolBase::state() const noexcept { return pool_->state(); }
 
 Stats PoolBase::stats() const {
-  pool_->services().require_own_process();
+  pool_->services().process.require_current();
   return pool_->stats();
 }
 
 std::vector<RunningJob> PoolBase::running_jobs() const {
-  pool_->services().require_own_process();
+  pool_->services().process.require_current();
   return pool_->running_jobs();
 }
 

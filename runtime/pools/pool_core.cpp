@@ -13,7 +13,8 @@ std::shared_ptr<const PoolCore::Rules> PoolCore::rules() const noexcept {
 
 void PoolCore::call_thread_hook(std::function<void()> Hooks::* hook) const noexcept {
   const auto current = rules();
-  if (current->hooks.*hook) services().call_hook(name(), "thread hook", current->hooks.*hook);
+  if (current->hooks.*hook)
+    call_hook(services().reporter, name(), "thread hook", current->hooks.*hook);
 }
 
 void PoolCore::leave_waiting() noexcept {

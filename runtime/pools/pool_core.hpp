@@ -5,12 +5,12 @@
 #include <memory>
 #include <vector>
 
-#include "bulkhead/detail/job.hpp"
+#include "bulkhead/detail/jobs/job.hpp"
 #include "bulkhead/job_options.hpp"
-#include "runtime/pools/gate.hpp"
-#include "runtime/pools/job_extras.hpp"
+#include "runtime/jobs/job_extras.hpp"
+#include "runtime/pools/load_shedder.hpp"
 #include "runtime/pools/managed_pool.hpp"
-#include "runtime/pools/triage.hpp"
+#include "runtime/pools/permit_counter.hpp"
 #include "runtime/probes/job_names.hpp"
 
 namespace bulkhead::detail {
@@ -77,7 +77,7 @@ class PoolCore : public ManagedPool {
 
   // job_life.cpp
   /// Whether its deadline has passed. The clock may be ahead of the timer that stops the scope.
-  bool is_late(const Scope& scope) const noexcept;
+  bool is_late(const StopScope& scope) const noexcept;
   /// Ends a job that never started and that the caller has taken out of its phase.
   void discard(Job& job, Status status, const char* why = nullptr) noexcept;
   /// The same, for a caller that must not run the job's destructors or `on_error`.
@@ -89,7 +89,7 @@ class PoolCore : public ManagedPool {
   Pressure pressure() const noexcept final;
   std::vector<RunningJob> running_jobs() const final;
   std::optional<RunningJob> find_running(const void* address) const final;
-  void list_jobs(std::vector<JobSighting>& jobs) final;
+  void list_jobs(std::vector<JobSnapshot>& jobs) final;
 
   // pool_core.cpp
   void begin_drain() noexcept final;
@@ -176,8 +176,8 @@ class PoolCore : public ManagedPool {
   /// Gives up the calling thread's seat, if it has one.
   void vacate() noexcept;
 
-  Gate<> waiting_;
-  Gate<> active_;
+  PermitCounter<> waiting_;
+  PermitCounter<> active_;
   alignas(cache_line) mutable Lock lock_;
   std::size_t seats_ = 0;  ///< Threads that are occupied or spoken for.
 
@@ -261,7 +261,7 @@ class PoolCore : public ManagedPool {
   std::shared_ptr<const Rules> rules_;
   std::atomic<std::uint64_t> overrunning_{0};
   std::atomic<std::uint64_t> overflows_{0};
-  Triage triage_;
+  LoadShedder triage_;
   alignas(cache_line) JobNames names_;
   std::array<Shard, shard_count> shards_;
 };

@@ -23,7 +23,7 @@ void append(std::vector<T>& all, std::vector<T> more) {
 void require_outside(Pools pools, const char* call) {
   require_may_block(call, "a thread outside the runtime, such as main");
   for (ManagedPool* pool : pools) {
-    pool->services().require_own_process();
+    pool->services().process.require_current();
     auto* core = dynamic_cast<PoolCore*>(pool);
     const bool in_callback = this_thread.services == &pool->services() && current_job() == nullptr;
     if (in_callback || (core != nullptr && core->enclosing_job() != nullptr)) {

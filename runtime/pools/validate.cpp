@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "bulkhead/config.hpp"
-#include "bulkhead/detail/for_admin.hpp"
-#include "runtime/text.hpp"
+#include "bulkhead/detail/base/for_admin.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 

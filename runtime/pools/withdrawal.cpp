@@ -116,7 +116,7 @@ void PoolCore::on_deadline(Timer& timer) noexcept {
     pool.overrunning_.fetch_add(1, relaxed);
   }
   if (job.has_future && job.slot.claim()) {
-    pool.count(reason);
+    pool.ledger.count(reason);
     job.publish(reason, pool.error_for(job, reason, nullptr));
   }
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "bulkhead/detail/sync.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 #include "bulkhead/metrics.hpp"
 
 namespace bulkhead::detail {

@@ -1,1 +1,6 @@
-core_sources += files('histogram.cpp', 'job_names.cpp', 'trace_json.cpp', 'tracer.cpp')
+core_sources += files(
+  'histogram.cpp',
+  'job_names.cpp',
+  'trace_json.cpp',
+  'tracer.cpp',
+)

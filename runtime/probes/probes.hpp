@@ -1,13 +1,13 @@
 #pragma once
 
+#include "runtime/base/parker.hpp"
 #include "runtime/probes/tracer.hpp"
-#include "runtime/probes/tripwire.hpp"
 
 namespace bulkhead::detail {
 
 /// What the layers of one runtime tell its observers through.
 struct Probes {
-  Tripwire watchdog;  ///< Tripped after a submission, and by a worker that has found work.
+  Parker watchdog;  ///< Tripped after a submission, and by a worker that has found work.
   Tracer tracer;
 };
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "bulkhead/detail/sync.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 
 namespace bulkhead::detail {
 

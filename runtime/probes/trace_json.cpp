@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "runtime/base/text.hpp"
 #include "runtime/probes/tracer.hpp"
-#include "runtime/text.hpp"
 
 namespace bulkhead::detail {
 namespace {

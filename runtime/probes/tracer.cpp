@@ -6,8 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "bulkhead/detail/job.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -66,8 +65,8 @@ Trace Tracer::stop() {
   return trace;
 }
 
-void Tracer::begin(TraceEvent::Kind kind, const Scope* scope, const Runnable* subject) noexcept {
-  const Job* job = job_in(scope);
+void Tracer::begin(TraceEvent::Kind kind, const JobIdentity* job,
+                   const Runnable* subject) noexcept {
   record(kind, job != nullptr ? job->name() : std::string_view(), subject, {});
 }
 

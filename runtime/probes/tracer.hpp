@@ -10,7 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/detail/base/job_identity.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 #include "bulkhead/duration.hpp"
 #include "runtime/probes/shard.hpp"
 
@@ -64,14 +65,14 @@ class Tracer {
     }
   }
 
-  /// Shows the calling thread in the job of `scope`, or asleep, for as long as this lives.
+  /// Shows the calling thread in `job`, or asleep, for as long as this lives.
   class [[nodiscard]] Span {
    public:
-    Span(Tracer& tracer, TraceEvent::Kind kind, const Scope* scope = nullptr,
+    Span(Tracer& tracer, TraceEvent::Kind kind, const JobIdentity* job = nullptr,
          const Runnable* subject = nullptr) noexcept {
       if (tracer.is_on()) [[unlikely]] {
         tracer_ = &tracer;
-        tracer.begin(kind, scope, subject);
+        tracer.begin(kind, job, subject);
       }
     }
     Span(const Span&) = delete;
@@ -95,7 +96,7 @@ class Tracer {
     std::map<int, std::string> thread_names;
   };
 
-  void begin(TraceEvent::Kind kind, const Scope* scope, const Runnable* subject) noexcept;
+  void begin(TraceEvent::Kind kind, const JobIdentity* job, const Runnable* subject) noexcept;
   void record(TraceEvent::Kind kind, std::string_view name, const Runnable* subject,
               std::chrono::nanoseconds length) noexcept;
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "bulkhead/detail/frame_pool.hpp"
+#include "bulkhead/detail/scheduler/frame_pool.hpp"
 
 namespace bulkhead::detail {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstddef>
 
-#include "bulkhead/detail/frame_pool.hpp"
+#include "bulkhead/detail/scheduler/frame_pool.hpp"
 
 namespace bulkhead::detail {
 

@@ -1,4 +1,4 @@
-#include "bulkhead/detail/frame_pool.hpp"
+#include "bulkhead/detail/scheduler/frame_pool.hpp"
 
 #include <sched.h>
 
@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 #include "runtime/scheduler/frame_arenas.hpp"
 #include "runtime/scheduler/frame_blocks.hpp"
 #include "runtime/scheduler/thread_key.hpp"
@@ -88,12 +88,12 @@ void send_home(Block* batch, std::size_t home, std::size_t index) noexcept {
 ///
 /// A worker on a machine with several nodes shelves only blocks of its node's arena, and collects
 /// the others into batches that go home. Any other thread shelves whatever it is given.
-class Keeper {
+class ThreadCache {
  public:
   /// Null under a sanitizer, which must see every block come and go, and after the thread's end.
-  static Keeper* own() noexcept {
+  static ThreadCache* own() noexcept {
     if (__asan_init != nullptr || __tsan_acquire != nullptr) return nullptr;
-    static constinit thread_local Keeper keeper;
+    static constinit thread_local ThreadCache keeper;
     if (keeper.stage_ == Stage::unused) keeper.open();
     return keeper.stage_ == Stage::open ? &keeper : nullptr;
   }
@@ -111,7 +111,7 @@ class Keeper {
   }
 
   void shelve(void* block, std::size_t index) const noexcept {
-    FrameCache::Shelf& shelf = frame_cache.shelves[index];
+    FrameCache::FreeList& shelf = frame_cache.shelves[index];
     if (shelf.room == 0) {
       Block* batch = shelf.first;
       Block* last = batch;
@@ -139,10 +139,10 @@ class Keeper {
 
   void open() noexcept {
     static const std::optional<pthread_key_t> key =
-        make_thread_key([](void* keeper) { static_cast<Keeper*>(keeper)->close(); });
+        make_thread_key([](void* keeper) { static_cast<ThreadCache*>(keeper)->close(); });
     if (!key || pthread_setspecific(*key, this) != 0) return;
     stage_ = Stage::open;
-    for (FrameCache::Shelf& shelf : frame_cache.shelves) shelf.room = shelf_size;
+    for (FrameCache::FreeList& shelf : frame_cache.shelves) shelf.room = shelf_size;
     if (!this_thread.is_node_bound) return;
     unsigned cpu = 0;
     if (getcpu(&cpu, &node_) != 0 || !FrameArenas::reserve()) return;
@@ -172,14 +172,14 @@ class Keeper {
 }  // namespace
 
 void* allocate_uncached(std::size_t index) {
-  if (const Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr) {
+  if (const ThreadCache* keeper = index < FrameCache::classes ? ThreadCache::own() : nullptr) {
     if (Block* block = keeper->refill(index)) return block;
   }
   return heap_block(index);
 }
 
 void free_uncached(void* block, std::size_t index) noexcept {
-  Keeper* keeper = index < FrameCache::classes ? Keeper::own() : nullptr;
+  ThreadCache* keeper = index < FrameCache::classes ? ThreadCache::own() : nullptr;
   if (keeper == nullptr) {
     free_block(block, index);
   } else if (frame_cache.is_local(block)) {

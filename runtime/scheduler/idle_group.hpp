@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "bulkhead/detail/sync.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 
 namespace bulkhead::detail {
 

@@ -1,1 +1,10 @@
-core_sources += files('crew.cpp', 'frame_arenas.cpp', 'frame_pool.cpp', 'futex.cpp', 'roster.cpp', 'scheduler.cpp', 'search.cpp', 'worker.cpp')
+core_sources += files(
+  'branches.cpp',
+  'frame_arenas.cpp',
+  'frame_pool.cpp',
+  'resize.cpp',
+  'scheduler.cpp',
+  'search.cpp',
+  'task.cpp',
+  'worker.cpp',
+)

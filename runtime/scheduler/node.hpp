@@ -5,15 +5,15 @@
 #include <span>
 #include <vector>
 
-#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 #include "runtime/scheduler/idle_group.hpp"
-#include "runtime/scheduler/lane.hpp"
+#include "runtime/scheduler/inject_queue.hpp"
 
 namespace bulkhead::detail {
 
 class Worker;
 
-using ResumeLane = Lane<Runnable, &Runnable::next>;
+using ResumptionQueue = InjectQueue<Runnable, &Runnable::next>;
 
 /// What the workers of one pool share on one NUMA node.
 struct Node {
@@ -48,7 +48,7 @@ struct Node {
   std::vector<Node*> nearest;  ///< All nodes by distance, this one first.
   std::atomic<unsigned> worker_count{0};
   std::atomic<unsigned> serving{0};
-  std::array<ResumeLane, 2> resumptions;  ///< Indexed by `Affinity::strict`.
+  std::array<ResumptionQueue, 2> resumptions;  ///< Indexed by `Affinity::strict`.
   std::array<Group, max_workers / Group::size> idle;
   std::array<Worker*, max_workers> slots;
 };

@@ -8,7 +8,7 @@
 #include <bit>
 #include <tuple>
 
-#include "runtime/scheduler/futex.hpp"
+#include "runtime/base/futex.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
@@ -134,7 +134,7 @@ void Scheduler::add_to(Stats& stats) const noexcept {
 }
 
 std::vector<WorkerMetrics> Scheduler::worker_metrics() const {
-  std::map<int, ThreadTimes> times = placer_.census().times_by_seat(spec_.pool);
+  std::map<int, ThreadTimes> times = placer_.registry().times_by_slot(spec_.pool);
   std::vector<WorkerMetrics> all;
   for (const Placed<Node>& node : nodes_) {
     for (const Worker* worker : node->workers()) {
@@ -145,7 +145,7 @@ std::vector<WorkerMetrics> Scheduler::worker_metrics() const {
                      .node_steals = worker->counters.node_steals.load(relaxed),
                      .remote_steals = worker->counters.remote_steals.load(relaxed),
                      .sleeps = worker->counters.sleeps.load(relaxed),
-                     .busy = times[seat_of(*node, *worker)].busy});
+                     .busy = times[slot_of(*node, *worker)].busy});
     }
   }
   return all;

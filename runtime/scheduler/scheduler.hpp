@@ -10,8 +10,8 @@
 #include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/node.hpp"
 #include "runtime/scheduler/worker.hpp"
-#include "runtime/topology/placed.hpp"
-#include "runtime/topology/thread.hpp"
+#include "runtime/threads/placed.hpp"
+#include "runtime/threads/thread.hpp"
 
 namespace bulkhead::detail {
 
@@ -66,7 +66,7 @@ class Scheduler final : public Executor {
                                  const std::shared_ptr<NativeSync::Word>& go);
   void commit(const std::vector<Assignment>& assignments) noexcept;
 
-  static int seat_of(const Node& node, const Worker& worker) noexcept {
+  static int slot_of(const Node& node, const Worker& worker) noexcept {
     return static_cast<int>(node.index * Node::max_workers + worker.slot());
   }
 
@@ -82,7 +82,7 @@ class Scheduler final : public Executor {
 
   alignas(cache_line) std::atomic<unsigned> visitors_{0};  // Foreign threads inside `schedule`.
   std::mutex stop_lock_;
-  std::mutex roster_lock_;
+  std::mutex resize_lock_;
   std::vector<Placed<Worker>> workers_;
   bool stopped_ = false;
 };

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "bulkhead/detail/grain.hpp"
-#include "runtime/scheduler/futex.hpp"
+#include "bulkhead/detail/scheduler/grain.hpp"
+#include "runtime/base/futex.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/worker.hpp"
 
@@ -131,11 +131,11 @@ Worker::Found Worker::steal_from(Worker& victim, const Fork* under) noexcept {
     found.strict = victim.confined_.load(acquire);
     return !found.strict || &victim.node_ == &node_;
   };
-  if (under == nullptr || victim.lineage_.contains(under)) {
+  if (under == nullptr || victim.ancestry_.contains(under)) {
     found.fork = victim.forks.steal([&] {
       let_ripen();
-      stolen_under_ = victim.lineage_.copy(1);
-      return allowed() && (under == nullptr || victim.lineage_.contains(under));
+      stolen_under_ = victim.ancestry_.copy(1);
+      return allowed() && (under == nullptr || victim.ancestry_.contains(under));
     });
     stolen_under_[0] = found.fork;
   }
@@ -188,7 +188,7 @@ bool Worker::last_look(const Fork* under) noexcept {
   auto any_victim = [&](auto&& test) {
     return std::ranges::any_of(node_.nearest, [&](const Node* node) {
       return std::ranges::any_of(node->workers(), [&](Worker* victim) {
-        return victim != this && (under == nullptr || victim->lineage_.contains(under)) &&
+        return victim != this && (under == nullptr || victim->ancestry_.contains(under)) &&
                test(*victim);
       });
     });
@@ -260,7 +260,7 @@ Fork* Worker::search_under(Fork& awaited) noexcept {
     }
     if (!spin.again()) {
       const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
-      record_->rest(Sighting::joining);
+      record_->rest(ThreadSnapshot::joining);
       awaited.latch.sleep_unless([&] { return last_look(&awaited); });
       record_->work();
       spin = Spin(scheduler_.idle_spin());

@@ -3,7 +3,7 @@
 #include <coroutine>
 #include <utility>
 
-#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead::detail {
 

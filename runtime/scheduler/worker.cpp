@@ -2,14 +2,12 @@
 
 #include <new>
 
-#include "bulkhead/detail/frame_pool.hpp"
-#include "bulkhead/detail/scope.hpp"
+#include "bulkhead/detail/cancel/stop_scope.hpp"
+#include "bulkhead/detail/scheduler/frame_pool.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
 namespace bulkhead::detail {
-
-constinit thread_local ThreadState this_thread{};
 
 namespace {
 
@@ -67,7 +65,7 @@ void Worker::serve(Intake& intake) noexcept {
 void Worker::adopt(const Found& found) noexcept {
   if (found.strict != this_thread.home.affinity.strict) {
     this_thread.home.affinity.strict = found.strict;
-    confined_.store(found.strict, release);  // As `Lineage::assign`.
+    confined_.store(found.strict, release);  // As `StealAncestry::assign`.
     demand.arm();                            // Sleepers on other nodes may matter again.
   }
   this_thread.slice_left = slice;
@@ -89,7 +87,7 @@ void Worker::adopt(const Found& found) noexcept {
 
 void Worker::run(Runnable& runnable) noexcept {
   record_->begin_turn(job_in(runnable.scope));
-  const Tracer::Span span(probes_.tracer, TraceEvent::turn, runnable.scope, &runnable);
+  const Tracer::Span span(probes_.tracer, TraceEvent::turn, job_in(runnable.scope), &runnable);
   execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
   if (this_thread.seated) intake_->vacate();
 }
@@ -115,28 +113,28 @@ void Worker::run(Runnable& runnable) noexcept {
 }
 
 void Worker::run_stolen(Fork& fork) noexcept {
-  const Ancestors outer = lineage_.copy();
-  lineage_.assign(stolen_under_);
+  const Ancestors outer = ancestry_.copy();
+  ancestry_.assign(stolen_under_);
   demand.arm();  // A joiner of these ancestors may be asleep already.
-  Scope* const outer_scope = std::exchange(this_thread.scope, fork.scope);
+  StopScope* const outer_scope = std::exchange(this_thread.scope, fork.scope);
   {
-    const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, fork.scope);
+    const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(fork.scope));
     fork.run(fork);
   }
   this_thread.scope = outer_scope;
-  lineage_.assign(outer);
+  ancestry_.assign(outer);
   fork.latch.open();
 }
 
 void Worker::await_stolen(Fork& fork) noexcept {
   while (Fork* descendant = search_under(fork)) run_stolen(*descendant);
-  // Joiners of outer forks may have gone to sleep while the lineage was another.
+  // Joiners of outer forks may have gone to sleep while the ancestry was another.
   demand.arm();
 }
 
 void Worker::answer_demand() noexcept {
   demand.answer([this] {
-    lineage_.any_of([](Fork* ancestor) {
+    ancestry_.any_of([](Fork* ancestor) {
       ancestor->latch.rouse();
       return false;
     });

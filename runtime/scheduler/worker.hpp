@@ -3,11 +3,11 @@
 #include <array>
 #include <cstdint>
 
-#include "bulkhead/detail/work_queues.hpp"
+#include "bulkhead/detail/scheduler/work_queues.hpp"
 #include "runtime/probes/probes.hpp"
-#include "runtime/scheduler/lineage.hpp"
 #include "runtime/scheduler/node.hpp"
-#include "runtime/topology/thread.hpp"
+#include "runtime/scheduler/steal_ancestry.hpp"
+#include "runtime/threads/thread.hpp"
 
 namespace bulkhead::detail {
 
@@ -61,7 +61,7 @@ class Worker : public WorkQueues {
 
  private:
   friend struct WorkQueues;
-  using Ancestors = Lineage<Fork>::Copy;
+  using Ancestors = StealAncestry<Fork>::Copy;
 
   /// Work that was found: a runnable, a stolen fork, or neither.
   struct Found {
@@ -107,14 +107,14 @@ class Worker : public WorkQueues {
 
   // Read by thieves.
   alignas(cache_line) std::atomic<bool> confined_{false};
-  Lineage<Fork> lineage_;
+  StealAncestry<Fork> ancestry_;
 
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
   ThreadRecord* record_ = nullptr;
-  std::array<ResumeLane::Reader, 2> readers_;
+  std::array<ResumptionQueue::Reader, 2> readers_;
   unsigned turn_ = 0;
-  Ancestors stolen_under_{};  // The lineage that goes with the fork just stolen.
+  Ancestors stolen_under_{};  // The ancestry that goes with the fork just stolen.
 };
 
 }  // namespace bulkhead::detail

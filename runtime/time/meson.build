@@ -1,1 +1,4 @@
-core_sources += files('manual_clock.cpp', 'timers.cpp')
+core_sources += files(
+  'manual_clock.cpp',
+  'timers.cpp',
+)

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "bulkhead/detail/timer.hpp"
+#include "bulkhead/detail/time/timer.hpp"
 
 namespace bulkhead::detail {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/scheduler/futex.hpp"
+#include "runtime/base/futex.hpp"
 #include "runtime/time/manual_clock_state.hpp"
 
 namespace bulkhead::detail {

@@ -6,11 +6,11 @@
 #include <mutex>
 #include <vector>
 
-#include "bulkhead/detail/timer.hpp"
+#include "bulkhead/detail/time/timer.hpp"
 #include "bulkhead/manual_clock.hpp"
+#include "runtime/base/stopwatch_clock.hpp"
+#include "runtime/threads/thread.hpp"
 #include "runtime/time/timer_heap.hpp"
-#include "runtime/topology/stopwatch_clock.hpp"
-#include "runtime/topology/thread.hpp"
 
 namespace bulkhead::detail {
 

@@ -12,7 +12,7 @@
 #include <tuple>
 
 #include "bulkhead/errors.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/topology/id_mask.hpp"
 #include "runtime/topology/pages.hpp"
 #include "runtime/topology/quota.hpp"

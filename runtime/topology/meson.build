@@ -1,16 +1,10 @@
 core_sources += files(
-  'census.cpp',
   'compute_plan.cpp',
   'cpu_spread.cpp',
   'machine.cpp',
   'node_memory.cpp',
   'pages.cpp',
-  'placer.cpp',
   'plan.cpp',
   'plan_text.cpp',
   'quota.cpp',
-  'starter.cpp',
-  'stopwatch_clock.cpp',
-  'thread.cpp',
-  'thread_name.cpp',
 )

@@ -1,6 +1,6 @@
 #include "bulkhead/plan.hpp"
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/topology/compute_plan.hpp"
 #include "runtime/topology/layout.hpp"
 #include "runtime/topology/plan_text.hpp"

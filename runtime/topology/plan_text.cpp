@@ -3,7 +3,7 @@
 #include <ostream>
 #include <sstream>
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/topology/layout.hpp"
 
 namespace bulkhead {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "bulkhead/detail/for_admin.hpp"
+#include "bulkhead/detail/base/for_admin.hpp"
 
 namespace bulkhead::detail {
 

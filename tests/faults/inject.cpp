@@ -11,7 +11,7 @@
 #include <limits>
 #include <new>
 
-#include "bulkhead/detail/thread_state.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace test {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,7 +1,7 @@
 // Admission, and how a future gets its outcome.
 
-#include "bulkhead/detail/completion_slot.hpp"
-#include "runtime/pools/gate.hpp"
+#include "bulkhead/detail/base/completion_slot.hpp"
+#include "runtime/pools/permit_counter.hpp"
 #include "tests/model/expect.hpp"
 
 namespace model {
@@ -52,7 +52,7 @@ class Admission final : public Scenario {
 
   int limit_;
   Without omit_;
-  bh::Gate<Sync> gate_;
+  bh::PermitCounter<Sync> gate_;
   Sync::Word bell_{0};
   Plain place_;  // With a limit of one, the gate alone hands it on.
   int inside_ = 0;

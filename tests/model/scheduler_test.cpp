@@ -3,11 +3,11 @@
 #include <array>
 #include <bit>
 
-#include "bulkhead/detail/demand.hpp"
-#include "bulkhead/detail/fork_latch.hpp"
-#include "bulkhead/detail/steal_deque.hpp"
+#include "bulkhead/detail/scheduler/demand.hpp"
+#include "bulkhead/detail/scheduler/fork_latch.hpp"
+#include "bulkhead/detail/scheduler/steal_deque.hpp"
 #include "runtime/scheduler/idle_group.hpp"
-#include "runtime/scheduler/lineage.hpp"
+#include "runtime/scheduler/steal_ancestry.hpp"
 #include "tests/model/expect.hpp"
 
 namespace model {
@@ -103,12 +103,12 @@ class Joining : public Scenario {
     Plain on_stack{1};
     int runs = 0;
   };
-  using Lineage = bh::Lineage<Fork, Sync, 3>;
+  using StealAncestry = bh::StealAncestry<Fork, Sync, 3>;
 
   struct Worker {
     Deque<Fork> forks;
     bh::Demand<Sync> demand;
-    Lineage lineage;
+    StealAncestry ancestry;
   };
 
   explicit Joining(Omit omit) : omit_(omit) {}
@@ -132,22 +132,22 @@ class Joining : public Scenario {
 
   /// With `under`, only a fork that descends from it.
   bool steal_and_run(Worker& self, Worker& victim, Fork* under) {
-    if (under != nullptr && !victim.lineage.contains(under)) return false;
+    if (under != nullptr && !victim.ancestry.contains(under)) return false;
     Sync::weak_point();
-    Lineage::Copy ancestors{};
+    StealAncestry::Copy ancestors{};
     Fork* fork = victim.forks.steal([&] {
-      ancestors = victim.lineage.copy(1);
-      return under == nullptr || omit_ == Omit::second_look || victim.lineage.contains(under);
+      ancestors = victim.ancestry.copy(1);
+      return under == nullptr || omit_ == Omit::second_look || victim.ancestry.contains(under);
     });
     if (fork == nullptr) return false;
     require(under == nullptr || descends(*fork, *under), "a joiner runs only its descendants");
     ancestors[0] = fork;
 
-    const Lineage::Copy outer = self.lineage.copy();
-    self.lineage.assign(ancestors);
+    const StealAncestry::Copy outer = self.ancestry.copy();
+    self.ancestry.assign(ancestors);
     self.demand.arm();
     execute(self, *fork);
-    self.lineage.assign(outer);
+    self.ancestry.assign(outer);
     fork->latch.open();
     return true;
   }
@@ -166,8 +166,8 @@ class Joining : public Scenario {
   }
 
   bool rouse_joiners(Worker& self) {
-    return self.lineage.any_of([&](Fork* ancestor) {
-      require(ancestor->on_stack.get() == 1, "a lineage holds only forks that still exist");
+    return self.ancestry.any_of([&](Fork* ancestor) {
+      require(ancestor->on_stack.get() == 1, "a ancestry holds only forks that still exist");
       if (omit_ != Omit::rousing) ancestor->latch.rouse();
       return false;
     });
@@ -186,7 +186,7 @@ class Joining : public Scenario {
 
   bool last_look(Worker& self, Fork& fork) {
     auto works_under = [&](Worker& other) {
-      return &other != &self && other.lineage.contains(&fork);
+      return &other != &self && other.ancestry.contains(&fork);
     };
     bool needs_heavy_fence = false;
     for (Worker& other : workers_) {
@@ -250,7 +250,7 @@ TEST_CASE("join: a joiner steals back only what was forked under its fork") {
   expect<StealingBack>(Finding::none);
 }
 
-TEST_CASE("join: a claim without a second look at the lineage is caught") {
+TEST_CASE("join: a claim without a second look at the ancestry is caught") {
   expect<StealingBack>(Finding::broken_rule, {}, Omit::second_look);
 }
 

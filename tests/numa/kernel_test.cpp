@@ -7,7 +7,7 @@
 #include <array>
 #include <sstream>
 
-#include "bulkhead/detail/work_queues.hpp"
+#include "bulkhead/detail/scheduler/work_queues.hpp"
 #include "runtime/topology/pages.hpp"
 #include "tests/numa/support.hpp"
 #include "tests/support/seccomp.hpp"

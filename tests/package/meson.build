@@ -50,6 +50,13 @@ endforeach
 
 test('mistakes', python, args: files('check_mistakes.py'), env: consumer, suite: 'package')
 test('layers', python, args: files('check_layers.py'), suite: 'package')
+test(
+  'layers-linked',
+  python,
+  args: [files('check_layers.py'), meson.project_build_root()],
+  depends: libbulkhead,
+  suite: 'package',
+)
 
 # These compile the library again, or nearly as much, so they run only when asked for.
 foreach way : ['subproject', 'archive']

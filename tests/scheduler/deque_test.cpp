@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <atomic>
-#include <bulkhead/detail/steal_deque.hpp>
+#include <bulkhead/detail/scheduler/steal_deque.hpp>
 #include <random>
 
 #include "tests/support/runtime.hpp"

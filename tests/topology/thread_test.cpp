@@ -1,4 +1,4 @@
-#include "runtime/topology/thread.hpp"
+#include "runtime/threads/thread.hpp"
 
 #include <linux/capability.h>
 #include <linux/mempolicy.h>

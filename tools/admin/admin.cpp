@@ -12,7 +12,7 @@
 #include <system_error>
 
 #include "bulkhead/runtime.hpp"
-#include "runtime/topology/create_thread.hpp"
+#include "runtime/threads/create_thread.hpp"
 #include "tools/admin/http.hpp"
 #include "tools/admin/routes.hpp"
 #include "tools/admin/sockets.hpp"

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "bulkhead/admin.hpp"
-#include "bulkhead/detail/for_admin.hpp"
+#include "bulkhead/detail/base/for_admin.hpp"
 #include "bulkhead/runtime.hpp"
 #include "tools/admin/names.hpp"
 #include "tools/admin/system.hpp"

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "bulkhead/plan.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail::admin {
 

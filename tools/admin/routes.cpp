@@ -5,9 +5,9 @@
 #include <map>
 #include <sstream>
 
-#include "bulkhead/detail/for_admin.hpp"
+#include "bulkhead/detail/base/for_admin.hpp"
 #include "bulkhead/runtime.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/admin/config.hpp"
 #include "tools/admin/prometheus.hpp"
 #include "tools/admin/wire.hpp"

@@ -16,7 +16,7 @@
 #include <set>
 
 #include "bulkhead/errors.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 
 namespace bulkhead::detail::admin {
 namespace {

@@ -16,7 +16,7 @@
 #include <type_traits>
 
 #include "bulkhead/admin.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/admin/names.hpp"
 #include "tools/admin/quantities.hpp"
 

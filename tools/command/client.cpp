@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/command/failure.hpp"
 
 namespace bulkhead::detail::command {

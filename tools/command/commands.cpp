@@ -11,7 +11,7 @@
 #include <sstream>
 #include <thread>
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/command/client.hpp"
 #include "tools/command/json_output.hpp"
 #include "tools/command/terminal.hpp"

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "bulkhead/errors.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/admin/quantities.hpp"
 #include "tools/admin/routes.hpp"
 #include "tools/command/commands.hpp"

@@ -13,7 +13,7 @@
 #include <memory>
 #include <thread>
 
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/admin/system.hpp"
 #include "tools/command/failure.hpp"
 

@@ -11,7 +11,7 @@
 
 #include "bulkhead/admin.hpp"
 #include "bulkhead/runtime.hpp"
-#include "runtime/text.hpp"
+#include "runtime/base/text.hpp"
 #include "tools/admin/system.hpp"
 #include "tools/command/format.hpp"
 

@@ -40,7 +40,7 @@ compile_with() {
 }
 
 is_supported() {
-  compile_with "$1" -fsyntax-only -include "$root/include/bulkhead/detail/compiler.hpp" \
+  compile_with "$1" -fsyntax-only -include "$root/include/bulkhead/detail/base/compiler.hpp" \
     <<<'#include <coroutine>'
 }
 

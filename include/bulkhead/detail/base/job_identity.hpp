@@ -1,0 +1,25 @@
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+namespace bulkhead::detail {
+
+class Environment;
+
+/// What the layers below jobs know of a job.
+class JobIdentity {
+ public:
+  /// Empty if it has none.
+  virtual std::string_view name() const noexcept = 0;
+  /// Null, unless the job was never started, and its operation runs only to give back what it
+  /// holds. Then this is the error for every wait in it.
+  virtual std::exception_ptr refusal() const noexcept = 0;
+
+  Environment* environment = nullptr;  ///< Of its pool.
+
+ protected:
+  ~JobIdentity() = default;
+};
+
+}  // namespace bulkhead::detail

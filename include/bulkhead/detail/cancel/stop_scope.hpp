@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "bulkhead/detail/base/job_identity.hpp"
+#include "bulkhead/detail/base/list.hpp"
+#include "bulkhead/detail/cancel/context_values.hpp"
+#include "bulkhead/detail/cancel/stop_tokens.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
+#include "bulkhead/duration.hpp"
+#include "bulkhead/errors.hpp"
+
+namespace bulkhead::detail {
+
+/// Shared by the scopes of a job and of all that it borrows.
+struct StopTree {
+  Lock lock;
+  std::atomic<bool> any_stopped{false};
+};
+
+/// Something that really waits, and so must be told of a stop.
+struct StopListener {
+  /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
+  void (*on_stop)(StopListener&, Status reason) noexcept;
+  ListLink<StopListener> link;
+  /// For a dump, under the same lock: what is waited for. Null if this is no wait.
+  std::string (*describe)(const StopListener&);
+};
+
+/// What a scope passes down to those inside it.
+struct Inheritance {
+  JobIdentity* job = nullptr;
+  StopTree* tree = nullptr;
+  const ContextValues* context = nullptr;
+  TimePoint deadline = TimePoint::max();
+};
+
+/// A region of work that is stopped as one. Scopes nest, and each outlives those inside it.
+///
+/// Making one touches no shared state. A scope joins its parent's listeners only when something
+/// inside it waits. Invariant, under the tree's lock: a scope with listeners is linked, as are its
+/// ancestors, and a linked scope is marked stopped if any ancestor is. Stopping empties the list.
+class StopScope : public Inheritance, private StopListener {
+ public:
+  StopScope() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the link uninitialised
+  explicit StopScope(StopScope* parent) noexcept { nest_in(parent); }
+  StopScope(const StopScope&) = delete;
+  StopScope& operator=(const StopScope&) = delete;
+  ~StopScope() { close(); }
+
+  void nest_in(StopScope* parent) noexcept {
+    parent_ = parent;
+    if (parent != nullptr) static_cast<Inheritance&>(*this) = *parent;
+  }
+
+  StopScope* parent() const noexcept { return parent_; }
+
+  /// Takes the parent's job and context, but neither its stop nor its deadline.
+  void shield() noexcept {
+    parent_ = nullptr;
+    deadline = TimePoint::max();
+  }
+
+  /// Leaves the parent. Nothing may be waiting inside.
+  void close() noexcept {
+    if (linked_) [[unlikely]] {
+      unlink();
+    }
+  }
+
+  /// `timed_out` or `cancelled` if this scope or an ancestor is stopped, else `ok`.
+  Status stop_reason() const noexcept {
+    // Pairs with the store in `stop`; sequentially consistent for `JobState`.
+    if (tree == nullptr || !tree->any_stopped.load(seq_cst)) [[likely]] {
+      return Status::ok;
+    }
+    return find_stop_reason();
+  }
+
+  void throw_if_stopped() const {
+    if (const Status reason = stop_reason(); reason != Status::ok) [[unlikely]] {
+      std::rethrow_exception(stop_error(reason));
+    }
+  }
+
+  /// Whether its deadline has passed. The clock may be ahead of the timer that stops the scope.
+  bool is_late() const noexcept;
+  /// Whether `error` is what work throws because this scope was stopped, or is late.
+  bool is_own_stop(const std::exception_ptr& error) const noexcept;
+
+  /// The exception for work in this scope that was stopped for `reason`.
+  std::exception_ptr stop_error(Status reason) const noexcept;
+
+  void stop(Status reason) noexcept;
+
+  /// Registers `listener` and returns `ok`, or returns why the scope is already stopped.
+  Status listen(StopListener& listener) noexcept {
+    const Locked locked(tree->lock);
+    return listen_locked(listener);
+  }
+
+  /// After this, `on_stop` is not running and will not be called. Only after `listen` gave `ok`.
+  void unlisten(StopListener& listener) noexcept {
+    const Locked locked(tree->lock);
+    unlisten_locked(listener);
+  }
+
+  Status listen_locked(StopListener& listener) noexcept;
+  void unlisten_locked(StopListener& listener) noexcept;
+
+  std::stop_token stop_token();
+
+  /// What the waits inside this scope are for, leaving out those of the jobs that it borrows.
+  std::vector<std::string> waits() const;
+
+ private:
+  struct TokenSource;
+
+  Status find_stop_reason() const noexcept;
+  void unlink() noexcept;
+
+  StopScope* parent_ = nullptr;
+  std::atomic<Status> stopped_{Status::ok};
+  bool linked_ = false;
+  // Set up when `linked_` is.
+  union {
+    List<StopListener, &StopListener::link> listeners_;
+  };
+  TokenSource* token_source_;
+};
+
+/// Makes a scope current until the end of the block, on whichever thread that comes.
+class [[nodiscard]] InScope {
+ public:
+  explicit InScope(StopScope* scope) noexcept : outer_(std::exchange(this_thread.scope, scope)) {}
+  InScope(const InScope&) = delete;
+  InScope& operator=(const InScope&) = delete;
+  ~InScope() { this_thread.scope = outer_; }
+
+ private:
+  StopScope* outer_;
+};
+
+/// Null outside any job.
+inline JobIdentity* job_in(const StopScope* scope) noexcept {
+  return scope != nullptr ? scope->job : nullptr;
+}
+
+inline const ContextValues* current_context() noexcept {
+  return this_thread.scope != nullptr ? this_thread.scope->context : nullptr;
+}
+
+/// Sends a failure that nobody will catch to `on_error`, unless it is the current scope's stop.
+void report_unobserved(const std::exception_ptr& error) noexcept;
+
+}  // namespace bulkhead::detail

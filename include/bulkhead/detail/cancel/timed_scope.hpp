@@ -1,0 +1,28 @@
+#pragma once
+
+#include "bulkhead/detail/cancel/stop_scope.hpp"
+#include "bulkhead/detail/time/timer.hpp"
+
+namespace bulkhead::detail {
+
+struct Limit {
+  Duration timeout = Duration::never();
+  TimePoint deadline = TimePoint::max();
+  bool shielded = false;
+};
+
+/// A scope that stops itself at its deadline, and is current while it lives.
+class TimedScope : private Timer {
+ public:
+  explicit TimedScope(const Limit& limit);
+  ~TimedScope();
+
+ private:
+  StopScope scope_{this_thread.scope};
+  InScope entered_{&scope_};
+  // A shield is not among its caller's scopes, so this stands for it there, for a dump to find.
+  StopScope* marked_ = nullptr;
+  StopListener marker_;
+};
+
+}  // namespace bulkhead::detail

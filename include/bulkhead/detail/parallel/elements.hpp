@@ -1,0 +1,34 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <iterator>
+#include <type_traits>
+
+#include "bulkhead/detail/base/compiler.hpp"
+
+namespace bulkhead::detail {
+
+/// Neighbouring elements share a word, as in `std::vector<bool>`, so only one thread may write.
+template <class It>
+concept PackedBits =
+    std::same_as<std::iter_value_t<It>, bool> && !std::is_reference_v<std::iter_reference_t<It>>;
+
+/// Copying an element costs less than a mispredicted branch, and cannot fail.
+template <class It, class T = std::iter_value_t<It>>
+concept CheapToCopy =
+    std::same_as<std::iter_reference_t<It>, T&> && sizeof(T) <= 16 &&
+    std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T> &&
+    std::is_copy_assignable_v<T> && std::is_nothrow_move_assignable_v<T>;
+
+template <class It>
+It advanced(It from, std::size_t steps) {
+  return from + static_cast<std::iter_difference_t<It>>(steps);
+}
+
+template <class It>
+std::size_t length_of(It first, It last) {
+  return static_cast<std::size_t>(last - first);
+}
+
+}  // namespace bulkhead::detail

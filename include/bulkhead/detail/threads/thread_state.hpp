@@ -1,0 +1,124 @@
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <span>
+
+#include "bulkhead/detail/base/access.hpp"
+#include "bulkhead/detail/base/list.hpp"
+#include "bulkhead/detail/base/sync.hpp"
+
+namespace bulkhead::detail {
+
+class StopScope;
+class Services;
+struct WorkQueues;
+
+/// Something that a thread can pick up and run. It lives in its owner's frame or record.
+struct Runnable {
+  void (*run)(Runnable&) noexcept;
+  StopScope* scope;
+  Runnable* next;       ///< For the queue that holds it.
+  Runnable* next_held;  ///< In a compute pool: more of the same job, set aside together with it.
+};
+
+using RunnableFifo = Fifo<Runnable, &Runnable::next>;
+
+/// A node, as an index into the plan's machine, and whether work must stay on it.
+struct Affinity {
+  std::uint16_t node = 0;
+  bool strict = false;
+
+  friend bool operator==(const Affinity&, const Affinity&) = default;
+};
+
+/// Threads that run what they are given. They never refuse, and may be called from anywhere.
+class Executor {
+ public:
+  virtual void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept = 0;
+
+ protected:
+  ~Executor() = default;
+};
+
+/// Where suspended work goes on.
+struct ResumeTarget {
+  Executor* executor = nullptr;
+  Affinity affinity;
+
+  void schedule(Runnable& runnable) const noexcept {
+    Runnable* one = &runnable;
+    executor->schedule({&one, 1}, affinity);
+  }
+
+  friend bool operator==(const ResumeTarget&, const ResumeTarget&) = default;
+};
+
+enum class Role : unsigned char {
+  outside,   ///< The user's own thread.
+  compute,   ///< Never blocks.
+  blocking,  ///< In a blocking pool.
+  callback,  ///< Runs user code that has no job: stop callbacks, destructors of expired work.
+  service,   ///< A timer or IO thread: never runs user code.
+};
+
+struct ThreadState {
+  WorkQueues* queues = nullptr;  ///< Set while forks may be offered to other workers.
+  StopScope* scope = nullptr;
+  // What the trampoline goes on with, once the coroutine that is running has returned to it.
+  std::coroutine_handle<> resume_next{};
+  Runnable* run_next = nullptr;
+  std::uintptr_t stack_floor = 0;  ///< Coroutines call each other only above this address.
+  int slice_left = 0;              ///< Resumptions until the trampoline must be visited.
+  ResumeTarget home{};
+  Services* services = nullptr;  ///< Of the runtime that owns this thread.
+  Role role = Role::outside;
+  bool is_node_bound = false;  ///< A worker on a machine with several nodes.
+  bool serial = false;         ///< Running work under `caller_runs`.
+  bool seated = false;         ///< Counted by its pool as occupied.
+};
+
+// No thread-local of the library names a TLS model. Executables get the fast one by themselves, and
+// in a plug-in `initial-exec` would claim the loader's small reserve for all of its thread-locals.
+extern constinit thread_local ThreadState this_thread;
+
+/// Resumes `child` by a plain call, which is the fastest way, while the stack is shallow and the
+/// slice lasts. Otherwise leaves it to the trampoline. If the child suspends, each caller up the
+/// stack does too, so the stack is bounded either way.
+[[gnu::always_inline]] inline void call_or_defer(std::coroutine_handle<> child) noexcept {
+  const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  if (--this_thread.slice_left > 0 && depth > this_thread.stack_floor) [[likely]] {
+    child.resume();
+  } else {
+    this_thread.resume_next = child;
+  }
+}
+
+/// A runnable that knows where it should run.
+struct Callback : Runnable {
+  Callback() noexcept : Runnable{} {}
+  void dispatch() noexcept { home.schedule(*this); }
+
+  ResumeTarget home;
+};
+
+/// A suspended coroutine, with the pool and the scope that it left.
+struct Resumption : Callback {
+  static void resume(Runnable& self) noexcept {
+    this_thread.resume_next = static_cast<Resumption&>(self).coroutine;
+  }
+
+  void capture(std::coroutine_handle<> suspended) noexcept {
+    run = &resume;
+    scope = this_thread.scope;
+    home = this_thread.home;
+    coroutine = suspended;
+  }
+
+  std::coroutine_handle<> coroutine;
+};
+
+/// Marks the library's own awaitables, which bring a task back to its pool by themselves.
+struct NativeAwaitable {};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,7 @@
+core_sources += files(
+  'assert.cpp',
+  'enum_names.cpp',
+  'errors.cpp',
+  'futex.cpp',
+  'stopwatch_clock.cpp',
+)

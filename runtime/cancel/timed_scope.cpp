@@ -1,0 +1,37 @@
+#include "bulkhead/detail/cancel/timed_scope.hpp"
+
+#include <algorithm>
+
+#include "runtime/services/environment.hpp"
+
+namespace bulkhead::detail {
+
+TimedScope::TimedScope(const Limit& limit) {
+  Timers& timers = scope_.job->environment->timers();
+  StopScope& outer = *scope_.parent();
+  if (limit.shielded && !scope_.job->refusal()) scope_.shield();
+  const TimePoint now = timers.now();
+  const TimePoint deadline = std::min(limit.deadline, limit.timeout.after(now));
+  if (deadline < scope_.deadline) {
+    scope_.deadline = deadline;
+    if (deadline <= now) {
+      scope_.stop(Status::timed_out);
+    } else {
+      fire = [](Timer& timer) noexcept {
+        static_cast<TimedScope&>(timer).scope_.stop(Status::timed_out);
+      };
+      timers.arm(*this, deadline);
+    }
+  }
+  if (!limit.shielded) return;
+  marker_.on_stop = [](StopListener&, Status) noexcept {};
+  marker_.describe = [](const StopListener&) { return std::string("shielded work"); };
+  if (outer.listen(marker_) == Status::ok) marked_ = &outer;
+}
+
+TimedScope::~TimedScope() {
+  if (marked_ != nullptr) marked_->unlisten(marker_);
+  if (fire != nullptr) scope_.job->environment->timers().disarm(*this);
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,170 @@
+#include "bulkhead/detail/jobs/combination.hpp"
+
+#include <algorithm>
+
+#include "runtime/base/make_error.hpp"
+#include "runtime/jobs/in_place.hpp"
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+
+// Each watch, the timer and `start` itself is a user of the inputs. The users together hold one
+// count of the combination, and the last of them lets go of it all.
+void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration limit) {
+  if (inputs.empty() && rule == Rule::any) throw UsageError("any() needs at least one future");
+  rule_ = rule;
+  watches_ = std::vector<Watch>(inputs.size());
+  inputs_ = std::move(inputs);
+  const auto lead =
+      std::ranges::find_if(inputs_, [](auto& input) { return input->pool != nullptr; });
+  if (lead != inputs_.end()) {
+    (*lead)->pool->services().process.require_current();
+    pool = (*lead)->pool;
+    pool_owner = (*lead)->pool_owner;
+    context = (*lead)->context;
+  }
+  timed_ = limit != Duration::never() && pool != nullptr && !inputs_[0]->ready();
+  undecided_.store(inputs_.size(), relaxed);
+  users_.store(inputs_.size() + (timed_ ? 2 : 1), relaxed);
+  retain();
+
+  if (timed_) arm(limit);
+  if (inputs_.empty()) decide(0);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    Watch& watch = watches_[i];
+    watch.owner = this;
+    watch.home = in_place();
+    watch.run = [](Runnable& runnable) noexcept {
+      auto& self = static_cast<Watch&>(runnable);
+      self.owner->input_ended(static_cast<std::size_t>(&self - self.owner->watches_.data()));
+    };
+    if (inputs_[i]->slot.attach(watch) != CompletionSlot<Callback>::Attach::attached) {
+      input_ended(i);
+    }
+  }
+  leave();
+}
+
+void Combination::arm(Duration limit) noexcept {
+  run = [](Runnable& self) noexcept { static_cast<Combination&>(self).expire(Status::timed_out); };
+  fire = [](Timer& timer) noexcept {
+    auto& self = static_cast<Combination&>(timer);
+    self.pool->callbacks.post(self);
+  };
+  Timers& timers = pool->services().timers;
+  try {
+    if (timers.arm(*this, limit.after(timers.now()))) return;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): refused just below
+  }
+  expire(Status::rejected);
+}
+
+void Combination::expire(Status outcome) noexcept {
+  Completion& input = *inputs_[0];
+  const bool is_late = outcome == Status::timed_out;
+  // In these two cases the input's own outcome decides, so that no value is lost.
+  if (input.stop_operations(is_late ? outcome : Status::cancelled) || input.ready()) return leave();
+  if (slot.claim()) {
+    try {
+      if (const Job* job = input.as_job()) origin_ = job->name();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it ends without a name
+    }
+    conclude(outcome, is_late ? make_error<TimedOut>("the future was not ready in time")
+                              : make_error<Rejected>("the runtime has no timer to give"));
+  }
+  leave();
+}
+
+void Combination::input_ended(std::size_t index) noexcept {
+  if (watches_[index].is_met.exchange(true, acq_rel)) let_go();
+  const bool failed = rule_ == Rule::all && inputs_[index]->status != Status::ok;
+  // A failure is never counted down, so the last success means that all have succeeded.
+  if (failed || rule_ == Rule::any || is_last_out(undecided_)) decide(index);
+  leave();
+}
+
+/// For a user of the inputs. True for the one that is to decide.
+bool Combination::claim() noexcept {
+  if (!slot.claim()) return false;
+  if (timed_ && pool->services().timers.try_disarm(*this)) leave();
+  return true;
+}
+
+void Combination::give_up(Status reason) noexcept {
+  std::size_t users = users_.load(relaxed);
+  do {
+    if (users == 0) return;
+  } while (!users_.compare_exchange_weak(users, users + 1, relaxed));
+  if (claim()) {
+    status = reason;
+    error = StopScope().stop_error(reason);
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const Job* job = inputs_[i]->as_job();
+      if (job != nullptr ? job->is_operation() : inputs_[i]->as_combination() != nullptr)
+        hold_for(i);
+    }
+    let_go();
+  }
+  leave();
+}
+
+void Combination::decide(std::size_t index) noexcept {
+  if (!claim()) return;
+  Status outcome = Status::ok;
+  std::exception_ptr cause;
+  try {
+    if (!inputs_.empty() && rule_ != Rule::settled && inputs_[index]->status != Status::ok) {
+      Completion& failed = *inputs_[index];
+      origin_ = failed.origin();
+      failed.observed = true;
+      outcome = failed.status;
+      cause = std::move(failed.error);
+    } else {
+      make_value(inputs_, index);
+    }
+  } catch (...) {
+    outcome = Status::failed;
+    cause = std::current_exception();
+  }
+  conclude(outcome, std::move(cause));
+}
+
+void Combination::conclude(Status outcome, std::exception_ptr cause) noexcept {
+  status = outcome;
+  error = std::move(cause);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i]->ready()) continue;
+    inputs_[i]->stop_operations(Status::cancelled) ? hold_for(i) : inputs_[i]->cancel();
+  }
+  let_go();
+}
+
+void Combination::hold_for(std::size_t index) noexcept {
+  holds_.fetch_add(1, relaxed);
+  if (watches_[index].is_met.exchange(true, acq_rel)) let_go();
+}
+
+void Combination::let_go() noexcept {
+  if (is_last_out(holds_)) publish(status, std::move(error));
+}
+
+void Combination::leave() noexcept {
+  if (!is_last_out(users_)) return;
+  std::vector<Ref<Completion>> inputs;
+  {
+    const Locked locked(lock_);
+    inputs.swap(inputs_);
+  }
+  for (const Ref<Completion>& input : inputs) {
+    // An input that was stopped with the whole is no failure of its own.
+    if (!input->observed && input->status != stopped_as_.load(relaxed)) input->abandon();
+  }
+  drop();
+}
+
+Ref<Completion> Combination::input(std::size_t index) noexcept {
+  const Locked locked(lock_);
+  return index < inputs_.size() ? inputs_[index] : Ref<Completion>();
+}
+
+}  // namespace bulkhead::detail

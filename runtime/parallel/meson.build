@@ -1,0 +1,6 @@
+core_sources += files(
+  'array_layout.cpp',
+  'forks.cpp',
+  'map_ordered.cpp',
+  'worker_local.cpp',
+)

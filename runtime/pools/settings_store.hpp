@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "bulkhead/config.hpp"
+#include "bulkhead/plan.hpp"
+#include "bulkhead/settings.hpp"
+
+namespace bulkhead::detail {
+
+/// A runtime's settings and plan as they are now, and the record of their changes.
+class SettingsStore {
+ public:
+  /// Checks `config` and plans for it. Throws `UsageError` for a bad setting.
+  explicit SettingsStore(Config config);
+
+  Config config() const;
+  Plan plan() const;
+  std::pair<Config, Plan> config_and_plan() const;
+  std::vector<Change> changes() const;
+
+  /// Under one lock: lets `edit` change the settings, places pool `name` anew or at `place`, and
+  /// calls `apply` with its placement. If anything throws, the settings stay as they were.
+  /// Otherwise what differs in the pool's `list` of settings is recorded, and returned as a line
+  /// for the log.
+  std::string reconfigure(std::string_view name, const std::function<void(Config&)>& edit,
+                          const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
+                          const std::function<void(const PoolPlan&)>& apply, const PoolPlan* place);
+
+ private:
+  mutable std::mutex lock_;
+  Config config_;
+  Plan plan_;
+  std::list<Change> changes_;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,62 @@
+#include "bulkhead/circuit_breaker.hpp"
+
+#include <array>
+
+#include "bulkhead/this_task.hpp"
+#include "runtime/base/require_setting.hpp"
+#include "runtime/base/text.hpp"
+
+namespace bulkhead {
+
+CircuitBreaker::CircuitBreaker(CircuitBreakerOptions options) : options_(std::move(options)) {
+  detail::require_setting(options_.failures >= 1,
+                          "CircuitBreakerOptions::failures must be 1 or more");
+}
+
+CircuitBreaker::State CircuitBreaker::state() const noexcept {
+  const detail::Locked locked(lock_);
+  return state_;
+}
+
+void CircuitBreaker::enter(State state) noexcept {
+  state_ = state;
+  failures_ = 0;
+  ++epoch_;
+}
+
+CircuitBreaker::Epoch CircuitBreaker::admit() {
+  this_task::throw_if_stopped();  // The callee is not to blame for that.
+  {
+    const detail::Locked locked(lock_);
+    if (state_ == State::closed) return epoch_;
+    // A trial that hangs does not hold up the next, and whichever ends first decides.
+    if (const TimePoint now = this_task::now(); now >= next_trial_) {
+      if (state_ == State::open) enter(State::half_open);
+      next_trial_ = options_.cool_down.after(now);
+      return epoch_;
+    }
+  }
+  const std::string name = options_.name.empty() ? "" : detail::in_quotes(options_.name) + ' ';
+  throw CircuitOpen("the circuit " + name + "is open");
+}
+
+void CircuitBreaker::record(Epoch epoch, const std::exception_ptr& error) {
+  if (error && detail::this_thread.scope->stop_reason() == Status::cancelled) return;
+  const bool failed = error && (!options_.is_failure || options_.is_failure(error));
+  const detail::Locked locked(lock_);
+  if (epoch != epoch_) return;
+  if (!failed) {
+    failures_ = 0;
+    if (state_ == State::half_open) enter(State::closed);
+  } else if (state_ == State::half_open || ++failures_ == options_.failures) {
+    enter(State::open);
+    next_trial_ = options_.cool_down.after(this_task::now());
+  }
+}
+
+std::string_view to_string(CircuitBreaker::State state) noexcept {
+  constexpr std::array names{"closed", "open", "half_open"};
+  return names[static_cast<std::size_t>(state)];
+}
+
+}  // namespace bulkhead

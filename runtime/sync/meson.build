@@ -1,0 +1,5 @@
+core_sources += files(
+  'channel.cpp',
+  'semaphore.cpp',
+  'task_group.cpp',
+)

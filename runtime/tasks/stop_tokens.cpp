@@ -1,7 +1,0 @@
-#include "bulkhead/detail/stop_tokens.hpp"
-
-namespace bulkhead::detail {
-
-constinit std::atomic<const StopTokens*> stop_tokens{&StandardStopTokens<false>::makers};
-
-}  // namespace bulkhead::detail

@@ -1,0 +1,134 @@
+#include "runtime/threads/elastic_threads.hpp"
+
+#include <system_error>
+#include <utility>
+
+#include "runtime/base/futex.hpp"
+
+namespace bulkhead::detail {
+
+thread_local ElasticThreads::Member* ElasticThreads::current_ = nullptr;
+
+ElasticThreads::ElasticThreads(Placer& placer, ThreadSpec spec, Limits limits, Duties duties)
+    : placer_(placer), duties_(std::move(duties)), spec_(std::move(spec)), limits_(limits) {}
+
+void ElasticThreads::start_member() {
+  if (idle_.capacity() <= size()) idle_.reserve(2 * size() + 1);
+  Members one(1);
+  one.front().thread = Thread(placer_, spec_, [this, self = one.begin()] { work(self); });
+  members_.splice(members_.end(), one);
+  size_.fetch_add(1, relaxed);
+  ++expected_;
+}
+
+void ElasticThreads::ensure(std::size_t count, std::optional<Limits> limits) {
+  const std::lock_guard locked(lock_);
+  while (!stopping_ && size() < count) start_member();
+  if (limits) limits_ = *limits;
+}
+
+void ElasticThreads::call_idle_member() noexcept {
+  Member& member = *idle_.back();
+  idle_.pop_back();
+  member.expected = true;
+  ++expected_;
+  member.wake.notify_one();
+}
+
+bool ElasticThreads::post(Runnable& runnable) noexcept {
+  const std::lock_guard locked(lock_);
+  if (stopping_) return false;
+  queue_.push_back(runnable);
+  if (++queued_ <= expected_) return true;
+  if (!idle_.empty()) {
+    call_idle_member();
+  } else if (size() < limits_.max) {
+    try {
+      start_member();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a busy member will take it
+    }
+  }
+  return true;
+}
+
+void ElasticThreads::about_to_finish() noexcept {
+  const std::lock_guard locked(lock_);
+  if (!std::exchange(current_->expected, true)) ++expected_;
+}
+
+/// False if the member should leave.
+bool ElasticThreads::await_work(Member& self, std::unique_lock<std::mutex>& locked) {
+  const TimePoint idle_since = std::chrono::steady_clock::now();
+  for (;;) {
+    if (std::exchange(self.expected, false)) --expected_;
+    if (size() > limits_.max && queued_ <= expected_) return false;
+    if (queued_ != 0) return true;
+    if (stopping_) return false;
+
+    TimePoint until = TimePoint::max();
+    if (size() > limits_.min) {
+      const TimePoint now = std::chrono::steady_clock::now();
+      until = limits_.keep_alive.after(idle_since);
+      if (until <= now) {
+        if (size() > 1 || !duties_.expects_work || !duties_.expects_work()) return false;
+        until = Duration(std::chrono::seconds(1)).after(now);  // That work may be cancelled.
+      }
+    }
+    idle_.push_back(&self);
+    steady_wait(self.wake, locked, until);
+    if (!self.expected) std::erase(idle_, &self);
+  }
+}
+
+void ElasticThreads::work(Members::iterator self) noexcept {
+  current_ = &*self;
+  ThreadRecord& record = *ThreadRecord::own();
+  if (duties_.on_start) duties_.on_start();
+  std::unique_lock locked(lock_);
+  while (await_work(*self, locked)) {
+    Runnable& runnable = *queue_.pop_front();
+    --queued_;
+    locked.unlock();
+    record.work();
+    duties_.serve(runnable);
+    record.rest();
+    locked.lock();
+  }
+  size_.fetch_sub(1, relaxed);
+  locked.unlock();
+  if (duties_.on_stop) duties_.on_stop();
+
+  Members previous;  // Joined as this function returns.
+  locked.lock();
+  previous.swap(last_to_leave_);
+  last_to_leave_.splice(last_to_leave_.end(), members_, self);
+  left_.notify_all();
+  locked.unlock();
+}
+
+void ElasticThreads::set_limits(Limits limits) noexcept {
+  const std::lock_guard locked(lock_);
+  limits_ = limits;
+  while (!idle_.empty()) call_idle_member();
+}
+
+void ElasticThreads::move_to(const ThreadPlan& where) noexcept {
+  const std::lock_guard locked(lock_);
+  if (where == spec_.where) return;
+  for (Member& member : members_) member.thread.move_or_note(placer_, where);
+  try {
+    spec_.where = where;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): new threads start as before
+  }
+}
+
+void ElasticThreads::stop() noexcept {
+  Members last;
+  std::unique_lock locked(lock_);
+  stopping_ = true;
+  while (!idle_.empty()) call_idle_member();
+  left_.wait(locked, [&] { return members_.empty(); });
+  last.swap(last_to_leave_);
+}
+
+}  // namespace bulkhead::detail
