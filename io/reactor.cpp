@@ -239,7 +239,7 @@ void Reactor::listen_for_stops() noexcept {
     if (op->code == IoCode::close || op->scope == nullptr || op->scope->tree == nullptr) continue;
     op->on_stop = &on_stop;
     op->describe = [](const StopListener& self) {
-      return summary_of(static_cast<const IoOperation&>(self));
+      return WaitInfo{summary_of(static_cast<const IoOperation&>(self))};
     };
     if (op->scope->listen(*op) == Status::ok) continue;
     op->on_stop = nullptr;

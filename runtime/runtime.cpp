@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "io/io_core.hpp"
-#include "runtime/base/make_error.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/jobs/default_pool.hpp"
 #include "runtime/observation/dump.hpp"
 #include "runtime/observation/watchdog.hpp"
 #include "runtime/pools/compute_pool.hpp"
@@ -39,9 +39,11 @@ struct Runtime::Parts {
     add<detail::ComputePool>(cpu, config.cpu, plan);
     add<detail::ElasticPool>(blocking, config.blocking, plan);
     add<detail::IoCore>(io, config.io, plan);  // Last, so that jobs are cancelled before their IO.
-    if (!cpu.empty())
-      services->first_compute_pool =
-          reinterpret_cast<detail::JobPool*>(&detail::Access::core(cpu.front()));
+    if (!cpu.empty()) services->first_compute_pool = &detail::Access::job_pool(cpu.front());
+    if (!cpu.empty() || !blocking.empty()) {
+      const Pool& first = !cpu.empty() ? static_cast<Pool&>(cpu.front()) : blocking.front();
+      detail::offer_default_pool(detail::Access::job_pool(first));
+    }
     awaited = all;
     watchdog.emplace(*services, all, config.watch, plan.service);
     services->placer.wait_for_starts();
@@ -109,20 +111,12 @@ struct Runtime::Parts {
     detail::begin_drain(all);
     const detail::Job* job = detail::current_job();
     if (detail::this_thread.services == services.get() ||
-        (job != nullptr && &job->pool->services() == services.get())) {
+        (job != nullptr && &job->environment().services() == services.get())) {
       log_running("a runtime was destroyed by its own thread, and stays allocated for");
       return false;
     }
     if (unwinding) detail::cancel_all(all);
-    for (detail::ManagedPool* pool : all) {
-      for (const UnstartedJob& dropped : pool->collect_unstarted()) {
-        report_in_context(
-            services->reporter,
-            {dropped.pool(), dropped.name(), Status::cancelled,
-             detail::make_error<Cancelled>("the runtime was destroyed by an exception")},
-            detail::Access::values(dropped.context()));
-      }
-    }
+    for (detail::ManagedPool* pool : all) pool->collect_unstarted();  // Each reports its drop.
     // Shutdown has already said of these that they would not stop.
     const auto stuck = std::ranges::partition(
         awaited, [](const detail::ManagedPool* pool) { return !pool->has_stuck_jobs; });
@@ -134,6 +128,9 @@ struct Runtime::Parts {
     }
     if (!std::ranges::all_of(stuck, &detail::ManagedPool::is_idle)) {
       log_running("a runtime stays allocated for");
+      for (detail::ManagedPool* pool : others) {
+        if (pool->kind() != PoolKind::io) detail::stop_idle({&pool, 1});
+      }
       return false;
     }
     watchdog->stop();

@@ -15,6 +15,7 @@
 
 namespace bulkhead {
 
+/// For `submit_batch`.
 struct BatchOptions {
   std::string name{};                    ///< Of each item's job.
   Duration timeout = Duration::never();  ///< For the whole batch, counted from the call.
@@ -27,37 +28,26 @@ struct BatchOptions {
 
 namespace detail {
 
-/// Submits an item whenever another has ended. It needs no thread, so a pool whose threads all hang
-/// cannot hold it up, and no timer, since each item carries the deadline.
-class Batch : public Completion {
+/// A combination that submits its inputs itself: one whenever another has ended. It needs no
+/// thread, so a pool whose threads all hang cannot hold it up, and no timer, since each item in the
+/// pool carries the deadline.
+class Batch : public Combination {
  public:
-  void start(Pool& target, std::vector<Ref<Job>> jobs, const BatchOptions& options);
-
-  std::string_view origin() const noexcept final { return name_; }
-  void stop(Status reason) noexcept final;
-  Ref<Completion> input(std::size_t index) noexcept final;
+  void start(Pool& target, std::vector<Ref<Completion>> jobs, const BatchOptions& options,
+             TimePoint called_at);
 
  protected:
-  struct Item : Callback {
-    Batch* batch = nullptr;
-    Ref<Job> job;
-  };
-
-  /// Takes the outcomes, once all are in.
-  virtual void gather() = 0;
+  const std::string& name() const noexcept { return each_.name; }
   void report(Status outcome, const std::exception_ptr& cause) const noexcept;
 
-  std::vector<Item> items_;
-
  private:
-  static void on_item_end(Runnable& runnable) noexcept;
+  void on_input_end() noexcept final { feed(); }
   void feed() noexcept;
-  void count_down() noexcept;
+  void end_the_rest(Status outcome) noexcept;
 
-  std::string name_;
-  bool accepted_ = false;
+  JobOptions each_;
+  std::size_t size_ = 0;
   std::atomic<std::size_t> fed_{0};
-  std::atomic<std::size_t> unfinished_{0};
 };
 
 template <class T>
@@ -74,24 +64,27 @@ class BatchOf final : public Batch {
   }
 
  private:
-  void gather() override {
-    results_.emplace().reserve(items_.size());
-    for (const Item& item : items_) results_->push_back(item.job->template take<T>());
+  void make_value(Inputs items, std::size_t /*decider*/) override {
+    results_.emplace().reserve(items.size());
+    for (const Ref<Completion>& item : items) results_->push_back(item->take<T>(name()));
   }
 
   std::optional<std::vector<Result<T>>> results_;
   bool taken_ = false;
 };
 
+TimePoint clock_of(Pool& pool) noexcept;
+
 template <class Input, class MakeWork>
 auto start_batch(Pool& pool, std::vector<Input>& inputs, MakeWork make_work,
                  const BatchOptions& options) {
   using T = WorkResult<std::invoke_result_t<MakeWork&, Input>>;
-  std::vector<Ref<Job>> jobs;
+  const TimePoint called_at = clock_of(pool);
+  std::vector<Ref<Completion>> jobs;
   jobs.reserve(inputs.size());
-  for (auto&& input : inputs) jobs.push_back(make_job(make_work(std::move(input))));
+  for (auto&& input : inputs) jobs.emplace_back(make_job(make_work(std::move(input))));
   auto batch = Ref<Batch>::adopt(new BatchOf<T>);
-  batch->start(pool, std::move(jobs), options);
+  batch->start(pool, std::move(jobs), options, called_at);
   return Future<std::vector<Result<T>>>(std::move(batch));
 }
 
@@ -99,7 +92,8 @@ auto start_batch(Pool& pool, std::vector<Input>& inputs, MakeWork make_work,
 
 /// Runs each piece of work as a job of its own, and gives a future of their `Result`s, in order.
 /// An owning call that never blocks: items wait their turn whatever the pool's `when_full`, and the
-/// future is ready by the deadline even if some of them run on.
+/// future is ready by the deadline even if some of them run on. From any thread. Throws
+/// `UsageError` for a bad option.
 template <Work W>
 auto submit_batch(Pool& pool, std::vector<W> work, const BatchOptions& options = {}) {
   return detail::start_batch(pool, work, [](W one) { return one; }, options);

@@ -33,11 +33,19 @@ struct Hooks {
 
 inline constexpr std::size_t default_stack_size = std::size_t{8} << 20;
 
+/// A ceiling on memory, set above what programs reach, since waiters that hold every permit keep
+/// out the job that would wake them.
+inline constexpr std::size_t default_max_active = std::size_t{1} << 22;
+
+/// Under `WhenFull::wait`, a pool keeps this many jobs waiting for room while their submitters go
+/// on, and as many delayed jobs. It rejects the next, and `on_error` hears of that.
+inline constexpr std::size_t max_waiting_jobs = std::size_t{1} << 21;
+
 struct CpuPoolConfig {
   std::string name = "cpu";
-  std::size_t workers = 0;         ///< 0: sized from the machine.
-  std::size_t capacity = 65536;    ///< Jobs waiting to start. 0: direct hand-off.
-  std::size_t max_active = 65536;  ///< Jobs started but unfinished.
+  std::size_t workers = 0;                      ///< 0: sized from the machine.
+  std::size_t capacity = 65536;                 ///< Jobs waiting to start. 0: direct hand-off.
+  std::size_t max_active = default_max_active;  ///< Jobs started but unfinished.
   WhenFull when_full{};
   Duration max_wait = Duration::never();  ///< A job queued for longer is shed.
   std::vector<int> cpus{};
@@ -73,7 +81,7 @@ struct BlockingPoolConfig {
   std::size_t min_threads = 0;
   std::size_t max_threads = 0;  ///< 0: sized from the machine.
   std::size_t capacity = 65536;
-  std::size_t max_active = 65536;
+  std::size_t max_active = default_max_active;
   WhenFull when_full{};
   Duration max_wait = Duration::never();
   Duration keep_alive = std::chrono::seconds(60);  ///< For idle threads beyond `min_threads`.

@@ -7,6 +7,8 @@
 
 #include "bulkhead/detail/jobs/combination.hpp"
 #include "bulkhead/detail/jobs/job.hpp"
+#include "bulkhead/detail/jobs/outcome_wait.hpp"
+#include "bulkhead/detail/jobs/ready_callback.hpp"
 #include "bulkhead/job_options.hpp"
 #include "bulkhead/result.hpp"
 
@@ -18,10 +20,11 @@ namespace detail {
 
 [[noreturn]] void throw_spent_future();
 
-enum class Step : unsigned char { on_success, always };
+/// Which outcomes a continuation is for.
+enum class RunsOn : unsigned char { success, any_outcome };
 
-/// Submits `step` once `before` is ready, to `pool` or else to the pool of `before`.
-Ref<Completion> chain(Completion& before, Ref<Job> step, Step when, Pool* pool,
+/// Submits `job` once `before` is ready, to `pool` or else to the pool of `before`.
+Ref<Completion> chain(Completion& before, Ref<Job> job, RunsOn when, JobPool* pool,
                       const JobOptions& options);
 
 /// Cancels the job of a wait that was stopped for `reason`, and returns the waiter's error.
@@ -78,9 +81,13 @@ decltype(auto) call_with(F& function, Result<T>&& result) {
 
 /// The outcome of an owning call, to be taken once. Dropping a future cancels nothing; a failure
 /// that it would have carried goes to `Config::on_error`.
+///
+/// Any thread may use it, one at a time; only `cancel` and `ready` may overlap another call. Calls
+/// that take the outcome, or pass it on, throw `UsageError` unless the future is `valid`.
 template <class T>
 class Future : public detail::NativeAwaitable {
  public:
+  /// An empty future, to assign to.
   Future() = default;
   explicit Future(detail::Ref<detail::Completion> state) noexcept : state_(std::move(state)) {}
   Future(Future&&) noexcept = default;
@@ -95,6 +102,7 @@ class Future : public detail::NativeAwaitable {
 
   /// False once the outcome has been taken or passed on.
   bool valid() const noexcept { return state_ && !state_->observed; }
+  /// Whether the outcome is in.
   bool ready() const noexcept { return state_ && state_->ready(); }
 
   /// A queued job never starts; a running one is asked to stop, and keeps a value that it returns
@@ -103,43 +111,59 @@ class Future : public detail::NativeAwaitable {
     if (state_) state_->cancel();
   }
 
-  /// Blocks, and gives the value or throws. Not on a compute worker: `co_await` there. On a
-  /// blocking pool, a job of that same pool that has no thread runs on the caller's.
+  /// Blocks, and gives the value or throws the job's error. On a compute worker it is a
+  /// `UsageError`: `co_await` there. A blocking pool's thread meanwhile serves the jobs of that
+  /// pool that it waits for. If the caller is stopped, it cancels the job and throws that stop.
   T get() { return wait_and_take("Future::get").value(); }
-  /// Blocks, and never throws for the job.
+  /// As `get`, with any failure in the result.
   Result<T> result() { return wait_and_take("Future::result"); }
 
-  /// Whether it became ready in time. Cancels nothing.
+  /// Blocks, and says whether it became ready in time. Cancels nothing. Not on a compute worker.
   bool wait_for(Duration limit) const {
     detail::require_may_block("Future::wait_for", "ready(), or co_await the future");
-    if (!ready()) static_cast<void>(state().block(limit));
+    if (!ready()) state().block_for(limit);
     return ready();
   }
 
-  /// Another library's coroutine may await it too, and goes on in a thread kept for callbacks.
+  /// As `get`, for a coroutine. Another library's may await it too, and goes on in a thread kept
+  /// for callbacks.
   auto operator co_await() && { return detail::FutureAwait<T, false>(std::move(*this)); }
 
-  // Each call below uses this future up and returns the next. A step is a job: it runs in the pool
-  // of the step before unless given another, and may return a value, a Task or a Future.
+  /// Uses this future up, and calls `function(Result<T>)` exactly once, outside any job. It is
+  /// never queued behind jobs and never refused: it runs in this call if the future is ready, and
+  /// otherwise on the thread that makes it so, or on a callback thread. So it must be brief and
+  /// must not block. What it throws goes to `Config::on_error`. After bad_alloc the future is as it
+  /// was.
+  template <std::invocable<Result<T>> F>
+  void on_ready(F function) {
+    state();
+    (new detail::ReadyCallbackOf<T, F>(std::move(function)))->start(release());
+  }
+
+  // Each call below uses this future up and returns the next. A continuation is a job: it runs in
+  // the pool of the future before it unless given another, and may return a value, a Task or a
+  // Future. Bad options are a `UsageError`.
 
   /// `function(value)`. A failure skips it and passes on.
   template <class F>
   auto then(F function, const JobOptions& options = {}) {
-    return step(detail::Step::on_success, nullptr, on_value(std::move(function)), options);
+    return continue_with(detail::RunsOn::success, nullptr, on_value(std::move(function)), options);
   }
   template <class F>
   auto then(Pool& pool, F function, const JobOptions& options = {}) {
-    return step(detail::Step::on_success, &pool, on_value(std::move(function)), options);
+    return continue_with(detail::RunsOn::success, pool_for<F>(pool), on_value(std::move(function)),
+                         options);
   }
 
   /// `function(Result<T>)`, for either outcome.
   template <class F>
   auto handle(F function, const JobOptions& options = {}) {
-    return step(detail::Step::always, nullptr, std::move(function), options);
+    return continue_with(detail::RunsOn::any_outcome, nullptr, std::move(function), options);
   }
   template <class F>
   auto handle(Pool& pool, F function, const JobOptions& options = {}) {
-    return step(detail::Step::always, &pool, std::move(function), options);
+    return continue_with(detail::RunsOn::any_outcome, pool_for<F>(pool), std::move(function),
+                         options);
   }
 
   /// `function(const Result<T>&)` supplies a T in place of a failure.
@@ -206,12 +230,13 @@ class Future : public detail::NativeAwaitable {
   Result<T> wait_and_take(const char* call) {
     detail::require_may_block(call, "co_await std::move(future) in a Task, or future.then(...)");
     detail::Completion& completion = state();
-    const Status waited = completion.block(Duration::never());
-    if (waited == Status::ok || !completion.stop_operations(waited)) {
-      return detail::take_after_wait<T>(completion, waited);
-    }
-    completion.block_past_stop();
-    return completion.take<T>();
+    return detail::take_after_wait<T>(completion, completion.block_for_outcome());
+  }
+
+  /// `Pool` is incomplete here, so it is not looked into before `F` is known.
+  template <class F>
+  static detail::JobPool* pool_for(const auto& pool) noexcept {
+    return &detail::Access::job_pool(pool);
   }
 
   template <class F>
@@ -222,7 +247,8 @@ class Future : public detail::NativeAwaitable {
   }
 
   template <class F>
-  auto step(detail::Step when, Pool* pool, F function, const JobOptions& options) {
+  auto continue_with(detail::RunsOn when, detail::JobPool* pool, F function,
+                     const JobOptions& options) {
     detail::Completion& before = state();
     // The result lives in the closure, so that a coroutine may take it by reference.
     auto work = [future = std::move(*this), function = std::move(function),
@@ -267,6 +293,7 @@ std::vector<Ref<Completion>> release_all(std::vector<Future<T>>& futures) {
 
 }  // namespace detail
 
+/// The same for a vector, which may be empty.
 template <class T>
 Future<std::vector<detail::Value<T>>> all(std::vector<Future<T>> futures) {
   using Values = std::vector<detail::Value<T>>;
@@ -280,7 +307,7 @@ Future<std::vector<detail::Value<T>>> all(std::vector<Future<T>> futures) {
       detail::combine<Values>(detail::Rule::all, detail::release_all(futures), gather));
 }
 
-/// The outcome of the first to end, which cancels the rest.
+/// The outcome of the first to end, which cancels the rest. Throws `UsageError` if there is none.
 template <class T>
 Future<T> any(std::vector<Future<T>> futures) {
   auto pick = [](detail::Inputs inputs, std::size_t winner) {
@@ -289,6 +316,7 @@ Future<T> any(std::vector<Future<T>> futures) {
   return Future<T>(detail::combine<T>(detail::Rule::any, detail::release_all(futures), pick));
 }
 
+/// The same for futures of one type, given one by one.
 template <class T, std::same_as<Future<T>>... Rest>
 Future<T> any(Future<T> first, Rest... rest) {
   std::vector<Future<T>> futures;

@@ -25,7 +25,7 @@ struct JobOptions {
   Priority priority = Priority::normal;
   std::optional<WhenFull> when_full{};  ///< Left out: the pool's.
   std::stop_token stop_token{};         ///< Cancels the job.
-  Duration delay{};                     ///< The job waits this long, on one of `capacity`'s places.
+  Duration delay{};                     ///< The job waits this long, outside the queue.
   bool daemon = false;                  ///< Cancelled as soon as a shutdown begins.
 };
 

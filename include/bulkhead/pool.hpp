@@ -23,6 +23,7 @@ enum class Cadence : unsigned char {
 namespace detail {
 
 class ManagedPool;
+class PoolCore;
 
 /// A named callable is borrowed as it is, without a copy.
 template <class W>
@@ -145,7 +146,8 @@ class Pool : public PoolBase {
   friend struct detail::Access;
 
   detail::PoolCore& core() const noexcept;
-  Task<> await_job(detail::Job& job, const JobOptions& options);
+  detail::JobPool& job_pool() const noexcept;
+  void submit_awaited(detail::Job& job, const JobOptions& options);
   using PoolBase::PoolBase;
   ~Pool() = default;
 
@@ -189,7 +191,8 @@ namespace detail {
 
 template <class T>
 Task<T> run_on(Pool& pool, Ref<Job> job, JobOptions options) {
-  co_await Access::await_job(pool, *job, options);
+  Access::submit_awaited(pool, *job, options);
+  static_cast<void>(co_await OutcomeOf(*job));
   co_return job->take<T>().value();
 }
 

@@ -7,47 +7,29 @@
 #include <system_error>
 #include <utility>
 
+#include "bulkhead/detail/jobs/promise_state.hpp"
 #include "bulkhead/future.hpp"
 #include "bulkhead/pool.hpp"
 
 namespace bulkhead {
-namespace detail {
-
-class PromiseState : public Completion {
- public:
-  /// Null stands for the pool of the current job.
-  PromiseState(Pool* owner, std::string name);
-
-  Ref<Completion> give_future();
-  bool fail(Status outcome, std::exception_ptr cause) noexcept;
-  /// The last `Promise` is gone.
-  void disown() noexcept;
-
-  std::string_view origin() const noexcept final { return name_; }
-  void stop(Status reason) noexcept final;
-  Ref<Completion> input(std::size_t /*index*/) noexcept final { return {}; }
-
- private:
-  std::string name_;
-  std::atomic<bool> future_given_{false};
-};
-
-}  // namespace detail
 
 /// A future that a foreign callback completes, from any thread. Copies share it, and the first
-/// outcome wins. If the last copy goes without one, the future fails.
+/// outcome wins. If the last copy goes without one, the future fails. Every call on one that was
+/// moved from throws `UsageError`.
 template <class T>
 class Promise {
  public:
-  /// Steps chained to the future run in `pool`.
-  explicit Promise(Pool& pool, std::string name = {}) : Promise(&pool, std::move(name)) {}
-  /// Inside a job, whose pool it takes.
+  /// Continuations of the future run in `pool`.
+  explicit Promise(Pool& pool, std::string name = {})
+      : Promise(&detail::Access::job_pool(pool), std::move(name)) {}
+  /// Takes the pool of the current job. Throws `UsageError` outside any.
   explicit Promise(std::string name = {}) : Promise(nullptr, std::move(name)) {}
 
-  /// Once only.
+  /// Gives the one future. Throws `UsageError` the second time.
   Future<T> future() const { return Future<T>(state().give_future()); }
 
-  /// False, with the arguments untouched, if it had already ended or been cancelled.
+  /// Makes the value from `args`; if that throws, the future fails. False, with the arguments
+  /// untouched, if it had already ended or been cancelled.
   template <class... Args>
   bool set_value(Args&&... args) const {
     const auto held = detail::Ref<State>::share(&state());  // The waiter may destroy `*this`.
@@ -63,6 +45,7 @@ class Promise {
     return true;
   }
 
+  /// Fails the future. False if it had already ended. Throws `UsageError` for a null `error`.
   bool set_error(std::exception_ptr error) const {
     if (!error) throw UsageError("Promise::set_error needs an error: use set_value for success");
     return detail::Ref<State>::share(&state())->fail(Status::failed, std::move(error));
@@ -83,7 +66,7 @@ class Promise {
     std::optional<detail::Value<T>> stored;
   };
 
-  Promise(Pool* pool, std::string name)
+  Promise(detail::JobPool* pool, std::string name)
       : state_(new State(pool, std::move(name)), [](State* state) { state->disown(); }) {}
 
   State& state() const {

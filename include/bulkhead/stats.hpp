@@ -31,6 +31,10 @@ struct Stats {
   // IO pools, since the start.
   std::uint64_t bytes_read = 0;
   std::uint64_t bytes_written = 0;
+
+  // Compute and blocking pools, now.
+  std::uint64_t parked = 0;   ///< Waiting for room, and so not yet `queued`.
+  std::uint64_t delayed = 0;  ///< Those of `queued` that are not due, and take none of `room`.
 };
 
 /// One line, leaving out what is zero.

@@ -13,7 +13,7 @@ void report_in_context(const Reporter& reporter, const ErrorReport& report,
 void report_unobserved(const std::exception_ptr& error) noexcept {
   const StopScope& scope = *this_thread.scope;
   if (scope.is_own_stop(error)) return;
-  const Environment& pool = *scope.job->environment;
+  const Environment& pool = scope.job->environment();
   report_in_context(pool.services().reporter,
                     {pool.name(), scope.job->name(), Status::failed, error}, scope.context);
 }

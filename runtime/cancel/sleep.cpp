@@ -7,7 +7,7 @@
 namespace bulkhead::detail {
 
 bool Sleep::enlist() {
-  Timers& timers = scope->job->environment->timers();
+  Timers& timers = scope->job->environment().timers();
   fire = [](Timer& timer) noexcept { static_cast<Sleep&>(timer).dispatch(); };
   const TimePoint now = timers.now();
   const TimePoint when = std::min(until_, length_.after(now));
@@ -16,6 +16,6 @@ bool Sleep::enlist() {
   return true;
 }
 
-bool Sleep::withdraw() noexcept { return scope->job->environment->timers().try_disarm(*this); }
+bool Sleep::withdraw() noexcept { return scope->job->environment().timers().try_disarm(*this); }
 
 }  // namespace bulkhead::detail

@@ -101,7 +101,7 @@ void StopScope::unlink() noexcept {
 }
 
 std::stop_token StopScope::stop_token() {
-  auto fresh = std::make_unique<TokenSource>(job->environment->slow_callbacks);
+  auto fresh = std::make_unique<TokenSource>(job->environment().slow_callbacks);
   const Locked locked(tree->lock);
   if (stop_reason() != Status::ok) {
     fresh->source->request_stop();
@@ -114,8 +114,7 @@ std::stop_token StopScope::stop_token() {
   return token_source_->source->token();
 }
 
-std::vector<std::string> StopScope::waits() const {
-  std::vector<std::string> found;
+void StopScope::for_each_wait(const std::function<void(WaitInfo)>& visit) const {
   const Locked locked(tree->lock);
   for (std::vector<const StopScope*> pending{this}; !pending.empty();) {
     const StopScope& scope = *pending.back();
@@ -125,15 +124,16 @@ std::vector<std::string> StopScope::waits() const {
       if (one->on_stop == nullptr) {
         pending.push_back(static_cast<const StopScope*>(one));
       } else if (one->describe != nullptr) {
-        found.push_back(one->describe(*one));
+        WaitInfo wait = one->describe(*one);
+        if (wait.future == nullptr && wait.scope != nullptr) pending.push_back(wait.scope);
+        visit(std::move(wait));
       }
     }
   }
-  return found;
 }
 
 bool StopScope::is_late() const noexcept {
-  return deadline != TimePoint::max() && deadline <= job->environment->timers().now();
+  return deadline != TimePoint::max() && deadline <= job->environment().timers().now();
 }
 
 bool StopScope::is_own_stop(const std::exception_ptr& error) const noexcept {
@@ -148,7 +148,7 @@ std::exception_ptr StopScope::stop_error(Status reason) const noexcept {
     std::string message = reason == Status::timed_out ? "timed out" : "cancelled";
     if (job != nullptr) {
       message += job->name().empty() ? " in " : " in job " + in_quotes(job->name()) + " of ";
-      message += "pool " + in_quotes(job->environment->name());
+      message += "pool " + in_quotes(job->environment().name());
     }
     if (reason == Status::timed_out) return std::make_exception_ptr(TimedOut(message));
     return std::make_exception_ptr(Cancelled(message));

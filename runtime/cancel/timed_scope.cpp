@@ -7,7 +7,7 @@
 namespace bulkhead::detail {
 
 TimedScope::TimedScope(const Limit& limit) {
-  Timers& timers = scope_.job->environment->timers();
+  Timers& timers = scope_.job->environment().timers();
   StopScope& outer = *scope_.parent();
   if (limit.shielded && !scope_.job->refusal()) scope_.shield();
   const TimePoint now = timers.now();
@@ -25,13 +25,16 @@ TimedScope::TimedScope(const Limit& limit) {
   }
   if (!limit.shielded) return;
   marker_.on_stop = [](StopListener&, Status) noexcept {};
-  marker_.describe = [](const StopListener&) { return std::string("shielded work"); };
+  marker_.describe = [](const StopListener& self) {
+    return WaitInfo{"shielded work", nullptr, static_cast<const Marker&>(self).shielded};
+  };
+  marker_.shielded = &scope_;
   if (outer.listen(marker_) == Status::ok) marked_ = &outer;
 }
 
 TimedScope::~TimedScope() {
   if (marked_ != nullptr) marked_->unlisten(marker_);
-  if (fire != nullptr) scope_.job->environment->timers().disarm(*this);
+  if (fire != nullptr) scope_.job->environment().timers().disarm(*this);
 }
 
 }  // namespace bulkhead::detail

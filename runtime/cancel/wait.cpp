@@ -15,7 +15,11 @@ bool Wait::begin() {
     self.stopped_ = reason;
     self.dispatch();
   };
-  describe = [](const StopListener& self) { return static_cast<const Wait&>(self).source(); };
+  describe = [](const StopListener& listener) {
+    const auto& self = static_cast<const Wait&>(listener);
+    Completion* future = self.future();
+    return WaitInfo{self.source(), future, future != nullptr ? self.scope : nullptr};
+  };
   std::unique_lock locked(scope->tree->lock);
   // A wait that ignores stops listens too, so that a dump finds it.
   if (const Status stop = scope->listen_locked(*this); stop != Status::ok) {

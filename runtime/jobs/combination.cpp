@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/make_error.hpp"
-#include "runtime/jobs/in_place.hpp"
-#include "runtime/pools/pool_core.hpp"
+#include "runtime/jobs/job_pool.hpp"
 
 namespace bulkhead::detail {
 
@@ -17,11 +16,13 @@ void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration
   inputs_ = std::move(inputs);
   const auto lead =
       std::ranges::find_if(inputs_, [](auto& input) { return input->pool != nullptr; });
-  if (lead != inputs_.end()) {
-    (*lead)->pool->services().process.require_current();
+  if (pool == nullptr && lead != inputs_.end()) {
+    (*lead)->pool->environment().services().process.require_current();
     pool = (*lead)->pool;
     pool_owner = (*lead)->pool_owner;
     context = (*lead)->context;
+  } else if (pool == nullptr) {
+    context = Ref<const ContextValues>::share(current_context());
   }
   timed_ = limit != Duration::never() && pool != nullptr && !inputs_[0]->ready();
   undecided_.store(inputs_.size(), relaxed);
@@ -33,14 +34,11 @@ void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     Watch& watch = watches_[i];
     watch.owner = this;
-    watch.home = in_place();
     watch.run = [](Runnable& runnable) noexcept {
       auto& self = static_cast<Watch&>(runnable);
       self.owner->input_ended(static_cast<std::size_t>(&self - self.owner->watches_.data()));
     };
-    if (inputs_[i]->slot.attach(watch) != CompletionSlot<Callback>::Attach::attached) {
-      input_ended(i);
-    }
+    if (!inputs_[i]->observe(watch)) input_ended(i);
   }
   leave();
 }
@@ -49,9 +47,9 @@ void Combination::arm(Duration limit) noexcept {
   run = [](Runnable& self) noexcept { static_cast<Combination&>(self).expire(Status::timed_out); };
   fire = [](Timer& timer) noexcept {
     auto& self = static_cast<Combination&>(timer);
-    self.pool->callbacks.post(self);
+    self.pool->environment().callbacks.post(self);
   };
-  Timers& timers = pool->services().timers;
+  Timers& timers = pool->environment().timers();
   try {
     if (timers.arm(*this, limit.after(timers.now()))) return;
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): refused just below
@@ -63,7 +61,7 @@ void Combination::expire(Status outcome) noexcept {
   Completion& input = *inputs_[0];
   const bool is_late = outcome == Status::timed_out;
   // In these two cases the input's own outcome decides, so that no value is lost.
-  if (input.stop_operations(is_late ? outcome : Status::cancelled) || input.ready()) return leave();
+  if (input.pass_stop_on(is_late ? outcome : Status::cancelled) || input.ready()) return leave();
   if (slot.claim()) {
     try {
       if (const Job* job = input.as_job()) origin_ = job->name();
@@ -76,6 +74,7 @@ void Combination::expire(Status outcome) noexcept {
 }
 
 void Combination::input_ended(std::size_t index) noexcept {
+  on_input_end();
   if (watches_[index].is_met.exchange(true, acq_rel)) let_go();
   const bool failed = rule_ == Rule::all && inputs_[index]->status != Status::ok;
   // A failure is never counted down, so the last success means that all have succeeded.
@@ -86,8 +85,19 @@ void Combination::input_ended(std::size_t index) noexcept {
 /// For a user of the inputs. True for the one that is to decide.
 bool Combination::claim() noexcept {
   if (!slot.claim()) return false;
-  if (timed_ && pool->services().timers.try_disarm(*this)) leave();
+  if (timed_ && pool->environment().timers().try_disarm(*this)) leave();
   return true;
+}
+
+/// For the decider. Publishes once those unfinished inputs have ended for which `holds` is true.
+template <class Holds>
+void Combination::publish_after(Holds&& holds) noexcept {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i]->ready() || !holds(*inputs_[i])) continue;
+    holds_.fetch_add(1, relaxed);
+    if (watches_[i].is_met.exchange(true, acq_rel)) let_go();
+  }
+  let_go();
 }
 
 void Combination::give_up(Status reason) noexcept {
@@ -98,12 +108,10 @@ void Combination::give_up(Status reason) noexcept {
   if (claim()) {
     status = reason;
     error = StopScope().stop_error(reason);
-    for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      const Job* job = inputs_[i]->as_job();
-      if (job != nullptr ? job->is_operation() : inputs_[i]->as_combination() != nullptr)
-        hold_for(i);
-    }
-    let_go();
+    publish_after([](Completion& input) {
+      const Job* job = input.as_job();
+      return job != nullptr ? job->is_operation() : input.as_combination() != nullptr;
+    });
   }
   leave();
 }
@@ -132,16 +140,11 @@ void Combination::decide(std::size_t index) noexcept {
 void Combination::conclude(Status outcome, std::exception_ptr cause) noexcept {
   status = outcome;
   error = std::move(cause);
-  for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_[i]->ready()) continue;
-    inputs_[i]->stop_operations(Status::cancelled) ? hold_for(i) : inputs_[i]->cancel();
-  }
-  let_go();
-}
-
-void Combination::hold_for(std::size_t index) noexcept {
-  holds_.fetch_add(1, relaxed);
-  if (watches_[index].is_met.exchange(true, acq_rel)) let_go();
+  publish_after([](Completion& input) {
+    if (input.pass_stop_on(Status::cancelled)) return true;
+    input.cancel();
+    return false;
+  });
 }
 
 void Combination::let_go() noexcept {

@@ -1,86 +1,82 @@
-// Continuations: jobs that are submitted when the future before them is ready.
+#include "runtime/jobs/continuation.hpp"
 
 #include "bulkhead/future.hpp"
-#include "bulkhead/pool.hpp"
-#include "runtime/jobs/in_place.hpp"
-#include "runtime/pools/submission.hpp"
+#include "runtime/jobs/default_pool.hpp"
+#include "runtime/jobs/job_extras.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
-void on_ready(Runnable& runnable) noexcept {
-  auto& step = static_cast<StepLink&>(runnable);
-  Job& job = *step.job;
+void submit_continuation(Runnable& runnable) noexcept {
+  auto& self = static_cast<Continuation&>(runnable);
+  Job& job = *self.job;
+  const auto pool = job.pool_owner;
   Ref<Completion> before;
   {
-    const Locked locked(job.tree.lock);
-    before = std::move(step.before);
+    const Locked locked(job.lock);
+    before = std::move(self.before);
   }
   if (!before->ready()) {
-    // The step was stopped, and `submit` will end it. A cancel has reached its inputs already.
+    // The job was stopped, and `submit` will end it. A cancel has reached its inputs already.
     if (job.root.stop_reason() == Status::timed_out) before->cancel();
   } else if (before->status != Status::ok) {
-    step.status = before->status;
+    self.status = before->status;
     try {
-      step.origin = before->origin();
+      self.origin = before->origin();
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it passes on without a name
     }
-    if (step.needs_success) {
+    if (self.needs_success) {
       // The failure passes on without a turn in the pool, which may be the very thing that hangs.
       before->observed = true;
-      step.passed_on.store(true, release);
-      return job.pool->skip(job, step.status, std::move(before->error));
+      self.passed_on.store(true, release);
+      return pool->skip(job, self.status, std::move(before->error));
     }
-    step.error = before->error;
+    self.error = before->error;
   }
   before = {};
-  const auto pool = job.pool_owner;
-  static_cast<void>(pool->submit(job, step.entry));
+  static_cast<void>(pool->submit(job));
 }
 
 }  // namespace
 
-bool stop_following(Job& job) noexcept {
-  StepLink& step = *job.extras->step;
+bool Continuation::stop_following() noexcept {
   {
-    const Locked locked(job.tree.lock);
-    if (!step.before || !step.before->slot.detach(step)) return false;
+    const Locked locked(job->lock);
+    if (!before || !before->slot.detach(*this)) return false;
   }
-  step.dispatch();
+  job->pool->in_place().schedule(*this);
   return true;
 }
 
-Ref<Completion> chain(Completion& before, Ref<Job> job, Step when, Pool* pool,
+Ref<Completion> chain(Completion& before, Ref<Job> job, RunsOn when, JobPool* pool,
                       const JobOptions& options) {
-  PoolCore* target = pool != nullptr ? &Access::core(*pool) : before.pool;
-  if (target == nullptr) throw UsageError("this future has no pool: write then(pool, function)");
-  target->prepare(*job, &options);
+  if (pool == nullptr) pool = before.pool;
+  const std::shared_ptr<JobPool> fallback = pool == nullptr ? default_pool() : nullptr;
+  if (fallback) pool = fallback.get();
+  if (pool == nullptr) throw UsageError("this future has no pool, and no Runtime is running");
+
+  const bool stays = (pool == before.pool || fallback) && !options.when_full;
+  pool->prepare(*job, stays ? Entry::continuation : Entry::crossing, &options);
   if (!job->context) {
     job->context = before.context;
     job->root.context = job->context.get();
   }
-  StepLink& step = *(job->extras->step = std::make_unique<StepLink>());
-  job->is_step = true;
-  step.run = &on_ready;
-  step.home = in_place();
-  step.job = job.get();
-  step.before = Ref<Completion>::share(&before);
-  step.needs_success = when == Step::on_success;
-  step.entry = target == before.pool && !options.when_full ? Entry::follow_on : Entry::step;
+  Continuation& link = *(job->extras->continuation = std::make_unique<Continuation>());
+  link.run = &submit_continuation;
+  link.job = job.get();
+  link.before = Ref<Completion>::share(&before);
+  link.needs_success = when == RunsOn::success;
 
   Ref<Job> future = give_future(*job);
-  target->arm_stops(*job);
+  pool->arm_stops(*job);
   job.leak();
-  bool follows = false;
   {
-    // Under this lock, so that a stop is either seen here or finds the step attached.
-    const Locked locked(future->tree.lock);
-    follows = future->root.stop_reason() == Status::ok &&
-              before.slot.attach(step) == CompletionSlot<Callback>::Attach::attached;
+    // Under this lock, so that a stop is either seen here or finds the job attached.
+    const Locked locked(future->lock);
+    if (future->root.stop_reason() == Status::ok && before.observe(link)) return future;
   }
-  if (follows) return future;
   if (!before.ready()) before.cancel();
-  step.dispatch();
+  pool->in_place().schedule(link);
   return future;
 }
 

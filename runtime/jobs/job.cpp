@@ -1,74 +1,54 @@
 #include "bulkhead/detail/jobs/job.hpp"
 
-#include "bulkhead/unstarted_job.hpp"
-#include "runtime/pools/pool_core.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/jobs/blocked_waiters.hpp"
+#include "runtime/jobs/job_extras.hpp"
+#include "runtime/jobs/job_pool.hpp"
 
-namespace bulkhead {
-namespace detail {
+namespace bulkhead::detail {
 
-Job::~Job() { delete extras; }
+Job::~Job() {
+  delete extras;
+  delete blocked_waiters.load(relaxed);
+}
 
 std::string_view Job::name() const noexcept {
   return extras != nullptr ? extras->name : std::string_view();
 }
 
+Environment& Job::environment() const noexcept { return pool->environment(); }
+
+std::exception_ptr Job::refusal() const noexcept {
+  return state.is(Phase::unwinding) ? error : nullptr;
+}
+
 std::string_view Job::origin() const noexcept {
-  const bool passed_on = is_step && extras->step->passed_on.load(acquire);
-  return passed_on ? extras->step->origin : name();
+  const bool passed_on = is_continuation() && extras->continuation->passed_on.load(acquire);
+  return passed_on ? extras->continuation->origin : name();
 }
 
 void Job::stop(Status reason) noexcept {
-  if (phase.load(acquire) == Phase::ended) return;
+  if (state.is(Phase::ended)) return;
   root.stop(reason);
-  pool->withdraw(*this, root.stop_reason());
+  pool->withdraw(*this);
+}
+
+bool Job::pass_stop_on(Status reason) noexcept {
+  if (!is_borrowed()) return Completion::pass_stop_on(reason);
+  stop(reason);
+  return true;
+}
+
+void Job::note_blocked(BlockedThread& thread) noexcept { pool->note_blocked(*this, thread); }
+
+std::string Job::describe() const {
+  return job_label(name()) + " in pool " + in_quotes(environment().name());
 }
 
 Ref<Completion> Job::input(std::size_t index) noexcept {
-  if (!is_step || index != 0) return {};
-  const Locked locked(tree.lock);
-  return extras->step->before;
+  if (!is_continuation() || index != 0) return {};
+  const Locked locked(lock);
+  return extras->continuation->before;
 }
 
-namespace {
-
-/// Awaits the coroutine of a job whose type is not known.
-struct AwaitErased : NativeAwaitable, std::suspend_always {
-  void await_suspend(std::coroutine_handle<> parent) const noexcept {
-    task.promise->parent = parent;
-    this_thread.resume_next = task.coroutine;
-  }
-
-  TaskHandle task;
-};
-
-Task<> run_again(UnstartedJob owner, Job& job) {
-  const Context::Guard context = owner.context().enter();
-  AwaitErased erased;
-  erased.task = job.invoke();
-  if (!erased.task.coroutine) co_return;
-  co_await erased;
-  job.collect();
-}
-
-}  // namespace
-}  // namespace detail
-
-UnstartedJob::~UnstartedJob() {
-  if (job_) job_->destroy_work();
-}
-
-std::string_view UnstartedJob::name() const noexcept { return job_ ? job_->name() : ""; }
-
-std::string_view UnstartedJob::pool() const noexcept {
-  return job_ ? job_->pool->name() : std::string_view();
-}
-
-Context UnstartedJob::context() const noexcept { return job_ ? Context(job_->context) : Context(); }
-
-Task<> UnstartedJob::operator()() && {
-  if (!job_) throw UsageError("this UnstartedJob has been moved from: submit it once only");
-  detail::Job& job = *job_;
-  return detail::run_again(std::move(*this), job);
-}
-
-}  // namespace bulkhead
+}  // namespace bulkhead::detail

@@ -1,15 +1,17 @@
-#include "bulkhead/promise.hpp"
+#include "bulkhead/detail/jobs/promise_state.hpp"
+
+#include <stdexcept>
 
 #include "runtime/base/make_error.hpp"
-#include "runtime/pools/pool_core.hpp"
+#include "runtime/jobs/job_pool.hpp"
 
 namespace bulkhead::detail {
 
-PromiseState::PromiseState(Pool* owner, std::string name) : name_(std::move(name)) {
+PromiseState::PromiseState(JobPool* owner, std::string name) : name_(std::move(name)) {
   if (owner == nullptr && current_job() == nullptr) {
     throw UsageError("outside a job, a Promise needs a pool: write Promise<T>(pool)");
   }
-  pool = owner != nullptr ? &Access::core(*owner) : current_job()->pool;
+  pool = owner != nullptr ? owner : current_job()->pool;
   pool_owner = pool->share();
   context = Ref<const ContextValues>::share(current_context());
 }

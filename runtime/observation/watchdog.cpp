@@ -79,8 +79,10 @@ bool Watchdog::is_lively() const noexcept {
 }
 
 void Watchdog::watch_queue(Watched& watched, TimePoint now) {
-  const Stats& stats = watched.stats = watched.pool->stats();
+  const Stats before = std::exchange(watched.stats, watched.pool->stats());
+  const Stats& stats = watched.stats;
   const Pressure pressure = watched.pool->pressure();
+  watch_bound(watched, pressure, stats.ok + stats.failed != before.ok + before.failed, now);
   const bool overflowed =
       std::exchange(watched.overflows, pressure.overflows) != pressure.overflows;
   {
@@ -91,14 +93,15 @@ void Watchdog::watch_queue(Watched& watched, TimePoint now) {
   if (!settings_.on_alert) return;
 
   const std::string& pool = watched.pool->name();
+  const std::uint64_t due = stats.queued - stats.delayed;
   const auto has_reached = [&](double level) {
-    return pressure.has_queue && stats.queued != 0 &&
-           static_cast<double>(stats.queued) >= level * static_cast<double>(pressure.capacity);
+    return pressure.has_queue && due != 0 &&
+           static_cast<double>(due) >= level * static_cast<double>(pressure.capacity);
   };
   const Kind level = has_reached(settings_.alarm_level) ? Kind::queue_alarm : Kind::queue_warning;
   if (has_reached(settings_.warning_level) && may_raise(watched, level, now)) {
-    raise({level, pool, "", stats.queued,
-           "has " + std::to_string(stats.queued) + " of " + std::to_string(pressure.capacity) +
+    raise({level, pool, "", due,
+           "has " + std::to_string(due) + " of " + std::to_string(pressure.capacity) +
                " places taken"});
   }
   const std::uint64_t rejections = stats.rejected - watched.rejections_told;
@@ -106,6 +109,22 @@ void Watchdog::watch_queue(Watched& watched, TimePoint now) {
     watched.rejections_told = stats.rejected;
     raise({Kind::rejections, pool, "", rejections, "has rejected " + std::to_string(rejections)});
   }
+}
+
+/// Says once, each time that it happens, that a bound holds the pool still.
+void Watchdog::watch_bound(Watched& watched, const Pressure& pressure, bool has_moved,
+                           TimePoint now) {
+  if (has_moved || pressure.due == 0 || !pressure.bound) {
+    watched.held_since = never;
+    watched.has_told_of_hold = false;
+    return;
+  }
+  watched.held_since = std::min(watched.held_since, now);
+  if (watched.has_told_of_hold || now < settings_.stall_after.after(watched.held_since)) return;
+  watched.has_told_of_hold = true;
+  services_.reporter.log("pool " + in_quotes(watched.pool->name()) + " has finished no job for " +
+                         rounded(now - watched.held_since) + " while others wait: it is at its " +
+                         pressure.bound->name + " of " + std::to_string(pressure.bound->value));
 }
 
 void Watchdog::watch_workers(TimePoint now) {

@@ -32,6 +32,8 @@ class Watchdog {
     TimePoint queueing_since = never;
     TimePoint full_since = never;
 
+    TimePoint held_since = never;  // By a bound, with no job ending.
+    bool has_told_of_hold = false;
     Stats stats{};
     std::uint64_t overflows = 0;
     std::uint64_t rejections_told = 0;
@@ -50,6 +52,7 @@ class Watchdog {
   void run() noexcept;
   bool is_lively() const noexcept;
   void watch_queue(Watched& watched, TimePoint now);
+  void watch_bound(Watched& watched, const Pressure& pressure, bool has_moved, TimePoint now);
   void watch_workers(TimePoint now);
   void watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& turn, TimePoint now);
   void log_pools(TimePoint now);

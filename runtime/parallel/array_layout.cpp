@@ -164,7 +164,7 @@ void ArrayLayout::sweep(Call call, void* visit) const {
   if (chunks_.empty()) return;
   Sweep pass(*this, call, visit);
   const Job* job = current_job();
-  if (job != nullptr && job->pool == &Access::core(*pool_)) return pass.run();
+  if (job != nullptr && job->pool == &Access::job_pool(*pool_)) return pass.run();
   require_may_block("a PartitionedArray of another pool",
                     "co_await bulkhead::on(its_pool, [&] { ... }) around the call");
   pool_->run([&] { pass.run(); });

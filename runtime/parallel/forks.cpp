@@ -2,6 +2,7 @@
 
 #include "bulkhead/join.hpp"
 #include "bulkhead/when_all.hpp"
+#include "runtime/pools/pool_core.hpp"
 #include "runtime/pools/submission.hpp"
 
 namespace bulkhead::detail {
@@ -12,14 +13,19 @@ void enter_parallel(const char* call, void (*body)(void*), void* argument) {
     throw UsageError(std::string(call) + " must be called inside a job: write runtime.run([&] { " +
                      call + "(...); })");
   }
-  auto* compute = reinterpret_cast<PoolCore*>(job->pool->services().first_compute_pool);
+  JobPool* compute = job->environment().services().first_compute_pool;
   if (this_thread.serial || this_thread.role != Role::blocking || compute == nullptr) {
     return body(argument);
   }
-  const Ref<Job> fork = make_job([=] { body(argument); });
-  run_borrowed(*compute, *fork, nullptr, Entry::follow_on);
+  bool has_begun = false;
+  const Ref<Job> fork = make_job([&] {
+    has_begun = true;
+    body(argument);
+  });
+  submit_borrowed(static_cast<PoolCore&>(*compute), *fork, Entry::fork, nullptr);
+  static_cast<void>(fork->block_for_outcome());
   // A fork is never refused: if the compute pool would not start it, it runs here.
-  if (!fork->has_begun.load(relaxed)) return body(argument);
+  if (!has_begun) return body(argument);
   fork->take<void>().value();
 }
 

@@ -9,37 +9,31 @@ Backlog::Reader::Reader(Backlog& backlog, std::size_t node) noexcept : node_(nod
 
 Backlog::Backlog(Scheduler& scheduler, Placer& placer) {
   for (std::size_t i = 0; i < scheduler.node_count(); ++i) {
-    nodes_.push_back(make_placed<Lanes>(placer, scheduler.node(i).memory));
+    nodes_.push_back(make_placed<NodeQueues>(placer, scheduler.node(i).memory));
   }
 }
 
 void Backlog::push(Job& job) noexcept {
-  const std::size_t index = lane_index(job.affinity.strict, job.priority);
-  JobQueue& lane = nodes_[job.affinity.node]->all[index];
-  // Before the push, so that a worker's last look skips no lane that holds a job.
+  const std::size_t index = queue_index(job.affinity.strict, job.priority);
+  Jobs& queue = nodes_[job.affinity.node]->all[index];
+  // Before the push, so that a worker's last look skips no queue that holds a job.
   if (!is_used(index)) used_.fetch_or(1U << index, seq_cst);
-  note_release(&job.phase);
-  // Only a job with extras can be stopped while it is being submitted: see `PoolCore::withdraw`.
-  if (job.extras != nullptr) {
-    job.phase.store(Phase::queued, seq_cst);
-  } else {
-    job.phase.store(Phase::queued, relaxed);
-  }
-  lane.push(job);
+  // Only a job with extras can be stopped while it is being submitted.
+  job.extras != nullptr ? job.state.enqueue() : job.state.enqueue_unshared();
+  queue.push(job);
 }
 
 bool Backlog::has_work(Affinity affinity) const noexcept {
   for (unsigned priority = 0; priority < priority_count; ++priority) {
-    const std::size_t index = lane_index(affinity.strict, priority);
+    const std::size_t index = queue_index(affinity.strict, priority);
     if (is_used(index) && !nodes_[affinity.node]->all[index].empty()) return true;
   }
   return false;
 }
 
-Job* Backlog::pop_live(JobQueue& lane, JobQueue::Reader* reader) noexcept {
-  while (Job* job = lane.pop(reader)) {
-    Phase queued = Phase::queued;
-    if (job->phase.compare_exchange_strong(queued, Phase::started, seq_cst)) return job;
+Job* Backlog::pop_live(Jobs& queue, Jobs::Reader* reader) noexcept {
+  while (Job* job = queue.pop(reader)) {
+    if (job->state.try_claim()) return job;
     tombstones_.fetch_sub(1, relaxed);
     job->drop();
   }
@@ -48,9 +42,9 @@ Job* Backlog::pop_live(JobQueue& lane, JobQueue::Reader* reader) noexcept {
 
 Job* Backlog::pop(Affinity affinity, Reader& reader) noexcept {
   for (const unsigned priority : priority_order(reader.turn_++)) {
-    const std::size_t index = lane_index(affinity.strict, priority);
+    const std::size_t index = queue_index(affinity.strict, priority);
     if (!is_used(index)) continue;
-    JobQueue::Reader* own = affinity.node == reader.node_ ? &*reader.readers_[index] : nullptr;
+    Jobs::Reader* own = affinity.node == reader.node_ ? &*reader.readers_[index] : nullptr;
     if (Job* job = pop_live(nodes_[affinity.node]->all[index], own)) return job;
   }
   return nullptr;
@@ -58,11 +52,11 @@ Job* Backlog::pop(Affinity affinity, Reader& reader) noexcept {
 
 Job* Backlog::pop_oldest() noexcept {
   for (unsigned priority = priority_count; priority-- > 0;) {
-    for (const Placed<Lanes>& node : nodes_) {
+    for (const Placed<NodeQueues>& node : nodes_) {
       for (const bool strict : {false, true}) {
-        JobQueue& lane = node->all[lane_index(strict, priority)];
-        while (!lane.empty()) {
-          if (Job* job = pop_live(lane, nullptr)) return job;
+        Jobs& queue = node->all[queue_index(strict, priority)];
+        while (!queue.empty()) {
+          if (Job* job = pop_live(queue, nullptr)) return job;
         }
       }
     }
@@ -71,31 +65,28 @@ Job* Backlog::pop_oldest() noexcept {
 }
 
 bool Backlog::take_back(Job& job) noexcept {
-  job.retain();  // For the lane, which may give it up the moment the phase changes.
-  Phase queued = Phase::queued;
-  if (!job.phase.compare_exchange_strong(queued, Phase::started, seq_cst)) {
+  job.retain();  // For the queue, which may give it up the moment the phase changes.
+  if (!job.state.try_claim()) {
     job.drop();
     return false;
   }
-  note_acquire(&job.phase);
   tombstones_.fetch_add(1, relaxed);
   return true;
 }
 
 void Backlog::for_each(const std::function<void(Job&)>& visit) {
   std::exception_ptr failure;
-  // The acquires here and in `sweep` pair with the CAS in `take_back`.
   const auto look_at = [&](Job& job) {
     try {
-      if (!failure && job.phase.load(acquire) == Phase::queued) visit(job);
+      if (!failure && job.state.is(Phase::queued)) visit(job);
     } catch (...) {
       failure = std::current_exception();
     }
     return false;
   };
   Fifo<Job, &Job::next_queued> none;
-  for (const Placed<Lanes>& node : nodes_) {
-    for (JobQueue& lane : node->all) lane.sweep(look_at, none);
+  for (const Placed<NodeQueues>& node : nodes_) {
+    for (Jobs& queue : node->all) queue.sweep(look_at, none);
   }
   if (failure) std::rethrow_exception(failure);
 }
@@ -103,9 +94,9 @@ void Backlog::for_each(const std::function<void(Job&)>& visit) {
 void Backlog::sweep(std::int64_t spare) noexcept {
   if (tombstones_.load(relaxed) <= spare) return;
   Fifo<Job, &Job::next_queued> dead;
-  for (const Placed<Lanes>& node : nodes_) {
-    for (JobQueue& lane : node->all) {
-      lane.sweep([](const Job& job) { return job.phase.load(acquire) != Phase::queued; }, dead);
+  for (const Placed<NodeQueues>& node : nodes_) {
+    for (Jobs& queue : node->all) {
+      queue.sweep([](const Job& job) { return !job.state.is(Phase::queued); }, dead);
     }
   }
   while (Job* job = dead.pop_front()) {

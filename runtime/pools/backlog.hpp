@@ -4,22 +4,22 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/pools/pool_core.hpp"
+#include "runtime/pools/job_queue.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 
 namespace bulkhead::detail {
 
-/// The jobs that wait in a compute pool, in lock-free lanes by node, strictness and priority.
+/// The jobs that wait in a compute pool, in lock-free queues by node, strictness and priority.
 ///
-/// A lane cannot give up an item in its middle, so a job that is taken back leaves a tombstone: a
-/// count of its record, without the work. Invariant: whoever changes a job's phase from `queued`
-/// owns it. Tombstones are swept once they outnumber the live jobs, so memory follows the bounds.
+/// A queue cannot give up an item in its middle, so a job that is taken back leaves a tombstone: a
+/// count of its record, without the work. `JobState::try_claim` decides who has it.
+/// Tombstones are swept once they outnumber the live jobs, so memory follows the bounds.
 class Backlog {
-  using JobQueue = InjectQueue<Job, &Job::next_queued>;
+  using Jobs = InjectQueue<Job, &Job::next_queued>;
 
  public:
-  /// One worker's place in the lanes of its node, and in the turns of the priorities.
+  /// One worker's position in the queues of its node, and in the turns of the priorities.
   class Reader {
    public:
     Reader(Backlog& backlog, std::size_t node) noexcept;
@@ -28,7 +28,7 @@ class Backlog {
     friend class Backlog;
     std::size_t node_;
     unsigned turn_ = 0;
-    std::array<std::optional<JobQueue::Reader>, 2 * std::size_t{priority_count}> readers_;
+    std::array<std::optional<Jobs::Reader>, 2 * std::size_t{priority_count}> readers_;
   };
 
   Backlog(Scheduler& scheduler, Placer& placer);
@@ -46,18 +46,18 @@ class Backlog {
   void sweep(std::int64_t spare) noexcept;
 
  private:
-  struct Lanes {
-    std::array<JobQueue, 2 * std::size_t{priority_count}> all;
+  struct NodeQueues {
+    std::array<Jobs, 2 * std::size_t{priority_count}> all;
   };
 
-  static std::size_t lane_index(bool strict, unsigned priority) noexcept {
+  static std::size_t queue_index(bool strict, unsigned priority) noexcept {
     return (strict ? priority_count : 0) + priority;
   }
   bool is_used(std::size_t index) const noexcept { return (used_.load(seq_cst) >> index & 1) != 0; }
-  Job* pop_live(JobQueue& lane, JobQueue::Reader* reader) noexcept;
+  Job* pop_live(Jobs& queue, Jobs::Reader* reader) noexcept;
 
-  std::vector<Placed<Lanes>> nodes_;
-  std::atomic<unsigned> used_{0};  // A bit for each lane index that ever held a job.
+  std::vector<Placed<NodeQueues>> nodes_;
+  std::atomic<unsigned> used_{0};  // A bit for each queue index that ever held a job.
   alignas(cache_line) std::atomic<std::int64_t> tombstones_{0};
 };
 

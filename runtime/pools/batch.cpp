@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/jobs/in_place.hpp"
+#include "runtime/pools/job_life.hpp"
+#include "runtime/pools/pool_core.hpp"
 #include "runtime/pools/submission.hpp"
 
 namespace bulkhead::detail {
@@ -10,7 +11,7 @@ namespace {
 
 /// Keeps every thread busy, and leaves half of the queue to the pool's other users.
 std::size_t default_window(Pool& pool) {
-  if (Access::core(pool).may_block()) {
+  if (Access::core(pool).kind() == PoolKind::blocking) {
     const BlockingPoolConfig config = static_cast<BlockingPool&>(pool).config();
     return std::max(config.max_threads, config.capacity / 2);
   }
@@ -20,91 +21,72 @@ std::size_t default_window(Pool& pool) {
 
 }  // namespace
 
-void Batch::start(Pool& target, std::vector<Ref<Job>> jobs, const BatchOptions& options) {
-  pool = &Access::core(target);
-  pool->services().process.require_current();
-  pool_owner = pool->share();
-  context = decltype(context)::share(current_context());
-  name_ = options.name;
-  const JobOptions each{
-      .name = options.name,
-      .deadline = std::min(options.deadline, options.timeout.after(pool->services().timers.now())),
-      .priority = options.priority,
-      .stop_token = options.stop_token,
-  };
+void Batch::start(Pool& target, std::vector<Ref<Completion>> jobs, const BatchOptions& options,
+                  TimePoint called_at) {
+  PoolCore& core = Access::core(target);
+  core.services().process.require_current();
+  pool = &core;
+  pool_owner = core.share();
+  context = Ref<const ContextValues>::share(current_context());
+  each_.name = options.name;
+  each_.deadline = std::min(options.deadline, options.timeout.after(called_at));
+  each_.priority = options.priority;
+  each_.stop_token = options.stop_token;
+  if (options.priority > Priority::low) throw UsageError("priority must be high, normal or low");
   const std::size_t window = options.window != 0 ? options.window : default_window(target);
 
-  items_.resize(jobs.size());
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
-    Job& job = *jobs[i];
-    pool->prepare(job, &each);
-    // Like a continuation, an item can be cancelled, or lent a place, before it is submitted.
-    job.extras->step = std::make_unique<StepLink>();
-    job.is_step = true;
-    Item& item = items_[i];
-    item.run = &on_item_end;
-    item.home = in_place();
-    item.batch = this;
-    item.job = give_future(job);
-    static_cast<void>(job.slot.attach(item));
+  size_ = jobs.size();
+  for (Ref<Completion>& item : jobs) {
+    Job& job = *item->as_job();
+    prepare_job(core, job, Entry::batch_item, nullptr);
+    job.root.deadline = each_.deadline;
+    job.delivery = Delivery::waiter;
+    job.pool_owner = pool_owner;
   }
-  jobs.clear();
-
-  accepted_ = pool->state() == State::running || pool->is_follow_up();
-  unfinished_.store(items_.size() + 1, relaxed);
-  retain();
-  for (std::size_t i = std::min(window, items_.size()); i > 0; --i) feed();
-  count_down();
+  // The items of a batch that came before a shutdown are follow-up work.
+  const bool is_accepted = core.state() == State::running || core.is_follow_up();
+  Combination::start(Rule::settled, std::move(jobs), Duration::never());
+  if (!is_accepted) return end_the_rest(Status::rejected);
+  for (std::size_t i = std::min(window, size_); i > 0; --i) feed();
 }
 
 void Batch::feed() noexcept {
+  if (fed_.load(relaxed) >= size_) return;
+  if (stop_reason() != Status::ok) return end_the_rest(stop_reason());
   const std::size_t index = fed_.fetch_add(1, relaxed);
-  if (index >= items_.size()) return;
-  Job& job = *items_[index].job;
+  if (index >= size_) return;
+  Job& job = *input(index).leak()->as_job();
   try {
-    pool->arm_stops(job);
+    set_options(job, each_);
   } catch (const std::bad_alloc&) {
     job.root.stop(Status::cancelled);  // It must not run without its deadline.
   }
-  job.retain();
-  // The items of a batch that came before a shutdown are follow-up work. The others are refused.
-  static_cast<void>(pool->submit(job, accepted_ ? Entry::follow_on : Entry::awaited));
+  // What stops one item as it comes in would stop each of the rest.
+  const Status status = submit_job(job);
+  if (status == Status::timed_out || status == Status::cancelled) end_the_rest(status);
 }
 
-void Batch::on_item_end(Runnable& runnable) noexcept {
-  Batch& batch = *static_cast<Item&>(runnable).batch;
-  batch.feed();
-  batch.count_down();
-}
-
-void Batch::count_down() noexcept {
-  if (!is_last_out(unfinished_)) return;
-  std::exception_ptr failure;
-  try {
-    gather();
-  } catch (...) {
-    failure = std::current_exception();
+/// They share one error and need no timers, so that a million of them end in time.
+void Batch::end_the_rest(Status outcome) noexcept {
+  const auto self = Ref<Batch>::share(this);
+  Ledger& ledger = pool->environment().ledger;
+  ledger.hold();
+  std::exception_ptr shared_error;
+  for (std::size_t index = fed_.exchange(size_, relaxed); index < size_; ++index) {
+    Job& job = *input(index).leak()->as_job();
+    if (!shared_error) shared_error = error_for(job, {outcome, Refusal::shutting_down});
+    refuse_job(job, outcome, shared_error);
   }
-  const Status outcome = failure ? Status::failed : Status::ok;
-  if (slot.claim()) publish(outcome, std::move(failure));
-  drop();
-}
-
-// In order, so that a waiter that runs items in place meets each once it is fed.
-Ref<Completion> Batch::input(std::size_t index) noexcept {
-  if (index >= items_.size()) return {};
-  return items_[index].job;
-}
-
-// The items are stopped after this, one by one, and the end of one must not start another.
-void Batch::stop(Status reason) noexcept {
-  for (std::size_t i = fed_.load(relaxed); i < items_.size(); ++i) items_[i].job->stop(reason);
+  ledger.close();
 }
 
 void Batch::report(Status outcome, const std::exception_ptr& cause) const noexcept {
   if (outcome == Status::ok || outcome == Status::cancelled) return;
-  report_in_context(pool->services().reporter, {pool->name(), name_, outcome, cause},
+  const Environment& owner = pool->environment();
+  report_in_context(owner.services().reporter, {owner.name(), name(), outcome, cause},
                     context.get());
 }
+
+TimePoint clock_of(Pool& pool) noexcept { return Access::core(pool).timers().now(); }
 
 }  // namespace bulkhead::detail

@@ -4,33 +4,6 @@
 
 namespace bulkhead::detail {
 
-class ComputePool::WorkerIntake final : public Intake {
- public:
-  WorkerIntake(ComputePool& pool, const Node& node) noexcept
-      : pool_(pool), reader_(pool.backlog_, node.index) {}
-
-  Runnable* take(Affinity affinity) noexcept override {
-    if (!pool_.backlog_.has_work(affinity) || !pool_.active_.try_enter()) return nullptr;
-    Job* job = pool_.backlog_.pop(affinity, reader_);
-    if (job == nullptr) {
-      pool_.leave_active();
-      return nullptr;
-    }
-    pool_.leave_waiting();
-    return &start(*job, true);
-  }
-
-  bool has_work(Affinity affinity) const noexcept override {
-    return pool_.backlog_.has_work(affinity) && pool_.active_.has_room();
-  }
-
-  void vacate() noexcept override { pool_.vacate(); }
-
- private:
-  ComputePool& pool_;
-  Backlog::Reader reader_;
-};
-
 ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan)
     : PoolCore(runtime, config.name, PoolKind::cpu),
       scheduler_(plan.machine, services().placer, services().probes, &services(),
@@ -39,7 +12,8 @@ ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& confi
                   .nice = plan.pool(config.name).nice,
                   .stack_size = config.stack_size},
                  [this](Worker& worker, Node& node) { work(worker, node); }),
-      backlog_(scheduler_, services().placer) {
+      queue_(scheduler_, services().placer, admission, permits) {
+  admission.attach(queue_);
   set_rules(Rules::from(config));
   scheduler_.set_idle_spin(config.idle_spin);
   scheduler_.resize(plan.pool(config.name).threads);
@@ -49,7 +23,7 @@ void ComputePool::work(Worker& worker, Node& node) noexcept {
   services().adopt_thread(Role::compute);
   this_thread.home.affinity.node = node.index;
   call_thread_hook(&Hooks::thread_start);
-  WorkerIntake intake(*this, node);
+  ComputeQueue::WorkerIntake intake(queue_, node);
   worker.serve(intake);
   call_thread_hook(&Hooks::thread_stop);
 }
@@ -72,54 +46,6 @@ Affinity ComputePool::affinity_for(const JobOptions* options) {
   return {node->index, true};
 }
 
-void ComputePool::enqueue(Job& job) noexcept {
-  const Affinity affinity = job.affinity;
-  backlog_.push(job);
-  scheduler_.announce(scheduler_.node(affinity.node), affinity.strict);
-}
-
-bool ComputePool::schedule_lent(Job& job, bool /*caller_waits*/) noexcept {
-  ResumeTarget{&scheduler_, job.affinity}.schedule(job);
-  return true;
-}
-
-bool ComputePool::try_admit(Job& job) noexcept {
-  if (!try_enter_waiting()) return false;
-  enqueue(job);
-  return true;
-}
-
-bool ComputePool::try_admit_locked(Job& job) noexcept {
-  if (waiting_.limit() != 0) return try_admit(job);
-  // Direct hand-off: the job holds a worker's seat until it first suspends, or ends.
-  if (seats_ >= scheduler_.size() || !active_.try_enter()) return false;
-  ++seats_;
-  job.phase.store(Phase::started, seq_cst);
-  Runnable& runnable = start(job, true);
-  runnable.run = [](Runnable& self) noexcept {
-    this_thread.seated = true;
-    start(static_cast<Job&>(self), true).run(self);
-  };
-  ResumeTarget{&scheduler_, job.affinity}.schedule(runnable);
-  return true;
-}
-
-bool ComputePool::take_back(Job& job) noexcept { return backlog_.take_back(job); }
-
-void ComputePool::tidy() noexcept {
-  constexpr std::int64_t slack = 64;
-  backlog_.sweep(slack + waiting_.inside());
-}
-
-void ComputePool::on_active_room() noexcept {
-  for (std::size_t index = 0; index < scheduler_.node_count(); ++index) {
-    Node& node = scheduler_.node(index);
-    for (const bool strict : {false, true}) {
-      if (backlog_.has_work({node.index, strict})) scheduler_.announce(node, strict);
-    }
-  }
-}
-
 void ComputePool::add_gauges(Stats& stats) const {
   PoolCore::add_gauges(stats);
   scheduler_.add_to(stats);
@@ -132,19 +58,18 @@ void ComputePool::add_details(PoolMetrics& metrics) const {
 }
 
 void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* place) {
-  auto rules = Rules::from(config);
+  auto next = Rules::from(config);
   const auto apply = [&](const PoolPlan& plan) {
     scheduler_.resize(plan.threads);
     scheduler_.set_idle_spin(config.idle_spin);
-    set_rules(std::move(rules));
-    on_active_room();
+    set_rules(std::move(next));
   };
   change_to(config, apply, place);
 }
 
 void ComputePool::stop_threads() noexcept {
   scheduler_.stop();
-  backlog_.sweep(0);
+  queue_.clear();
 }
 
 }  // namespace bulkhead::detail

@@ -3,12 +3,9 @@
 #include <algorithm>
 
 #include "runtime/base/text.hpp"
-#include "runtime/scheduler/trampoline.hpp"
 
 namespace bulkhead::detail {
 namespace {
-
-thread_local const ElasticPool* pool_of_this_thread = nullptr;
 
 ElasticThreads::Limits limits_of(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
   return {config.min_threads, std::max(config.min_threads, plan.max_threads), config.keep_alive};
@@ -28,35 +25,24 @@ ElasticPool::ElasticPool(const RuntimeParts& runtime, const BlockingPoolConfig& 
                {.on_start =
                     [this] {
                       services().adopt_thread(Role::blocking);
-                      this_thread.home.executor = this;
-                      pool_of_this_thread = this;
+                      this_thread.home.executor = &queue_;
+                      ThreadHost::of_this_thread = &queue_;
                       call_thread_hook(&Hooks::thread_start);
                     },
-                .serve = [this](Runnable& runnable) { serve(runnable); },
+                .serve = [this](Runnable& runnable) { queue_.serve(runnable); },
                 .on_stop = [this] { call_thread_hook(&Hooks::thread_stop); },
                 // A suspended job must find a thread even if no new one can be made.
                 .expects_work = [this] { return !is_idle(); }}) {
+  admission.attach(queue_);
   set_sizes(config, plan.pool(config.name));
   set_rules(Rules::from(config));
   if (config.prestart) threads_.ensure(config.min_threads);
 }
 
-void ElasticPool::serve(Runnable& runnable) noexcept {
-  ThreadRecord::own()->begin_turn(job_in(runnable.scope));
-  const Tracer::Span span(services().probes.tracer, TraceEvent::turn, job_in(runnable.scope),
-                          &runnable);
-  this_thread.seated = true;
-  execute(runnable);
-  vacate();
-}
-
 void ElasticPool::set_sizes(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
-  const Locked locked(lock_);
-  limits_ = limits_of(config, plan);
-  growth_ = config.growth;
   node_.store(plan.threads[0].node, relaxed);
-  threads_.set_limits(limits_);
   threads_.move_to(plan.threads[0]);
+  queue_.set_limits(limits_of(config, plan), config.growth);
 }
 
 Affinity ElasticPool::affinity_for(const JobOptions* options) {
@@ -70,123 +56,30 @@ Affinity ElasticPool::affinity_for(const JobOptions* options) {
   return {};
 }
 
-const char* ElasticPool::ensure_thread() noexcept {
+bool ElasticPool::ensure_thread() noexcept {
   try {
     threads_.ensure(1);
-    return nullptr;
-  } catch (const std::exception&) {
-    return "it has no thread, and the system will not give it one";
-  }
-}
-
-std::size_t ElasticPool::seats_before_queueing() const noexcept {
-  if (growth_ == Growth::before_queueing) return limits_.max;
-  return std::clamp<std::size_t>(std::max(limits_.min, threads_.size()), 1, limits_.max);
-}
-
-bool ElasticPool::has_queued() const noexcept {
-  return !std::ranges::all_of(queued_, &JobList::empty);
-}
-
-void ElasticPool::seat(Runnable& runnable) noexcept {
-  ++seats_;
-  threads_.post(runnable);
-}
-
-bool ElasticPool::try_seat(Job& job, std::size_t seats) noexcept {
-  if (seats_ >= seats || !active_.try_enter()) return false;
-  job.phase.store(Phase::started, seq_cst);
-  seat(start(job, true));
-  return true;
-}
-
-bool ElasticPool::try_admit_locked(Job& job) noexcept {
-  if (!has_queued() && try_seat(job, seats_before_queueing())) return true;
-  if (!try_enter_waiting()) return try_seat(job, limits_.max);
-  enqueue_locked(job);
-  return true;
-}
-
-void ElasticPool::enqueue_locked(Job& job) noexcept {
-  job.phase.store(Phase::queued, seq_cst);
-  queued_[job.priority].push_back(job);
-  fill_seats_locked();
-}
-
-bool ElasticPool::try_seat_queued() noexcept {
-  for (const unsigned priority : priority_order(turn_)) {
-    Job* job = queued_[priority].pop_front();
-    if (job == nullptr) continue;
-    if (!try_seat(*job, seats_before_queueing())) {
-      queued_[priority].push_front(*job);
-      return false;
-    }
-    waiting_.leave();
-    ++turn_;
     return true;
-  }
-  return false;
-}
-
-/// Resumptions and new jobs take turns, so that neither can starve the other.
-void ElasticPool::fill_seats_locked() noexcept {
-  while (seats_ < limits_.max) {
-    const bool resumption_waits = !resumptions_.empty();
-    if ((resumption_waits && resumption_first_) || !try_seat_queued()) {
-      if (!resumption_waits) return;
-      seat(*resumptions_.pop_front());
-      resumption_first_ = false;
-    } else {
-      resumption_first_ = true;
-    }
-  }
-}
-
-void ElasticPool::schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept {
-  const Locked locked(lock_);
-  for (Runnable* runnable : batch) {
-    services().probes.tracer.note(TraceEvent::hand_over, "resume", runnable);
-    if (seats_ < limits_.max) {
-      seat(*runnable);
-    } else {
-      resumptions_.push_back(*runnable);
-    }
-  }
-}
-
-bool ElasticPool::schedule_lent(Job& job, bool caller_waits) noexcept {
-  // A coroutine that runs in place frees no seat when it suspends.
-  const bool caller_keeps_seat = pool_of_this_thread == this && this_thread.home.executor != this;
-  const Locked locked(lock_);
-  if (seats_ < limits_.max) {
-    seat(job);
-  } else if (job.extras != nullptr && job.extras->host != nullptr) {
-    ResumeTarget{job.extras->host, {}}.schedule(job);
-  } else if (caller_waits && caller_keeps_seat) {
+  } catch (const std::exception&) {
     return false;
-  } else {
-    resumptions_.push_back(job);
   }
-  return true;
 }
 
-bool ElasticPool::take_back(Job& job) noexcept {
-  const Locked locked(lock_);
-  if (job.phase.load(relaxed) != Phase::queued) return false;
-  queued_[job.priority].remove(job);
-  job.phase.store(Phase::started, seq_cst);
-  return true;
+void ElasticPool::note_blocked(Job& job, BlockedThread& thread) noexcept {
+  if (thread.host() == &queue_) {
+    Job* waiter = thread.waiter_if_own();
+    if (waiter != nullptr && waiter->pool != this) waiter = nullptr;
+    if (!inherit(job, waiter) && may_lack_thread(job)) queue_.note_started_guest(thread);
+  } else if (thread.services() == &services()) {
+    thread.add_need(job);
+    queue_.note_needed_elsewhere();
+  }
 }
 
-Job* ElasticPool::take_oldest() noexcept {
-  const Locked locked(lock_);
-  for (unsigned priority = priority_count; priority-- > 0;) {
-    if (Job* job = queued_[priority].pop_front()) {
-      job->phase.store(Phase::started, seq_cst);
-      return job;
-    }
-  }
-  return nullptr;
+Pressure ElasticPool::pressure() const noexcept {
+  Pressure pressure = PoolCore::pressure();
+  if (queue_.is_every_slot_taken()) pressure.bound = {"max_threads", queue_.max_threads()};
+  return pressure;
 }
 
 void ElasticPool::add_gauges(Stats& stats) const {
@@ -196,29 +89,21 @@ void ElasticPool::add_gauges(Stats& stats) const {
 
 void ElasticPool::add_details(PoolMetrics& metrics) const {
   PoolCore::add_details(metrics);
-  const Locked locked(lock_);
-  metrics.max_threads = limits_.max;
-}
-
-void ElasticPool::for_each_queued(const std::function<void(Job&)>& visit) {
-  const Locked locked(lock_);
-  for (const JobList& list : queued_) {
-    for (Job* job = list.front(); job != nullptr; job = list.after(*job)) visit(*job);
-  }
+  metrics.max_threads = queue_.max_threads();
 }
 
 void ElasticPool::reconfigure(const BlockingPoolConfig& config) {
-  auto rules = Rules::from(config);
+  auto next = Rules::from(config);
   change_to(config, [&](const PoolPlan& plan) {
     if (config.prestart) threads_.ensure(config.min_threads, limits_of(config, plan));
     set_sizes(config, plan);
-    set_rules(std::move(rules));
+    set_rules(std::move(next));
   });
 }
 
 void ElasticPool::stop_threads() noexcept {
   threads_.stop();
-  const Locked last_visitor_has_left(lock_);
+  queue_.quiesce();
 }
 
 }  // namespace bulkhead::detail

@@ -1,110 +1,133 @@
-// How a job begins, and how it ends in exactly one status.
+#include "runtime/pools/job_life.hpp"
 
-#include <bit>
-#include <string>
+#include <algorithm>
 
-#include "bulkhead/unstarted_job.hpp"
-#include "runtime/base/text.hpp"
+#include "runtime/pools/job_stops.hpp"
 #include "runtime/pools/pool_core.hpp"
+#include "runtime/pools/ticket.hpp"
 #include "runtime/scheduler/trampoline.hpp"
-#include "runtime/threads/inbox.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
 using std::chrono::nanoseconds;
 
-/// A delay is no wait that the pool is to blame for.
-nanoseconds wait_of(const Job& job) noexcept {
-  const nanoseconds wait = job.begun_at - job.submitted_at;
-  return job.extras != nullptr ? wait - std::min(wait, job.extras->delay) : wait;
+/// Work that carries on earlier work, or shares a batch's deadline, is not the pool's to refuse.
+bool may_be_shed(const Job& job) noexcept {
+  return job.root.deadline != TimePoint::max() && !job.is_continuation() &&
+         job.entry != Entry::batch_item && job.entry != Entry::fork;
 }
 
-/// A job that runs on its waiter's place, or carries on earlier work, is not the pool's to refuse.
-bool is_open_to_triage(const Job& job) noexcept { return job.has_place && !job.is_step; }
-
+/// As it stood when the job began, `run` before `now`.
 LoadShedder::Case case_of(const Job& job, nanoseconds run, TimePoint now) noexcept {
-  const nanoseconds left = std::min(job.root.deadline - now, nanoseconds::max() / 2);
-  return {.wait = wait_of(job), .limit = wait_of(job) + run + left, .now = now};
+  const nanoseconds left = std::min(job.root.deadline - now, nanoseconds::max() / 4) + run;
+  return {job.work_type(), job.name_index, wait_of(job), std::max(left, nanoseconds())};
 }
 
-}  // namespace
-
-Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
-  job.has_place = has_place;
-  job.run = &begin;
-  job.scope = &job.root;
-  job.next_held = nullptr;
-  return job;
+/// For a job that has a deadline, and is about to begin.
+Verdict judge_time_left(PoolCore& pool, const Job& job) noexcept {
+  const TimePoint now = pool.timers().now();
+  if (job.root.deadline <= now) return {Status::timed_out};
+  if (!may_be_shed(job)) return {};
+  const bool others_wait = pool.admission.queued() != 0 || pool.queue().has_started_jobs();
+  const bool sheds = pool.shedder.should_shed(case_of(job, {}, now), others_wait);
+  return sheds ? rejection(Refusal::overloaded) : Verdict{};
 }
 
-bool PoolCore::is_late(const StopScope& scope) const noexcept {
-  return scope.deadline != TimePoint::max() && scope.deadline <= services().timers.now();
-}
-
-/// Why a job that has a deadline should not begin.
-Status PoolCore::triage(const Job& job, const char*& why) noexcept {
-  const TimePoint now = services().timers.now();
-  if (job.root.deadline <= now) return Status::timed_out;
-  if (!is_open_to_triage(job) || !triage_.should_shed(case_of(job, {}, now), due() != 0))
-    return Status::ok;
-  why = "it is overloaded, and the job has too little time left";
-  return Status::rejected;
-}
-
-void PoolCore::begin(Runnable& runnable) noexcept {
-  Job& job = static_cast<Job&>(runnable);
-  PoolCore& pool = *job.pool;
-  job.shard = static_cast<std::uint16_t>(own_shard());
-  job.begun_at = pool.services().timers.stamp();
-  const char* why = nullptr;
-  Status refusal = job.root.deadline != TimePoint::max() ? pool.triage(job, why) : Status::ok;
-  {
-    // Under the lock, so that a shutdown either finds the job here or is seen by it.
-    Shard& shard = pool.shards_[job.shard];
-    const Locked locked(shard.lock);
-    shard.places += job.has_place ? 1 : 0;
-    if (refusal == Status::ok) refusal = pool.verdict(job, why);
-    if (refusal == Status::ok && pool.state() >= State::cancelling) refusal = Status::cancelled;
-    if (refusal == Status::ok) {
-      shard.jobs.push_back(job);
-      if (Timing* timing = shard.timing_of(job)) timing->wait.add(wait_of(job));
-    }
+void teach_shedder(PoolCore& pool, const Job& job, Status status, nanoseconds run) noexcept {
+  const TimePoint now = pool.timers().now();
+  if (job.root.deadline <= now) {
+    pool.shedder.note_late(case_of(job, run, now), run);
+  } else if (status == Status::ok) {
+    pool.shedder.note_success(case_of(job, run, now), run);
   }
-  if (refusal != Status::ok) [[unlikely]] {
-    this_thread.scope = nullptr;
-    pool.vacate();
-    return pool.discard(job, refusal, why);
-  }
+}
 
-  job.has_begun.store(true, relaxed);
-  if (pool.has_job_hooks_.load(relaxed)) [[unlikely]] {
-    if (const auto rules = pool.rules(); rules->hooks.before_job) {
+void release_thread_slot(PoolCore& pool) noexcept {
+  if (this_thread.seated) pool.queue().release_thread_slot();
+}
+
+/// Takes the job out of the pool's counts, and marks it as ended.
+void leave_pool(PoolCore& pool, Job& job, Status status) noexcept {
+  using enum Permits::Released;
+  const Permits::Released released = Permits::release(job);
+  if (job.state.is(Phase::running)) {
+    const nanoseconds run = pool.timers().stamp() - job.begun_at;
+    if (may_be_shed(job)) teach_shedder(pool, job, status, run);
+    pool.running.remove(job, run, released != nothing);
+  } else if (released == inherited_permit) {
+    pool.running.forget_permit();
+  }
+  if (released != nothing) pool.release_permit();
+  job.state.end();
+}
+
+enum class Remains : bool { destroy_work, keep_work };
+
+// All that a waiter could check is settled before the outcome is published: the closure is gone,
+// the counters are right, and the pool has room for the next job.
+void end_job(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept {
+  PoolCore& pool = PoolCore::of(job);
+  const bool has_future = job.has_waiter() && !job.is_borrowed();
+  const bool decides = !has_future || job.slot.claim();  // Else the deadline did.
+  const bool has_begun = job.state.is(Phase::running);
+  if (remains == Remains::destroy_work) job.destroy_work();
+  Ref<Completion> ticket;
+  if (job.extras != nullptr) {
+    disarm_stops(job);
+    ticket = std::move(job.extras->ticket);
+    if (job.extras->continuation) job.extras->continuation->error = nullptr;
+  }
+  if (has_begun && pool.rules.has_job_hooks()) [[unlikely]] {
+    if (const auto rules = pool.rules.get(); rules->hooks.after_job) {
       call_hook(pool.services().reporter, pool.name(), job.name(),
-                [&] { rules->hooks.before_job(job.name()); });
+                [&] { rules->hooks.after_job(job.name(), decides ? status : job.status); });
     }
   }
-  std::exception_ptr error;
-  try {
-    if (const TaskHandle task = job.invoke(); task.coroutine) {
-      if (task.promise->kind == TaskKind::operation &&
-          job.settle(Release::at_end) != Release::at_end) {
-        job.root.stop(
-            Status::cancelled);  // The waiter has been let go, and its stop may not have come yet.
-        job.root.throw_if_stopped();
-      }
-      job.run = &on_coroutine_end;
-      task.promise->on_end = &job;
-      this_thread.resume_next = task.coroutine;
-      return;
-    }
-  } catch (...) {
-    error = std::current_exception();
+  if (job.state.phase() != Phase::claimed) this_thread.scope = nullptr;
+  job.root.close();
+  leave_pool(pool, job, status);
+
+  if (decides) pool.ledger.count(status);
+  if (status == Status::rejected) pool.services().probes.watchdog.trip();
+  const bool tells_submitter = ticket && ticket->slot.claim();
+  const bool is_unheard = decides ? job.delivery == Delivery::on_error && !tells_submitter &&
+                                        status != Status::ok && status != Status::cancelled
+                                  : status == Status::failed;
+  if (is_unheard) {
+    report_in_context(pool.services().reporter, {pool.name(), job.name(), status, error},
+                      job.context.get());
   }
-  pool.finish(job, std::move(error));
+  if (has_begun) release_thread_slot(pool);
+  if (decides && job.has_waiter()) job.publish(status, std::move(error));
+  if (tells_submitter) ticket->publish(status, nullptr);
+  ticket = {};
+  error = nullptr;
+  job.drop();
+  pool.ledger.close();
 }
 
-void PoolCore::on_coroutine_end(Runnable& runnable) noexcept {
+/// Ends a job whose work has returned, or thrown `error`.
+void finish_job(Job& job, std::exception_ptr error) noexcept {
+  Status status = Status::ok;
+  if (error) [[unlikely]] {
+    Continuation* link = job.is_continuation() ? job.extras->continuation.get() : nullptr;
+    status = Status::failed;
+    if (link != nullptr && error == link->error) {
+      status = link->status;
+      link->passed_on.store(true, release);
+    } else if (job.root.is_own_stop(error)) {
+      status = job.root.stop_reason() != Status::ok ? job.root.stop_reason() : Status::timed_out;
+      if (job.state.is(Phase::unwinding)) status = job.discarded_as;
+      if (status_of(error) != status) error = job.root.stop_error(status);
+    } else if (job.state.is(Phase::unwinding) && status_of(error) == status_of(job.error)) {
+      status = job.discarded_as;
+    }
+  }
+  end_job(job, status, std::move(error), Remains::destroy_work);
+}
+
+void collect_job(Runnable& runnable) noexcept {
   Job& job = static_cast<Job&>(runnable);
   std::exception_ptr error;
   try {
@@ -112,169 +135,145 @@ void PoolCore::on_coroutine_end(Runnable& runnable) noexcept {
   } catch (...) {
     error = std::current_exception();
   }
-  job.pool->finish(job, std::move(error));
+  finish_job(job, std::move(error));
 }
 
-void PoolCore::run_in_place(Job& job, bool serial) noexcept {
-  const auto held = Ref<Job>::share(&job);
-  Inbox inbox;
+/// Calls the work, and leaves a coroutine to the trampoline.
+void invoke_job(Runnable& runnable) noexcept {
+  Job& job = static_cast<Job&>(runnable);
+  std::exception_ptr error;
+  try {
+    if (const TaskHandle task = job.invoke(); task.coroutine) {
+      if (task.promise->kind == TaskKind::operation &&
+          job.state.settle(Release::at_end) != Release::at_end) {
+        // The waiter has been let go, and its stop may not have come yet.
+        job.root.stop(Status::cancelled);
+        job.root.throw_if_stopped();
+      }
+      job.run = &collect_job;
+      task.promise->on_end = &job;
+      this_thread.resume_next = task.coroutine;
+      return;
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  finish_job(job, std::move(error));
+}
+
+void end_unstarted(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept {
+  if (!error || remains == Remains::keep_work || !job.is_operation()) {
+    return end_job(job, status, std::move(error), remains);
+  }
+  // An operation may hold an item or a future, which only it can give back. In a scope that is
+  // stopped it does just that, and takes nothing new.
+  job.discarded_as = status;
+  job.error = std::move(error);
+  job.root.stop(status == Status::timed_out ? status : Status::cancelled);
+  job.state.unwind();
+  job.run = &invoke_job;
+  execute_nested(job, PoolCore::of(job).queue().resume_target(job), true);
+}
+
+}  // namespace
+
+void begin_job(Runnable& runnable) noexcept {
+  Job& job = static_cast<Job&>(runnable);
+  PoolCore& pool = PoolCore::of(job);
+  job.begun_at = pool.timers().stamp();
+  Verdict verdict = job.root.deadline != TimePoint::max() ? judge_time_left(pool, job) : Verdict{};
+  const auto may_begin = [&] {
+    verdict = verdict_on(job);
+    if (!verdict && pool.state() >= State::cancelling && !pool.outlasts_cancel(job)) {
+      verdict = {Status::cancelled};
+    }
+    return !verdict;
+  };
+  if (verdict || !pool.running.try_begin(job, may_begin)) [[unlikely]] {
+    this_thread.scope = nullptr;
+    release_thread_slot(pool);
+    return discard_job(job, verdict);
+  }
+  if (pool.rules.has_job_hooks()) [[unlikely]] {
+    if (const auto rules = pool.rules.get(); rules->hooks.before_job) {
+      call_hook(pool.services().reporter, pool.name(), job.name(),
+                [&] { rules->hooks.before_job(job.name()); });
+    }
+  }
+  invoke_job(job);
+}
+
+void start_without_permit(Job& job) noexcept {
+  BULKHEAD_ASSERT(job.state.is(Phase::claimed) && !Permits::is_wanted(job));
+  // A stopped job needs no thread, and its waiter may have stopped offering one.
+  if (const Status stop = job.root.stop_reason(); stop != Status::ok) {
+    return discard_job(job, {stop});
+  }
+  PoolCore::of(job).queue().start(job);
+}
+
+void execute_nested(Runnable& runnable, ResumeTarget target, bool serial) noexcept {
   const ThreadState outer = this_thread;
   this_thread.queues = nullptr;
-  this_thread.home.executor = &inbox;
+  this_thread.resume_next = {};
+  this_thread.run_next = nullptr;
+  this_thread.home = target;
   this_thread.serial = serial;
   this_thread.seated = false;
-  execute(start(job, false));
-  while (job.phase.load(relaxed) != Phase::ended) execute(*inbox.take());
+  execute(runnable);
   this_thread = outer;
 }
 
-void PoolCore::finish(Job& job, std::exception_ptr error) noexcept {
-  Status status = Status::ok;
-  if (error) [[unlikely]] {
-    StepLink* step = job.is_step ? job.extras->step.get() : nullptr;
-    Status stop = job.root.stop_reason();
-    if (stop == Status::ok && is_late(job.root)) stop = Status::timed_out;
-    const Status thrown = status_of(error);
-    status = Status::failed;
-    if (step != nullptr && error == step->error) {
-      status = step->status;
-      step->passed_on.store(true, release);
-    } else if (stop != Status::ok && (thrown == Status::timed_out || thrown == Status::cancelled)) {
-      status = stop;
-      if (thrown != stop) error = job.root.stop_error(stop);
+void discard_job(Job& job, Verdict verdict) noexcept {
+  BULKHEAD_ASSERT(verdict && job.state.is(Phase::claimed));
+  PoolCore& pool = PoolCore::of(job);
+  if (this_thread.role == Role::service) {
+    job.discarded_as = verdict.status;
+    job.discarded_for = verdict.refusal;
+    job.run = [](Runnable& runnable) noexcept {
+      Job& self = static_cast<Job&>(runnable);
+      discard_job(self, {self.discarded_as, self.discarded_for});
+    };
+    return pool.callbacks.post(job);
+  }
+
+  const auto kept_alive = pool.share();
+  Remains remains = Remains::destroy_work;
+  const bool by_shutdown =
+      verdict.status == Status::cancelled && job.root.stop_reason() == Status::ok;
+  if (by_shutdown && !job.is_borrowed() && !is_daemon(job)) {
+    if (pool.hand_back.try_keep(job)) {
+      remains = Remains::keep_work;
+    } else {
+      verdict = rejection(Refusal::shutting_down);  // A drop, which somebody must hear of.
     }
   }
-  end(job, status, std::move(error), Remains::destroy);
+  std::exception_ptr error = job.delivery != Delivery::told ? error_for(job, verdict) : nullptr;
+  end_unstarted(job, verdict.status, std::move(error), remains);
+  pool.queue().tidy();
 }
 
-void PoolCore::discard_by_courier(Job& job, Status status, const char* why) noexcept {
-  job.discarded_as = status;
-  job.discarded_for = why;
-  job.run = [](Runnable& runnable) noexcept {
-    Job& self = static_cast<Job&>(runnable);
-    self.pool->discard(self, self.discarded_as, self.discarded_for);
-  };
-  callbacks.post(job);
+void reject_but_keep_work(Job& job) noexcept {
+  std::exception_ptr error = job.has_waiter() ? error_for(job, rejection(Refusal::full)) : nullptr;
+  end_job(job, Status::rejected, std::move(error), Remains::keep_work);
 }
 
-void PoolCore::discard(Job& job, Status status, const char* why) noexcept {
-  if (this_thread.role == Role::service) return discard_by_courier(job, status, why);
-  const auto self = share();
-  tidy();
-  Remains remains = Remains::destroy;
-  const bool by_shutdown = status == Status::cancelled && job.root.stop_reason() == Status::ok;
-  if (by_shutdown && !job.is_borrowed && !is_daemon(job)) {
-    try {
-      const Locked locked(lock_);
-      if (!collected_) {
-        unstarted_.reserve(std::bit_ceil(unstarted_.size() + 1));
-        unstarted_.emplace_back(Ref<Job>::share(&job));
-        if (!job.pool_owner) job.pool_owner = self;
-        remains = Remains::keep;
-      }
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): reported just below
-    }
-    // Work that cannot be handed back is a drop, which somebody must hear of.
-    if (remains == Remains::destroy) {
-      status = Status::rejected;
-      why = is_shutting_down;
-    }
-  }
-  std::exception_ptr error = error_for(job, status, why);
-  if (error && remains == Remains::destroy) job.hand_back(error);
-  end(job, status, std::move(error), remains);
+void refuse_job(Job& job, Status status, std::exception_ptr error) noexcept {
+  PoolCore& pool = PoolCore::of(job);
+  pool.ledger.open();
+  pool.admission.claim_unadmitted(job);
+  end_unstarted(job, status, std::move(error), Remains::destroy_work);
 }
 
-void PoolCore::skip(Job& job, Status status, std::exception_ptr error) noexcept {
-  const auto self = job.pool_owner;
-  {
-    const Locked locked(lock_);  // From here on `lend` leaves it alone.
-    job.phase.store(Phase::ended, seq_cst);
-  }
+void skip_job(Job& job, Status status, std::exception_ptr error) noexcept {
+  PoolCore& pool = PoolCore::of(job);
+  BULKHEAD_ASSERT(job.pool_owner);
   job.destroy_work();
-  disarm(job);
-  release_place(job);
+  if (job.extras != nullptr) disarm_stops(job);
+  pool.admission.claim_unadmitted(job);
+  leave_pool(pool, job, status);
   job.publish(status, std::move(error));
   job.drop();
-}
-
-void PoolCore::release_place(Job& job) noexcept {
-  Job& holder = place_holder(job);
-  // Only jobs that use the place can add users, so a lone user needs no atomic. Its acquire pairs
-  // with the others' subtractions.
-  const bool last =
-      holder.place_users.load(acquire) == 1 || holder.place_users.fetch_sub(1, acq_rel) == 1;
-  const bool frees_place = last && holder.has_place;
-  const bool has_begun = job.has_begun.load(relaxed);
-  const nanoseconds run = has_begun ? services().timers.stamp() - job.begun_at : nanoseconds();
-  if (has_begun && is_open_to_triage(job) && is_late(job.root)) [[unlikely]] {
-    triage_.note_late(case_of(job, run, services().timers.now()));
-  }
-  if (has_begun || frees_place) {
-    Shard& shard = shards_[job.shard];
-    const Locked locked(shard.lock);
-    if (has_begun) {
-      shard.jobs.remove(job);
-      if (Timing* timing = shard.timing_of(job)) timing->run.add(run);
-    }
-    shard.places -= frees_place ? 1 : 0;
-  }
-  if (frees_place) leave_active();
-  if (job.lender != nullptr) holder.drop();
-}
-
-// All that a waiter could check is settled before the outcome is published: the closure is gone,
-// the counters are right, and the pool has room for the next job.
-void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept {
-  const bool decides = !job.has_future || job.slot.claim();  // Else the deadline did.
-  const bool has_begun = job.has_begun.load(relaxed);
-  if (remains == Remains::destroy) job.destroy_work();
-  if (job.extras != nullptr) disarm(job);
-  if (has_begun && has_job_hooks_.load(relaxed)) [[unlikely]] {
-    if (const auto current = rules(); current->hooks.after_job) {
-      call_hook(services().reporter, name(), job.name(),
-                [&] { current->hooks.after_job(job.name(), decides ? status : job.status); });
-    }
-  }
-  if (has_begun) this_thread.scope = nullptr;
-  job.root.close();
-  release_place(job);
-  job.phase.store(Phase::ended, release);
-  if (has_begun) vacate();
-
-  const bool submitter_waits = job.extras != nullptr && job.extras->submitter_waits;
-  if (decides) ledger.count(status);
-  if (status == Status::rejected) services().probes.watchdog.trip();
-  const bool unheard = decides ? !job.has_future && !job.is_borrowed && !job.is_accounted_for &&
-                                     !submitter_waits && status != Status::cancelled
-                               : status == Status::failed;
-  if (unheard && status != Status::ok) {
-    report_in_context(services().reporter, {name(), job.name(), status, error}, job.context.get());
-  }
-  if (decides && (job.has_future || job.is_borrowed)) job.publish(status, std::move(error));
-  if (submitter_waits) {
-    job.extras->admission = status;
-    job.extras->admitted.raise();
-  }
-  error = nullptr;
-  job.drop();
-  ledger.close();
-}
-
-std::exception_ptr PoolCore::error_for(const Job& job, Status status,
-                                       const char* why) const noexcept {
-  if (status != Status::rejected) return job.root.stop_error(status);
-  if (job.is_accounted_for && !job.has_future) return nullptr;  // Nobody will read it.
-  try {
-    const std::string which = job.name().empty() ? "a job" : "job " + in_quotes(job.name());
-    return std::make_exception_ptr(Rejected("pool " + in_quotes(name()) + " rejected " + which +
-                                            ": " + why + " (" + std::string(to_string(state())) +
-                                            ", " + std::to_string(waiting_.inside()) + " of " +
-                                            std::to_string(waiting_.limit()) + " queued, " +
-                                            std::to_string(active_.inside()) + " active)"));
-  } catch (const std::bad_alloc&) {
-    return std::current_exception();
-  }
 }
 
 }  // namespace bulkhead::detail

@@ -1,63 +1,108 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
+#include <cstdint>
 
 #include "bulkhead/detail/base/sync.hpp"
-#include "bulkhead/duration.hpp"
 
 namespace bulkhead::detail {
 
 /// Keeps an overloaded pool from spending its threads on jobs that will be late.
 ///
 /// In a queue that never empties, each job starts just before its deadline and none ends in time.
-/// So for every `strikes_per_step` jobs that end late after a long wait, the share of its time
-/// limit that a job may spend waiting is halved. The count starts again when the queue runs empty,
-/// or when a whole time limit passes with nothing late or shed. A lost update only delays a step.
+/// So this learns what each class of job takes, and turns away one that has less than that left
+/// while others wait. A class is a name, a type of work and a time limit, to within a factor of
+/// two. Threads may overwrite each other's updates, which only slows the learning.
 class LoadShedder {
  public:
-  /// The times of a job that has a deadline.
+  using Nanoseconds = std::chrono::nanoseconds;
+
+  /// A job that has a deadline, as it begins.
   struct Case {
-    std::chrono::nanoseconds wait;
-    std::chrono::nanoseconds limit;
-    TimePoint now;
+    const void* work_type;
+    std::uint8_t name_index;
+    Nanoseconds wait;
+    Nanoseconds left;
+
+    Nanoseconds limit() const noexcept { return wait + left; }
   };
 
   bool should_shed(const Case& job, bool others_wait) noexcept {
-    const unsigned strikes = strikes_.load(relaxed);
-    if (strikes == 0) return false;
-    if (!others_wait || job.now > lapses_at_.load(relaxed)) {
-      strikes_.store(0, relaxed);
+    const bool is_overloaded = is_overloaded_.load(relaxed);
+    if (!others_wait) {
+      if (is_overloaded) is_overloaded_.store(false, relaxed);
       return false;
     }
-    const unsigned halvings = strikes / strikes_per_step;
-    if (halvings == 0 || !waited_over(job, halvings)) return false;
-    renew(job);
+    const Nanoseconds usual = usual_run(key_of(job));
+    // Under lasting overload every job would otherwise end at the edge of its deadline, and its
+    // answer would arrive after it.
+    const Nanoseconds headroom =
+        is_overloaded ? std::min({3 * usual, job.limit() / 8, most_headroom}) : Nanoseconds();
+    if (job.left >= std::min(usual + headroom, job.limit() - job.limit() / 8)) return false;
+    note_overload();
     return true;
   }
 
-  void note_late(const Case& job) noexcept {
-    const unsigned strikes = strikes_.load(relaxed);
-    if (!waited_over(job, strikes / strikes_per_step + 1)) return;
-    renew(job);
-    strikes_.store(std::min(strikes + 1, most_halvings * strikes_per_step), relaxed);
+  /// The job succeeded in time, after running for `run`.
+  void note_success(const Case& job, Nanoseconds run) noexcept {
+    // A job this brief is never worth shedding, and leaving it out spares the shared writes.
+    learn(key_of(job), run > job.limit() / 1024 ? run : Nanoseconds(), true);
+  }
+
+  /// The job ended past its deadline. If its wait is to blame, jobs like it take `run` at least.
+  void note_late(const Case& job, Nanoseconds run) noexcept {
+    if (job.wait <= job.limit() / 8) return;
+    note_overload();
+    learn(key_of(job), std::min(run, most_from_late_job), false);
+  }
+
+  /// A job ran out of time because of its wait. That holds until one begins with none behind it.
+  void note_overload() noexcept {
+    if (!is_overloaded_.load(relaxed)) is_overloaded_.store(true, relaxed);
   }
 
  private:
-  static constexpr unsigned strikes_per_step = 8;
-  static constexpr unsigned most_halvings = 6;
+  static constexpr Nanoseconds most_headroom = std::chrono::milliseconds(50);
+  /// A late job may have hung, which says little about the next.
+  static constexpr Nanoseconds most_from_late_job = std::chrono::seconds(5);
 
-  static bool waited_over(const Case& job, unsigned halvings) noexcept {
-    return job.wait > job.limit / (1 << halvings);
+  // An entry holds the low bits of its class's key, above the usual run in nanoseconds.
+  static constexpr unsigned run_bits = 48;
+  static constexpr std::uint64_t run_mask = (std::uint64_t{1} << run_bits) - 1;
+  static constexpr unsigned index_bits = 10;
+
+  static std::uint64_t key_of(const Case& job) noexcept {
+    const std::uint64_t scale = std::bit_width(static_cast<std::uint64_t>(job.limit().count()));
+    const std::uint64_t parts =
+        reinterpret_cast<std::uintptr_t>(job.work_type) << 16 | scale << 8 | job.name_index;
+    return parts * 0x9E3779B97F4A7C15U >> (run_bits - index_bits);  // Fibonacci hashing.
   }
 
-  void renew(const Case& job) noexcept {
-    lapses_at_.store(Duration(job.limit).after(job.now), relaxed);
+  std::atomic<std::uint64_t>& entry_of(std::uint64_t key) noexcept {
+    return entries_[key >> (64 - run_bits)];
   }
 
-  alignas(cache_line) std::atomic<unsigned> strikes_{0};
-  std::atomic<TimePoint> lapses_at_{};
+  Nanoseconds usual_run(std::uint64_t key) noexcept {
+    const std::uint64_t entry = entry_of(key).load(relaxed);
+    return Nanoseconds((entry & ~run_mask) == key << run_bits ? entry & run_mask : 0);
+  }
+
+  /// It rises slowly and falls fast, so that one slow job does not cost the next ones their turn.
+  void learn(std::uint64_t key, Nanoseconds run, bool may_fall) noexcept {
+    const Nanoseconds usual = usual_run(key);
+    const Nanoseconds error = run - usual;
+    if (std::chrono::abs(error) <= usual / 16 || (error.count() < 0 && !may_fall)) return;
+    const Nanoseconds next = error.count() > 0 ? usual + error / 4 : run - error / 2;
+    const auto bits = std::min(static_cast<std::uint64_t>(next.count()), run_mask);
+    entry_of(key).store(key << run_bits | bits, relaxed);
+  }
+
+  alignas(cache_line) std::atomic<bool> is_overloaded_{false};
+  alignas(cache_line) std::array<std::atomic<std::uint64_t>, 1U << index_bits> entries_{};
 };
 
 }  // namespace bulkhead::detail

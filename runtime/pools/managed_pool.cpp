@@ -1,8 +1,6 @@
 #include "runtime/pools/managed_pool.hpp"
 
-#include "runtime/base/futex.hpp"
 #include "runtime/base/text.hpp"
-#include "runtime/pools/pool_core.hpp"
 
 namespace bulkhead::detail {
 
@@ -17,10 +15,14 @@ bool ManagedPool::wait_idle(std::span<ManagedPool* const> pools, TimePoint until
   return pools.empty() || pools[0]->services().idle_watch.wait(all_idle, until);
 }
 
+bool ManagedPool::takes_work_from(const JobIdentity& job) const noexcept {
+  const Environment& from = job.environment();
+  return &from == this || (&from.services() == &services() && services().draining.load());
+}
+
 bool ManagedPool::is_follow_up() const noexcept {
-  const Job* job = current_job();
-  if (job == nullptr) return false;
-  return job->pool == this || (&job->pool->services() == &services() && services().draining.load());
+  const JobIdentity* job = job_in(this_thread.scope);
+  return job != nullptr && takes_work_from(*job);
 }
 
 bool ManagedPool::advance(State state) noexcept {
@@ -45,7 +47,7 @@ PoolMetrics ManagedPool::metrics() const {
   metrics.state = state();
   metrics.stats = stats();
   metrics.capacity = pressure().capacity;
-  for (const auto& [seat, times] : services().placer.registry().times_by_slot(name())) {
+  for (const auto& [slot, times] : services().placer.registry().times_by_slot(name())) {
     metrics.busy += times.busy;
     metrics.cpu_time += times.cpu;
   }

@@ -25,6 +25,13 @@ struct Pressure {
   std::int64_t due = 0;    ///< Queued, and not by their own wish.
   bool is_full = false;
   std::uint64_t overflows = 0;  ///< How often it has had no room.
+
+  /// A setting that lets no further job start now.
+  struct Bound {
+    const char* name;
+    std::size_t value;
+  };
+  std::optional<Bound> bound{};
 };
 
 /// An unfinished job. It holds nothing of the job's, which could then outlive it.
@@ -56,6 +63,7 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
   bool is_idle() const noexcept { return ledger.is_idle(); }
   /// Whether the caller is a job whose follow-up work this pool takes while it drains.
   bool is_follow_up() const noexcept;
+  bool takes_work_from(const JobIdentity& job) const noexcept;
 
   Stats stats() const;
   PoolMetrics metrics() const;
@@ -79,6 +87,10 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
 
   /// A shutdown gave up on this pool, so nothing waits for it again.
   std::atomic<bool> has_stuck_jobs{false};
+
+  /// False from just before the threads are stopped. Until then shielded work may come in.
+  bool has_threads() const noexcept { return has_threads_.load(seq_cst); }
+  void mark_threads_stopping() noexcept { has_threads_.store(false, seq_cst); }
 
   // The steps of a shutdown.
   /// The state is `draining`: end daemons, and turn away outside work that waits for room.
@@ -123,6 +135,7 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
   std::shared_ptr<SettingsStore> settings_;
   PoolKind kind_;
   std::atomic<State> state_{State::running};
+  std::atomic<bool> has_threads_{true};
 };
 
 }  // namespace bulkhead::detail

@@ -20,25 +20,14 @@ using detail::Ref;
 
 namespace {
 
-constexpr const char* awaits_room = "room in a full pool";
-
-/// Blocks the submitter of a parked job until the job is admitted or has ended.
-Status block_until_admitted(Job& job) {
+/// Blocks the submitter of a parked job until the job is in, or has ended.
+Status block_for_room(detail::Ticket& ticket, const detail::Admission& admission) {
   // Waking this thread costs a worker more than many small jobs do. Behind a long queue, nap while
   // a part of it drains, and there is seldom anyone to wake.
   constexpr std::int64_t long_queue = 4096;
-  if (job.pool->due() >= long_queue) std::this_thread::sleep_for(std::chrono::microseconds(100));
-  auto wait = job.extras->admitted.wait(awaits_room);
-  wait.block();
-  if (wait.end() != Status::ok) {
-    job.cancel();
-    auto last_word = job.extras->admitted.wait(awaits_room);
-    last_word.ignore_stop();
-    last_word.block();
-    static_cast<void>(last_word.end());
-  }
-  detail::note_acquire(&job.extras->admitted);
-  return job.extras->admission;
+  if (admission.queued() >= long_queue) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  static_cast<void>(ticket.block_for_outcome());
+  return ticket.status;
 }
 
 }  // namespace
@@ -70,57 +59,46 @@ ShutdownReport PoolBase::shutdown(Duration grace) {
 
 detail::PoolCore& Pool::core() const noexcept { return static_cast<detail::PoolCore&>(managed()); }
 
+detail::JobPool& Pool::job_pool() const noexcept { return core(); }
+
 Ref<Completion> Pool::submit_job(Ref<Job> job, const JobOptions* options) {
-  core().prepare(*job, options);
+  detail::prepare_job(core(), *job, Entry::direct, options);
   Ref<Job> future = detail::give_future(*job);
-  Ref<Job> parked;
-  static_cast<void>(core().submit(*job.leak(), Entry::immediate, &parked));
-  if (parked) static_cast<void>(block_until_admitted(*parked));
+  Ref<detail::Ticket> ticket;
+  static_cast<void>(detail::submit_job(*job.leak(), &ticket));
+  if (ticket) static_cast<void>(block_for_room(*ticket, core().admission));
   return future;
 }
 
 Status Pool::post_job(Ref<Job> job, const JobOptions* options) {
-  core().prepare(*job, options);
-  Ref<Job> parked;
-  const Status status = core().submit(*job.leak(), Entry::immediate, &parked);
-  return parked ? block_until_admitted(*parked) : status;
+  detail::prepare_job(core(), *job, Entry::direct, options);
+  Ref<detail::Ticket> ticket;
+  const Status status = detail::submit_job(*job.leak(), &ticket);
+  return ticket ? block_for_room(*ticket, core().admission) : status;
 }
 
 Task<Ref<Completion>> Pool::admit_job(Ref<Job> job, const JobOptions& options) {
   this_task::throw_if_stopped();
-  core().prepare(*job, &options);
+  detail::prepare_job(core(), *job, Entry::admit, &options);
   Ref<Job> future = detail::give_future(*job);
-  Ref<Job> parked;
-  static_cast<void>(core().submit(*job.leak(), Entry::awaited, &parked));
-  if (!parked) co_return future;
-  std::exception_ptr stop;
-  try {
-    co_await parked->extras->admitted.wait(awaits_room);
-    co_return future;
-  } catch (const Stopped&) {
-    stop = std::current_exception();
-  }
-  parked->cancel();
-  auto last_word = parked->extras->admitted.wait(awaits_room);
-  last_word.ignore_stop();
-  co_await last_word;
-  parked->abandon();
-  std::rethrow_exception(stop);
+  Ref<detail::Ticket> ticket;
+  static_cast<void>(detail::submit_job(*job.leak(), &ticket));
+  if (!ticket) co_return future;
+  static_cast<void>(co_await detail::OutcomeOf(*ticket));
+  if (!ticket->was_stopped) co_return future;
+  future->abandon();
+  std::rethrow_exception(
+      detail::this_thread.scope->stop_error(detail::this_thread.scope->stop_reason()));
 }
 
 void Pool::run_job(Job& job, const JobOptions& options) {
   detail::require_may_block("run", "co_await bulkhead::on(pool, work), or call the work directly");
-  detail::run_borrowed(core(), job, &options, Entry::blocked);
+  detail::submit_borrowed(core(), job, Entry::run, &options);
+  static_cast<void>(job.block_for_outcome());
 }
 
-Task<> Pool::await_job(Job& job, const JobOptions& options) {
-  detail::submit_borrowed(core(), job, &options, Entry::awaited);
-  const Status stop = co_await detail::Readiness(job);
-  if (stop == Status::ok) co_return;
-  job.stop(stop);
-  detail::Readiness end(job);
-  end.ignore_stop();
-  static_cast<void>(co_await end);
+void Pool::submit_awaited(Job& job, const JobOptions& options) {
+  detail::submit_borrowed(core(), job, Entry::on, &options);
 }
 
 CpuPoolConfig CpuPool::config() const { return managed().config<CpuPoolConfig>(); }

@@ -1,123 +1,179 @@
-// A pool's settings, its places and seats, and its part in a shutdown.
-
 #include "runtime/pools/pool_core.hpp"
 
-#include <utility>
+#include <algorithm>
+
+#include "runtime/pools/job_life.hpp"
+#include "runtime/pools/job_stops.hpp"
+#include "runtime/pools/submission.hpp"
 
 namespace bulkhead::detail {
+namespace {
 
-std::shared_ptr<const PoolCore::Rules> PoolCore::rules() const noexcept {
-  const Locked locked(rules_lock_);
-  return rules_;
+RunningJob listing_of(const Job& job) {
+  const bool overrunning = job.extras != nullptr && job.extras->overrunning.load(relaxed);
+  return {job.environment().name(), std::string(job.name()), Context(job.context), overrunning};
 }
+
+JobSnapshot snapshot_of(const Job& job, JobStage stage) {
+  const Timers& timers = job.environment().timers();
+  JobSnapshot seen{static_cast<const JobIdentity*>(&job), {}};
+  seen.info.context = Context(job.context).entries();
+  seen.info.pool = job.environment().name();
+  seen.info.name = job.name();
+  seen.info.stage = stage;
+  seen.info.age = std::max(timers.stamp(), job.submitted_at) - job.submitted_at;
+  if (job.root.deadline != TimePoint::max()) {
+    seen.info.time_left = std::max(job.root.deadline, TimePoint()) - timers.now();
+  }
+  return seen;
+}
+
+}  // namespace
 
 void PoolCore::call_thread_hook(std::function<void()> Hooks::* hook) const noexcept {
-  const auto current = rules();
-  if (current->hooks.*hook)
+  const auto current = rules.get();
+  if (current->hooks.*hook) {
     call_hook(services().reporter, name(), "thread hook", current->hooks.*hook);
-}
-
-void PoolCore::leave_waiting() noexcept {
-  waiting_.leave();
-  if (parked_count_.load(seq_cst) != 0) [[unlikely]] {
-    Section(*this).settle();
   }
 }
 
-void PoolCore::leave_active() noexcept {
-  if (active_.leave_was_full()) [[unlikely]] {
-    on_active_room();
-    Section(*this).settle();
-  }
+void PoolCore::set_rules(std::shared_ptr<const Rules> next) noexcept {
+  admission.set_capacity(next->capacity);
+  permits.set_limit(next->max_active);
+  rules.set(std::move(next));
+  queue().on_free_permit();
+  admission.admit_parked();
 }
 
-void PoolCore::vacate() noexcept {
-  if (!this_thread.seated) return;
-  this_thread.seated = false;
-  on_vacate();
-  Section section(*this);
-  --seats_;
-  section.settle();
+void PoolCore::prepare(Job& job, Entry entry, const JobOptions* options) {
+  prepare_job(*this, job, entry, options);
 }
 
-/// Ends the parked and delayed jobs for which `outcome` is not `ok`.
-template <class Outcome>
-void PoolCore::discard_listed(const char* why, Outcome&& outcome, Discard how) noexcept {
-  JobList taken;
-  {
-    Section section(*this);
-    for (JobList* list : {&delayed_, &parked_}) {
-      for (Job *job = list->front(), *next = nullptr; job != nullptr; job = next) {
-        next = list->after(*job);
-        job->discarded_as = outcome(*job);
-        if (job->discarded_as == Status::ok) continue;
-        list->remove(*job);
-        taken.push_back(*job);
-        job->phase.store(Phase::started, seq_cst);
-        if (list == &parked_) {
-          parked_count_.fetch_sub(1, relaxed);
-        } else {
-          delayed_count_.fetch_sub(1, relaxed);
-          waiting_.leave();
-        }
-      }
-    }
-    section.settle();
-  }
-  while (Job* job = taken.pop_front()) (this->*how)(*job, job->discarded_as, why);
+void PoolCore::arm_stops(Job& job) { arm_deadline_and_token(job); }
+
+Status PoolCore::submit(Job& job) noexcept { return submit_job(job); }
+
+bool PoolCore::withdraw(Job& job) noexcept { return withdraw_job(job, {job.root.stop_reason()}); }
+
+void PoolCore::skip(Job& job, Status status, std::exception_ptr error) noexcept {
+  skip_job(job, status, std::move(error));
 }
 
-void PoolCore::set_rules(std::shared_ptr<const Rules> rules) noexcept {
-  const bool has_queue = rules->capacity != 0;
-  waiting_.set_limit(static_cast<std::int64_t>(rules->capacity));
-  active_.set_limit(static_cast<std::int64_t>(rules->max_active));
-  max_wait_.store(rules->max_wait, relaxed);
-  has_job_hooks_.store(rules->hooks.before_job || rules->hooks.after_job, relaxed);
-  {
-    const Locked locked(rules_lock_);
-    rules_.swap(rules);
+bool PoolCore::inherit(Job& job, Job* waiter) noexcept {
+  using enum Admission::Inheritance;
+  const Admission::Inheritance result = admission.inherit(job, waiter);
+  if (result == claimed) {
+    queue().tidy();
+    start_without_permit(job);
   }
-  if (has_queue) return Section(*this).settle();
-  // These would never be admitted, nor would anything that is parked behind them. The caller
-  // holds the settings' lock, which `on_error` may want.
-  const auto outcome = [](const Job& job) {
-    const bool is_parked = job.phase.load(relaxed) == Phase::parked;
-    return is_parked && is_delayed(job) ? Status::rejected : Status::ok;
-  };
-  discard_listed(cannot_delay, outcome, &PoolCore::discard_by_courier);
+  return result != too_late;
+}
+
+bool PoolCore::outlasts_cancel(const Job& job) const noexcept {
+  if (!job.is_borrowed() || job.borrower() == nullptr || !takes_work_from(*job.borrower())) {
+    return false;
+  }
+  // Only a shield and the root of a job that nobody borrowed have no parent.
+  const StopScope* top = &job.root;
+  while (top->parent() != nullptr) top = top->parent();
+  return top != &static_cast<const Job*>(top->job)->root;
 }
 
 void PoolCore::begin_drain() noexcept {
-  discard_listed(is_shutting_down, [](const Job& job) {
-    if (job.phase.load(relaxed) == Phase::parked && !job.extras->is_follow_up) {
-      return Status::rejected;
-    }
-    return job.extras->daemon ? Status::cancelled : Status::ok;
-  });
-  for_each_running([](Job& job) {
+  JobList taken = admission.take_if(
+      [](const Job& job) { return job.extras->daemon || !job.extras->outlasts_drain; });
+  while (Job* job = taken.pop_front()) {
+    discard_job(*job, job->extras->outlasts_drain ? Verdict{Status::cancelled}
+                                                  : rejection(Refusal::shutting_down));
+  }
+  running.for_each([](Job& job) {
     if (is_daemon(job)) job.root.stop(Status::cancelled);
   });
 }
 
 void PoolCore::evict_waiting() noexcept {
-  // A submitter that still waits for room is refused, and so keeps the job of telling its user.
-  discard_listed(is_shutting_down, [](const Job& job) {
-    return job.extras->submitter_waits ? Status::rejected : Status::cancelled;
-  });
-  while (Job* job = take_oldest()) {
-    leave_waiting();
-    discard(*job, Status::cancelled);
+  const auto evict = [this](Job& job) {
+    if (outlasts_cancel(job)) {
+      Permits::inherit(job, nullptr);
+      return start_without_permit(job);
+    }
+    // A submitter that still waits for room is refused, and so keeps the task of telling its user.
+    const bool is_awaited = job.extras != nullptr && job.extras->ticket;
+    discard_job(job, is_awaited ? rejection(Refusal::shutting_down) : Verdict{Status::cancelled});
+  };
+  JobList taken = admission.take_if(
+      [this](const Job& job) { return !job.state.is(Phase::delayed) || !outlasts_cancel(job); });
+  while (Job* job = taken.pop_front()) evict(*job);
+  while (Job* job = queue().take_oldest()) {
+    admission.give_room_back();
+    admission.admit_parked();
+    evict(*job);
   }
 }
 
 void PoolCore::cancel_running() noexcept {
-  for_each_running([](Job& job) { job.root.stop(Status::cancelled); });
+  running.for_each([this](Job& job) {
+    if (!outlasts_cancel(job)) job.root.stop(Status::cancelled);
+  });
 }
 
-std::vector<UnstartedJob> PoolCore::collect_unstarted() {
-  const Locked locked(lock_);
-  collected_ = true;
-  return std::exchange(unstarted_, {});
+void PoolCore::add_gauges(Stats& stats) const {
+  const auto count = [](std::int64_t value) {
+    return static_cast<std::uint64_t>(std::max<std::int64_t>(value, 0));
+  };
+  const std::int64_t begun = running.permits();
+  stats.active = count(std::min(begun, permits.taken()));
+  const std::int64_t queued = admission.queued();
+  stats.delayed = admission.delayed();
+  stats.queued = count(queued) + stats.delayed;
+  stats.room = count(admission.capacity() - queued);
+  stats.most_queued = std::max(count(admission.most_queued()), stats.queued);
+  stats.parked = admission.parked();
+  stats.overrunning = overrunning.load(relaxed);
+}
+
+Pressure PoolCore::pressure() const noexcept {
+  const std::int64_t queued = admission.queued();
+  const auto parked = static_cast<std::int64_t>(admission.parked());
+  Pressure pressure{.capacity = static_cast<std::size_t>(admission.capacity()),
+                    .has_queue = true,
+                    .due = queued + parked + (queue().has_started_jobs() ? 1 : 0),
+                    .is_full = parked != 0 || (queued != 0 && queued >= admission.capacity()),
+                    .overflows = admission.overflows()};
+  if (!permits.is_any_free()) {
+    pressure.bound = {"max_active", static_cast<std::size_t>(permits.limit())};
+  }
+  return pressure;
+}
+
+std::vector<RunningJob> PoolCore::running_jobs() const {
+  std::vector<RunningJob> jobs;
+  running.for_each([&](const Job& job) { jobs.push_back(listing_of(job)); });
+  return jobs;
+}
+
+std::optional<RunningJob> PoolCore::find_running(const void* address) const {
+  std::optional<RunningJob> found;
+  running.for_each([&](const Job& job) {
+    if (static_cast<const JobIdentity*>(&job) == address) found = listing_of(job);
+  });
+  return found;
+}
+
+// In the order in which jobs move, so that one that moves meanwhile is seen twice, not never.
+void PoolCore::list_jobs(std::vector<JobSnapshot>& jobs) {
+  admission.for_each([&](const Job& job) {
+    const bool is_parked = job.state.is(Phase::parked);
+    jobs.push_back(snapshot_of(job, is_parked ? JobStage::parked : JobStage::delayed));
+  });
+  queue().for_each([&](const Job& job) { jobs.push_back(snapshot_of(job, JobStage::queued)); });
+  running.for_each([&](const Job& job) {
+    // A plain function never leaves its thread. For a coroutine, the threads are asked.
+    const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;
+    JobInfo& info = jobs.emplace_back(snapshot_of(job, stage)).info;
+    info.stop = job.root.stop_reason();
+    job.root.for_each_wait([&](WaitInfo wait) { info.waits_on.push_back(std::move(wait.text)); });
+  });
 }
 
 }  // namespace bulkhead::detail

@@ -47,6 +47,7 @@ void cancel_all(Pools pools) noexcept {
 
 void stop_idle(Pools pools) noexcept {
   for (ManagedPool* pool : pools) pool->advance(State::stopped);
+  for (ManagedPool* pool : pools) pool->mark_threads_stopping();
   // A continuation may have slipped in since the pools were seen idle.
   ManagedPool::wait_idle(pools, TimePoint::max());
   for (ManagedPool* pool : pools) pool->stop_threads();
@@ -74,11 +75,8 @@ ShutdownReport shut_down(Pools pools, Duration grace) {
     pool->advance(State::stopped);
     if (!idle && !pool->is_idle()) pool->has_stuck_jobs = true;
   }
-  for (ManagedPool* pool : pools) {
-    // An IO pool must stay for a stuck job that may yet wake and close its files.
-    if (idle || (pool->is_idle() && dynamic_cast<PoolCore*>(pool) != nullptr))
-      stop_idle({&pool, 1});
-  }
+  // A stuck job may yet wake, and use any pool to finish shielded work or to close its files.
+  if (idle) stop_idle(pools);
   return report;
 }
 

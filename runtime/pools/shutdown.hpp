@@ -21,7 +21,7 @@ void stop_idle(Pools pools) noexcept;
 
 std::vector<RunningJob> running_in(Pools pools);
 
-/// All of the steps. A pool with a stuck job keeps its threads.
+/// All of the steps. If a job is stuck, the pools keep their threads.
 ShutdownReport shut_down(Pools pools, Duration grace);
 
 }  // namespace bulkhead::detail

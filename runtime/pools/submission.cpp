@@ -1,47 +1,285 @@
 #include "runtime/pools/submission.hpp"
 
+#include <algorithm>
+
+#include "bulkhead/unstarted_job.hpp"
+#include "runtime/pools/job_life.hpp"
+#include "runtime/pools/job_stops.hpp"
+#include "runtime/pools/pool_core.hpp"
+
 namespace bulkhead::detail {
 namespace {
 
-void prepare_borrowed(PoolCore& pool, Job& job, const JobOptions* options) {
-  job.is_borrowed = true;
-  pool.prepare(job, options);
-  job.refs.add_unshared();
+using Outcome = Admission::Outcome;
+using Patience = Admission::Patience;
+
+/// Whether a pool that is draining takes the job, because it carries on work that is already in.
+bool is_follow_up(const PoolCore& pool, const Job& job) noexcept {
+  if (job.entry == Entry::crossing && pool.services().draining.load()) return true;
+  return job.entry == Entry::continuation || job.entry == Entry::batch_item ||
+         job.entry == Entry::fork || pool.is_follow_up() ||
+         (job.is_borrowed() && pool.enclosing_job() != nullptr);
+}
+
+bool is_taken_in(const PoolCore& pool, const Job& job, State state) noexcept {
+  if (state == State::draining) return is_follow_up(pool, job);
+  return pool.has_threads() && pool.outlasts_cancel(job);
+}
+
+/// Ends a job that was not let in.
+Status refuse(PoolCore& pool, Job& job, Verdict verdict) noexcept {
+  // `post` returns the status, but under `wait` its callers have no reason to look.
+  if (job.delivery == Delivery::on_error && verdict.refusal != Refusal::too_many_waiting) {
+    job.delivery = Delivery::told;
+  }
+  pool.admission.claim_unadmitted(job);
+  discard_job(job, verdict);
+  return verdict.status;
+}
+
+WhenFull::Policy policy_for(const PoolCore& pool, const Job& job) noexcept {
+  if (job.entry == Entry::continuation || job.entry == Entry::batch_item) return WhenFull::wait;
+  const bool has_own = job.extras != nullptr && job.extras->when_full;
+  const WhenFull::Policy policy = has_own ? job.extras->when_full->policy() : pool.rules.policy();
+  // A coroutine or a continuation has no thread to offer, and a daemon would never give it back.
+  const bool has_no_thread =
+      job.entry == Entry::admit || job.entry == Entry::on || job.entry == Entry::crossing;
+  if (policy == WhenFull::caller_runs && (has_no_thread || is_daemon(job))) return WhenFull::wait;
+  return job.entry == Entry::crossing && policy != WhenFull::wait ? WhenFull::reject : policy;
+}
+
+/// Lets the job wait for room. Throws bad_alloc only while it is still the caller's.
+Outcome admit_or_park(PoolCore& pool, Job& job, Ref<Ticket>* ticket) {
+  JobExtras& extras = extras_of(job);
+  const bool is_delayed = has_delay(job);
+  // The runtime's own threads never wait for room, since they may be the ones to make it.
+  const bool submitter_waits = ticket != nullptr && !is_delayed &&
+                               (job.entry == Entry::admit || this_thread.role == Role::outside);
+  Ref<Ticket> own_ticket;
+  if (submitter_waits) {
+    own_ticket = Ref<Ticket>::adopt(new Ticket(job, pool.thread_host()));
+    extras.ticket = own_ticket;
+    Job* submitter = pool.enclosing_job();
+    Job* holder = submitter != nullptr ? &Permits::holder_of(*submitter) : nullptr;
+    if (holder != nullptr && holder->permit == PermitKind::owned) {
+      own_ticket->stalls = Ref<Job>::share(holder);
+    }
+  }
+  if ((submitter_waits || job.is_borrowed()) && !is_delayed) {
+    const Job* caller = current_job();
+    extras.outlasts_drain =
+        caller != nullptr && &caller->environment().services() == &pool.services();
+  }
+  const bool is_unbounded = submitter_waits || (job.entry > Entry::admit);
+  const bool may_stall = own_ticket && own_ticket->stalls;
+  const Outcome outcome =
+      pool.admission.admit(job, is_unbounded ? Patience::unbounded : Patience::up_to_ceiling);
+  if (outcome != Outcome::parked) return outcome;
+
+  if (submitter_waits) *ticket = std::move(own_ticket);
+  if (!extras.outlasts_drain && pool.state() != State::running) pool.begin_drain();
+  if (may_stall && std::cmp_greater_equal(pool.admission.stalled_permits(), pool.permits.limit())) {
+    withdraw_job(job, rejection(Refusal::all_wait_for_room));
+  }
+  return outcome;
+}
+
+/// Runs the job to its end on the calling thread. Throws bad_alloc, with the job untouched.
+void run_on_caller(PoolCore& pool, Job& job) {
+  std::optional<BlockedThread::Visit> thread;
+  if (job.is_coroutine) thread.emplace(job, false);
+  pool.admission.claim_unadmitted(job);
+  Permits::inherit(job, nullptr);
+  if (!thread) {
+    execute_nested(job, this_thread.home, true);
+  } else {
+    const ResumeTarget here{&**thread, this_thread.home.affinity};
+    (*thread)->follow_all();
+    execute_nested(job, here, true);
+    while (!job.state.is(Phase::ended)) execute_nested((*thread)->next_mail(), here, true);
+  }
+  pool.queue().tidy();
+}
+
+/// False if there is no handler to give it to.
+bool hand_over(PoolCore& pool, Job& job) noexcept {
+  const bool has_own = job.extras != nullptr && job.extras->when_full;
+  const WhenFull when_full = has_own ? *job.extras->when_full : pool.rules.get()->when_full;
+  if (job.is_borrowed() || when_full.handler() == nullptr) return false;
+  UnstartedJob unstarted(Ref<Job>::share(&job), true);
+  if (!job.pool_owner) job.pool_owner = pool.share();
+  job.delivery = job.has_waiter() ? Delivery::both : Delivery::told;
+  pool.admission.claim_unadmitted(job);
+  reject_but_keep_work(job);
+  call_hook(pool.services().reporter, pool.name(), "when_full",
+            [&] { (*when_full.handler())(std::move(unstarted)); });
+  return true;
+}
+
+/// For a job that found no room, and does not wait for it.
+Status overflow(PoolCore& pool, Job& job, WhenFull::Policy policy) {
+  if (policy == WhenFull::hand_over && hand_over(pool, job)) return Status::rejected;
+  if (policy == WhenFull::caller_runs && !has_delay(job)) {
+    if (this_thread.role == Role::compute && (pool.thread_host() != nullptr || job.is_coroutine)) {
+      return refuse(pool, job, rejection(Refusal::would_block_worker));
+    }
+    run_on_caller(pool, job);
+    return Status::ok;
+  }
+  if (policy == WhenFull::drop_oldest && !has_delay(job)) {
+    if (Job* oldest = pool.admission.replace_oldest(job)) {
+      discard_job(*oldest, rejection(Refusal::dropped_as_oldest));
+      return Status::ok;
+    }
+    if (pool.admission.try_admit(job)) return Status::ok;  // The queue has run empty meanwhile.
+  }
+  return refuse(pool, job, rejection(Refusal::full));
+}
+
+/// Throws bad_alloc only while the job is still the caller's.
+Status admit_job(PoolCore& pool, Job& job, Ref<Ticket>* ticket) {
+  const bool is_reachable = job.is_continuation() || job.entry == Entry::batch_item;
+  if (!job.is_continuation()) arm_deadline_and_token(job);  // Else `chain` has.
+  arm_delay_and_max_wait(job);
+  if (const Verdict verdict = verdict_on(job)) return refuse(pool, job, verdict);
+  if (!pool.ensure_thread()) return refuse(pool, job, rejection(Refusal::no_thread));
+
+  if (!is_reachable && !has_delay(job)) {
+    if (!Permits::is_wanted(job)) {
+      job.state.claim();
+      start_without_permit(job);
+      return Status::ok;
+    }
+    if (pool.admission.try_admit(job)) return Status::ok;
+  }
+  const WhenFull::Policy policy = policy_for(pool, job);
+  switch (policy == WhenFull::wait ? admit_or_park(pool, job, ticket)
+                                   : pool.admission.admit(job, Patience::none)) {
+    case Outcome::claimed:
+      start_without_permit(job);
+      break;
+    case Outcome::full:
+      return overflow(pool, job, policy);
+    case Outcome::past_ceiling:
+      return refuse(pool, job, rejection(Refusal::too_many_waiting));
+    case Outcome::admitted:
+    case Outcome::parked:
+      break;
+  }
+  return Status::ok;
+}
+
+void enrol(PoolCore& pool, Job& job) noexcept {
+  pool.ledger.open();
+  job.submitted_at = pool.timers().stamp();
+  pool.services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
+  pool.services().probes.watchdog.trip();
+}
+
+/// A thread of a blocking pool begins what it borrows from that pool itself.
+void begin_on_own_thread(PoolCore& pool, Job& job) noexcept {
+  enrol(pool, job);
+  job.state.claim();
+  try {
+    arm_deadline_and_token(job);
+  } catch (const std::bad_alloc&) {
+    return discard_job(job, rejection(Refusal::no_memory));
+  }
+  execute_nested(job, pool.queue().resume_target(job), false);
 }
 
 }  // namespace
 
-Ref<Job> give_future(Job& job) noexcept {
-  job.has_future = true;
-  job.pool_owner = job.pool->share();
-  job.refs.add_unshared();
-  return Ref<Job>::adopt(&job);
+void prepare_job(PoolCore& pool, Job& job, Entry entry, const JobOptions* options) {
+  pool.services().process.require_current();
+  StopScope* caller = this_thread.scope;
+  job.pool = &pool;
+  job.entry = entry;
+  job.affinity = pool.affinity_for(options);
+  job.run = &begin_job;
+  job.scope = &job.root;
+  job.next_held = nullptr;
+  if (caller != nullptr) job.context = Ref<const ContextValues>::share(caller->context);
+  if (job.is_borrowed() && current_job() != nullptr) {
+    job.root.nest_in(caller);
+  } else {
+    job.root.tree = &job;
+    job.root.context = job.context.get();
+  }
+  job.root.job = &job;
+  if (options != nullptr) set_options(job, *options);
 }
 
-void submit_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry entry) {
-  prepare_borrowed(pool, job, options);
+void set_options(Job& job, const JobOptions& options) {
+  PoolCore& pool = PoolCore::of(job);
+  job.priority = static_cast<unsigned char>(options.priority);
+  if (job.priority >= priority_count) throw UsageError("priority must be high, normal or low");
+  JobExtras& extras = extras_of(job);
+  extras.name = options.name;
+  job.name_index = pool.running.names.index_of(extras.name);
+  extras.when_full = options.when_full;
+  if (options.stop_token.stop_possible()) {
+    extras.stop_token = stop_tokens.load(relaxed)->watch(options.stop_token);
+  }
+  extras.daemon = options.daemon;
+  extras.deadline = options.deadline;
+  if (options.timeout != Duration::never() || options.delay > Duration()) {
+    const TimePoint now = pool.timers().now();
+    extras.deadline = std::min(extras.deadline, options.timeout.after(now));
+    if (options.delay > Duration()) {
+      extras.delay = options.delay.chrono();
+      extras.start_at = options.delay.after(now);
+      extras.is_due = false;
+    }
+  }
+  // A batch's item has its deadline already, and others may be reading that.
+  if (extras.deadline < job.root.deadline) job.root.deadline = extras.deadline;
+}
+
+Status submit_job(Job& job, Ref<Ticket>* ticket) noexcept {
+  PoolCore& pool = PoolCore::of(job);
+  enrol(pool, job);
+  if (const State state = pool.state(); state != State::running) [[unlikely]] {
+    if (!is_taken_in(pool, job, state)) return refuse(pool, job, rejection(Refusal::shutting_down));
+  }
+  const bool is_plain = job.entry == Entry::direct && job.extras == nullptr &&
+                        pool.rules.max_wait() == Duration::never() && pool.thread_host() == nullptr;
+  Status status = Status::ok;
+  if (!is_plain || !pool.admission.try_admit(job)) {
+    // From its admission on, the job may end at any moment.
+    const auto held = Ref<Job>::share(&job);
+    try {
+      status = admit_job(pool, job, ticket);
+    } catch (const std::bad_alloc&) {
+      return refuse(pool, job, rejection(Refusal::no_memory));
+    }
+    // A stop that came while the job was in no queue found nothing to withdraw.
+    if (job.state.phase() < Phase::claimed) {
+      if (const Verdict verdict = verdict_on(job)) withdraw_job(job, verdict);
+    }
+  }
+  if (pool.state() >= State::cancelling) [[unlikely]] {
+    pool.evict_waiting();
+  }
+  return status;
+}
+
+void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options) {
+  prepare_job(pool, job, entry, options);
+  job.delivery = Delivery::waiter;
+  job.refs.add_unshared();
   // A waiter in another runtime may be shown in a dump of that one after this one has gone.
-  if (const Job* caller = current_job(); caller && &caller->pool->services() != &pool.services()) {
+  const Job* caller = current_job();
+  if (caller != nullptr && &caller->environment().services() != &pool.services()) {
     job.pool_owner = pool.share();
   }
-  if (Job* waiter = pool.enclosing_job()) pool.lend(job, *waiter);
-  static_cast<void>(pool.submit(job, entry));
-}
-
-void run_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry entry) {
-  if (Job* waiter = pool.enclosing_job();
-      waiter != nullptr && waiter == current_job() && this_thread.role == Role::blocking) {
-    // The caller's thread is the pool's own, and may be its only one.
-    prepare_borrowed(pool, job, options);
-    if (!is_delayed(job)) return pool.run_unqueued(job, *waiter);
-    static_cast<void>(pool.submit(job, entry));  // `block` lends it a place, and this thread too.
-  } else {
-    submit_borrowed(pool, job, options, entry);
+  Job* waiter = pool.enclosing_job();
+  if (waiter != nullptr || entry == Entry::fork) Permits::inherit(job, waiter);
+  if (entry == Entry::run && waiter != nullptr && !has_delay(job) &&
+      ThreadHost::of_this_thread != nullptr && ThreadHost::of_this_thread == pool.thread_host()) {
+    return begin_on_own_thread(pool, job);
   }
-  const Status stop = job.block(Duration::never());
-  if (stop == Status::ok) return;
-  job.stop(stop);
-  job.block_past_stop();
+  static_cast<void>(submit_job(job));
 }
 
 }  // namespace bulkhead::detail

@@ -1,16 +1,26 @@
 #pragma once
 
-#include "runtime/pools/pool_core.hpp"
+// How a job gets into a pool, and what a full pool does with it.
+
+#include "bulkhead/job_options.hpp"
+#include "runtime/pools/ticket.hpp"
 
 namespace bulkhead::detail {
 
-/// Returns the count that the future of a prepared job holds.
-Ref<Job> give_future(Job& job) noexcept;
+class PoolCore;
 
-/// Submits work that may use the caller's locals. The caller must then wait for its end.
-void submit_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry entry);
+/// Binds a new job to `pool`, its options and the caller's context. Throws `UsageError`.
+void prepare_job(PoolCore& pool, Job& job, Entry entry, const JobOptions* options);
 
-/// Submits it and blocks until it has ended.
-void run_borrowed(PoolCore& pool, Job& job, const JobOptions* options, Entry entry);
+/// The options alone, for a job that was prepared without them.
+void set_options(Job& job, const JobOptions& options);
+
+/// Takes one count of a prepared job. Returns `ok` if it is in or parked, and else how it ended.
+/// A submitter that can wait for room passes `ticket`, and must wait for the outcome of any that it
+/// gets.
+Status submit_job(Job& job, Ref<Ticket>* ticket = nullptr) noexcept;
+
+/// Prepares and submits borrowed work. The caller must then wait for its outcome.
+void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options);
 
 }  // namespace bulkhead::detail

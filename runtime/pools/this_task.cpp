@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/pools/pool_core.hpp"
+#include "runtime/jobs/job_pool.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::this_task {
@@ -16,7 +16,7 @@ std::stop_token stop_token() {
 
 TimePoint now() noexcept {
   const detail::Job* job = current_job();
-  return job != nullptr ? job->pool->services().timers.now() : std::chrono::steady_clock::now();
+  return job != nullptr ? job->environment().timers().now() : std::chrono::steady_clock::now();
 }
 
 int node() noexcept {
@@ -27,7 +27,7 @@ int node() noexcept {
 }
 
 std::string_view pool_name() noexcept {
-  return current_job() != nullptr ? current_job()->pool->name() : std::string_view();
+  return current_job() != nullptr ? current_job()->environment().name() : std::string_view();
 }
 
 std::string_view name() noexcept { return current_job() != nullptr ? current_job()->name() : ""; }

@@ -35,20 +35,34 @@ void ElasticThreads::call_idle_member() noexcept {
   member.wake.notify_one();
 }
 
+/// Makes sure that a member is on its way for one more piece of work.
+bool ElasticThreads::find_member(bool beyond_max) noexcept {
+  if (queued_ < expected_) return true;
+  if (!idle_.empty()) {
+    call_idle_member();
+    return true;
+  }
+  if (size() >= limits_.max && !beyond_max) return false;
+  try {
+    start_member();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 bool ElasticThreads::post(Runnable& runnable) noexcept {
   const std::lock_guard locked(lock_);
   if (stopping_) return false;
+  find_member(false);
   queue_.push_back(runnable);
-  if (++queued_ <= expected_) return true;
-  if (!idle_.empty()) {
-    call_idle_member();
-  } else if (size() < limits_.max) {
-    try {
-      start_member();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a busy member will take it
-    }
-  }
+  ++queued_;
   return true;
+}
+
+void ElasticThreads::review() noexcept {
+  const std::lock_guard locked(lock_);
+  if (awaits_review_ && !idle_.empty() && !duties_.expects_work()) call_idle_member();
 }
 
 void ElasticThreads::about_to_finish() noexcept {
@@ -71,11 +85,13 @@ bool ElasticThreads::await_work(Member& self, std::unique_lock<std::mutex>& lock
       until = limits_.keep_alive.after(idle_since);
       if (until <= now) {
         if (size() > 1 || !duties_.expects_work || !duties_.expects_work()) return false;
-        until = Duration(std::chrono::seconds(1)).after(now);  // That work may be cancelled.
+        until = TimePoint::max();
+        awaits_review_ = true;
       }
     }
     idle_.push_back(&self);
     steady_wait(self.wake, locked, until);
+    awaits_review_ = false;
     if (!self.expected) std::erase(idle_, &self);
   }
 }

@@ -22,12 +22,13 @@ class ElasticThreads {
     Duration keep_alive = std::chrono::seconds(1);
   };
 
-  /// Each runs on the crew's threads.
+  /// Each runs on one of the threads.
   struct Duties {
     std::function<void()> on_start{};
     std::function<void(Runnable&)> serve{};
     std::function<void()> on_stop{};
-    /// Whether work may still be posted that no `ensure` precedes. If so, one thread stays.
+    /// Whether work may still be posted that no `ensure` precedes. If so, one thread stays
+    /// until `review`.
     std::function<bool()> expects_work{};
   };
 
@@ -40,6 +41,22 @@ class ElasticThreads {
 
   /// If no further thread can start, the work waits for one of those there are. False if stopped.
   bool post(Runnable& runnable) noexcept;
+
+  /// False unless a thread is free for the work, or starts now. That may be one more than the
+  /// limit, which ends as soon as it is idle. `commit` is called before the thread can see the
+  /// work.
+  template <class Commit>
+  bool try_post(Runnable& runnable, Commit&& commit) noexcept {
+    const std::lock_guard locked(lock_);
+    if (stopping_ || !find_member(true)) return false;
+    commit();
+    queue_.push_back(runnable);
+    ++queued_;
+    return true;
+  }
+
+  /// `expects_work` may have become false.
+  void review() noexcept;
 
   /// From inside `serve`: this thread is as good as free, so start no other for the next work.
   void about_to_finish() noexcept;
@@ -60,6 +77,7 @@ class ElasticThreads {
   using Members = std::list<Member>;
 
   void start_member();
+  bool find_member(bool beyond_max) noexcept;
   void call_idle_member() noexcept;
   void work(Members::iterator self) noexcept;
   bool await_work(Member& self, std::unique_lock<std::mutex>& locked);
@@ -80,6 +98,7 @@ class ElasticThreads {
   Members members_;
   Members last_to_leave_;  // Joined by the next to leave.
   std::condition_variable left_;
+  bool awaits_review_ = false;
   bool stopping_ = false;
 };
 

@@ -18,6 +18,12 @@ class Inbox final : public Executor {
     NativeSync::wake(arrivals);  // The inbox may be gone by now.
   }
 
+  /// Null if it is empty.
+  Runnable* try_take() noexcept {
+    const Locked locked(lock_);
+    return queue_.pop_front();
+  }
+
   /// Null once `until` has come.
   Runnable* take(TimePoint until = TimePoint::max()) noexcept {
     for (;;) {

@@ -62,10 +62,38 @@ TEST_CASE("capacity 0 admits a job only if a thread is free for it") {
   CHECK(rig.pool.stats().queued == 0);
 }
 
-TEST_CASE("a delayed job is refused by a pool that has no queue to keep it in") {
+TEST_CASE("delayed jobs keep no due job out, and wait for room when their time comes") {
+  Rig rig(each_kind(), {.capacity = 2});
+  const Probe probe;
+  for (int i = 0; i < 10; ++i) REQUIRE(rig.pool.post(probe.work(), {.delay = 1s}) == Status::ok);
+  CHECK(rig.pool.run(one) == 1);
+  Blocker blocker(rig.pool);
+  CHECK(rig.pool.stats().delayed == 10);
+  rig.advance(1s, 10);
+  CHECK(rig.pool.stats().queued == 2);
+  CHECK(rig.pool.stats().parked == 8);
+  blocker.open();
+  CHECK(rig.settled().ok == 12);
+}
+
+TEST_CASE("under reject, capacity bounds the delayed jobs apart from the due ones") {
+  Rig rig(each_kind(), {.capacity = 2, .when_full = WhenFull::reject});
+  Blocker blocker(rig.pool);
+  for (const bh::Duration delay : {bh::Duration(1s), bh::Duration()}) {
+    for (const Status status : {Status::ok, Status::ok, Status::rejected}) {
+      CHECK(rig.pool.post(one, {.delay = delay}) == status);
+    }
+  }
+  rig.advance(1s, 2);
+  blocker.open();
+  CHECK(rig.settled().ok == 5);
+}
+
+TEST_CASE("a delayed job needs no queue") {
   Rig rig(each_kind(), {.capacity = 0});
-  CHECK(mentions(rig.pool.submit(one, {.delay = 1s}).result().message(), "capacity of 1"));
-  CHECK(rig.pool.submit(one).get() == 1);
+  auto future = rig.pool.submit(one, {.delay = 1s});
+  rig.advance(1s);
+  CHECK(future.get() == 1);
 }
 
 TEST_CASE("a blocking pool can queue before it grows") {
@@ -196,10 +224,11 @@ TEST_CASE("caller_runs never puts blocking work on a compute worker") {
 TEST_CASE("caller_runs does not capture the caller of every") {
   Rig rig(each_kind(), {.capacity = 0, .when_full = WhenFull::caller_runs});
   const Blocker blocker(rig.pool);
-  const Action starts = [&] {
-    CHECK(rig.pool.every(1s, Number(one)).result().status() == Status::rejected);
-  };
-  rig.db.run(starts);
+  bh::Future<void> future;
+  rig.db.run(Action([&] { future = rig.pool.every(1s, Number(one)); }));
+  CHECK(rig.pool.stats().parked == 1);
+  future.cancel();
+  CHECK(future.result().status() == Status::cancelled);
 }
 
 TEST_CASE("drop_oldest ends the oldest job, and reports a drop that nobody would see") {
@@ -252,14 +281,28 @@ TEST_CASE("a job that waits longer than max_wait is shed, and one that has start
   CHECK(rig.settled().ok == 1);
 }
 
-TEST_CASE("a job that submits to its own full pool is rejected instead of waiting") {
+TEST_CASE("what a job submits to a full pool waits for room, in order, while the job goes on") {
   Rig rig(each_kind(), {.capacity = 1});
-  std::vector<Status> statuses;
+  std::vector<int> order;
   rig.pool.run(Action([&] {
-    for (int i = 0; i < 3; ++i) statuses.push_back(rig.pool.post(one));
+    for (int i = 0; i < 4; ++i) {
+      CHECK(rig.pool.post(Action([&order, i] { order.push_back(i); })) == Status::ok);
+    }
+    CHECK(rig.pool.stats().parked == 3);
   }));
-  CHECK(statuses == std::vector{Status::ok, Status::rejected, Status::rejected});
-  CHECK(rig.settled().ok == 2);
+  CHECK(rig.settled().ok == 5);
+  CHECK(order == std::vector{0, 1, 2, 3});
+}
+
+TEST_CASE("a posted job whose deadline passes while it waits for room is reported") {
+  Rig rig(each_kind(), {.capacity = 0});
+  Blocker blocker(rig.pool);
+  CHECK(rig.cpu.run([&] { return rig.pool.post(one, {.name = "late", .timeout = 1s}); }) ==
+        Status::ok);
+  rig.advance(1s);
+  until([&] { return !rig.errors.all().empty(); });
+  CHECK(rig.errors.all()[0].job == "late");
+  CHECK(rig.errors.all()[0].status == Status::timed_out);
 }
 
 TEST_CASE("two full pools that feed each other do not hang") {
@@ -275,7 +318,7 @@ TEST_CASE("two full pools that feed each other do not hang") {
       both_full.arrive_and_wait();
       const Status status = pools[1 - own]->post(one);
       both_tried.arrive_and_wait();
-      return status == Status::rejected;
+      return status == Status::ok;
     });
   };
   auto first = pools[0]->submit(feed(0));
@@ -295,7 +338,7 @@ TEST_CASE("admit is rejected once every active job waits for room in its own poo
   CHECK(rig.settled().rejected == 1);
 }
 
-TEST_CASE("an awaited job starts on its waiter's place") {
+TEST_CASE("an awaited job starts on its waiter's permit") {
   Rig rig(each_kind(), {.max_active = 1});
   const Coroutine outer = [&]() -> bh::Task<int> {
     int sum = co_await rig.pool.submit(one);
@@ -356,6 +399,65 @@ TEST_CASE("every blocking wait on a compute worker is a UsageError, ready or not
     CHECK(mentions(misuse([&] { rig.db.wait_idle(); }), "outside the runtime"));
   }));
   CHECK(ready.get() == 1);
+}
+
+TEST_CASE("the job that would wake 100,000 waiters is not kept out by them") {
+  Rig rig(each_kind());
+  bh::Channel<int> channel(0);
+  for (int i = 0; i < 100'000; ++i) static_cast<void>(rig.pool.post(channel.receive()));
+  rig.pool.run(Action([&] { channel.close(); }));
+  CHECK(rig.settled().ok == 100'001);
+}
+
+TEST_CASE("back-pressure fails no job that another awaits") {
+  Rig rig(each_kind(), {.threads = 2, .capacity = 4});
+  std::atomic<int> sum{0};
+  const Coroutine parent = [&]() -> bh::Task<int> {
+    co_return sum += co_await rig.pool.submit(one);
+  };
+  for (int i = 0; i < 2000; ++i) REQUIRE(rig.pool.post(parent) == Status::ok);
+  CHECK(rig.settled().ok == 4000);
+  CHECK(sum == 2000);
+}
+
+TEST_CASE("200,000 calls of admit can wait for room at once") {
+  Rig rig(Kind::compute, {.capacity = 16, .max_active = 1000});
+  const auto admit_one = [&]() -> bh::Task<> { static_cast<void>(co_await rig.pool.admit(one)); };
+  std::vector<bh::Task<>> calls;
+  for (int i = 0; i < 200'000; ++i) calls.push_back(admit_one());
+  rig.pool.run(bh::when_all(std::move(calls)));
+  CHECK(rig.settled().ok == 200'001);
+}
+
+TEST_CASE("a fork of a blocking job waits for neither room nor a permit") {
+  bh::Runtime runtime({.cpu = {{.workers = 1, .capacity = 1, .max_active = 1}}, .io = {}});
+  bh::Channel<int> channel(0);
+  for (int i = 0; i < 2; ++i) REQUIRE(runtime.cpu().post(channel.receive()) == Status::ok);
+  const auto pool_name = [] { return std::string(bh::this_task::pool_name()); };
+  const auto [left, right] = runtime.blocking().run([&] { return bh::join(pool_name, pool_name); });
+  CHECK(left == "cpu");
+  CHECK(right == "cpu");
+  channel.close();
+}
+
+TEST_CASE("a pool that a bound holds still names it in the log") {
+  const Kind kind = each_kind();
+  const std::string wanted = kind == Kind::compute ? "max_active of 1" : "max_threads of 1";
+  std::atomic<bool> is_logged{false};
+  bh::Runtime runtime({.cpu = {{.workers = 1, .max_active = 1}},
+                       .io = {},
+                       .blocking = {{.max_threads = 1}},
+                       .log =
+                           [&](std::string_view line) {
+                             if (mentions(line, wanted)) is_logged = true;
+                           },
+                       .watch = {.stall_after = 4ms}});
+  bh::Pool& pool =
+      kind == Kind::compute ? static_cast<bh::Pool&>(runtime.cpu()) : runtime.blocking();
+  const Blocker blocker(pool);
+  auto kept_out = pool.submit(one);
+  until([&] { return is_logged.load(); });
+  CHECK_FALSE(kept_out.ready());
 }
 
 }  // namespace

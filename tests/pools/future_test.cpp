@@ -344,5 +344,112 @@ TEST_CASE("on_error sees the context of the job that failed") {
   CHECK(seen == "a1a1");
 }
 
+TEST_CASE("all of no futures chains like all of some") {
+  Rig rig(Kind::compute);
+  const auto count = [] {
+    return bh::all(std::vector<bh::Future<int>>()).then([](const std::vector<int>& values) {
+      return std::string(bh::this_task::pool_name()) + std::to_string(values.size());
+    });
+  };
+  CHECK(count().get() == "cpu0");
+  CHECK(rig.pool.run(count) == "main0");
+}
+
+TEST_CASE("on_ready is called once, with the outcome, though every thread of the pool hangs") {
+  Rig rig(each_kind(), {.capacity = 2, .when_full = bh::WhenFull::reject});
+  const Blocker blocker(rig.pool);
+  bh::Channel<std::string> calls(8);
+  const auto note = [&](bh::Result<int> result) noexcept {
+    const std::string outcome =
+        result ? std::to_string(result.value()) : std::string(to_string(result.status()));
+    CHECK(bh::this_task::pool_name().empty());
+    CHECK(calls.try_send(outcome + ' ' + current_trace()));
+  };
+  const bh::Promise<int> promise = [&] {
+    const auto guard = trace.set("a1");
+    return bh::Promise<int>(rig.pool);
+  }();
+  bh::Future<int> future = promise.future();
+  future.on_ready(note);
+  CHECK_FALSE(future.valid());
+  CHECK(calls.size() == 0);
+  rig.cpu.run(Action([&] { promise.set_value(7); }));
+  CHECK(calls.try_receive() == "7 a1");
+
+  rig.pool.submit(one, {.timeout = 1s}).on_ready(note);
+  std::stop_source source;
+  rig.pool.submit(one, {.stop_token = source.get_token()}).on_ready(note);
+  rig.pool.submit(one).on_ready(note);
+  CHECK(calls.try_receive() == "rejected none");
+  source.request_stop();
+  CHECK(calls.try_receive() == "cancelled none");
+  rig.advance(1s);
+  CHECK(calls.blocking_receive() == "timed_out none");
+  CHECK(calls.size() == 0);
+  CHECK(rig.errors.all().empty());
+  CHECK(mentions(misuse([&] { future.on_ready(note); }), "empty"));
+}
+
+TEST_CASE("what an on_ready function throws is reported") {
+  Rig rig(Kind::compute);
+  rig.pool.submit(one).on_ready([](const bh::Result<int>&) { boom(); });
+  rig.settled();
+  REQUIRE(rig.errors.all().size() == 1);
+  CHECK(rig.errors.all()[0].message == "boom");
+}
+
+TEST_CASE("the items of a batch that its deadline keeps out of the pool end together") {
+  Rig rig(each_kind());
+  const Blocker blocker(rig.pool);
+  const Probe probe;
+  auto batch = bh::submit_batch(rig.pool, std::vector<Number>(100'000, probe.work()),
+                                {.name = "item", .timeout = 1s, .window = 2});
+  rig.advance(1s, 2);
+  const std::vector<bh::Result<int>> results = batch.get();
+  CHECK(std::ranges::count(results, Status::timed_out, &bh::Result<int>::status) == 100'000);
+  CHECK(std::ranges::count(results, "item", &bh::Result<int>::job) == 100'000);
+  CHECK(results[10].error() == results.back().error());
+  CHECK(rig.pool.stats().timed_out == 100'000);
+  CHECK(probe.closures() == 0);
+}
+
+TEST_CASE("a send inside a wrapper gives its item back though its job never starts") {
+  Rig rig(each_kind(), {.capacity = 1, .when_full = bh::WhenFull::reject});
+  const Blocker blocker(rig.pool);
+  bh::Channel<int> channel(8);
+  const auto item_of = [](bh::Future<void> future, Status status) {
+    const bh::Result<void> result = future.result();
+    CHECK(result.status() == status);
+    CHECK(bh::detail::status_of(result.error()) == status);
+    try {
+      result.value();
+    } catch (const bh::Unsent<int>& unsent) {
+      return unsent.item();
+    }
+    return 0;
+  };
+  auto expires = rig.pool.submit(bh::shield(1h, channel.send(1)), {.timeout = 1s});
+  CHECK(item_of(rig.pool.submit(bh::with_timeout(1h, channel.send(2))), Status::rejected) == 2);
+  CHECK(item_of(rig.pool.submit(bh::on(rig.db, channel.send(3))), Status::rejected) == 3);
+  rig.advance(1s);
+  CHECK(item_of(std::move(expires), Status::timed_out) == 1);
+  auto cancelled = rig.pool.submit(bh::with_timeout(1h, channel.send(4)));
+  cancelled.cancel();
+  CHECK(item_of(std::move(cancelled), Status::cancelled) == 4);
+  CHECK(channel.size() == 0);
+}
+
+TEST_CASE("a job that expires unstarted still gives the value of the operation that it wraps") {
+  Rig rig(each_kind());
+  const Blocker blocker(rig.pool);
+  bh::Channel<int> channel(0);
+  auto inner = rig.cpu.submit(channel.receive());
+  auto outer = rig.pool.submit(bh::with_timeout(1h, std::move(inner)), {.timeout = 1s});
+  channel.blocking_send(5);
+  rig.cpu.wait_idle();
+  rig.advance(1s);
+  CHECK(outer.get() == 5);
+}
+
 }  // namespace
 }  // namespace test

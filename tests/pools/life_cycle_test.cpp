@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "runtime/pools/managed_pool.hpp"
 #include "tests/pools/rig.hpp"
 
 namespace test {
@@ -333,6 +334,90 @@ TEST_CASE("a static runtime drains at exit") {
   posix_spawn_file_actions_destroy(&quiet);
   REQUIRE(error == 0);
   CHECK(exit_code(child) == 42);
+}
+
+TEST_CASE("handed-back work is reported unless it is submitted again or dismissed") {
+  Rig rig(each_kind());
+  Blocker blocker(rig.pool);
+  for (const char* name : {"again", "dismissed", "dropped"}) {
+    REQUIRE(rig.pool.post(one, {.name = name}) == Status::ok);
+  }
+  const std::jthread opener([&] {
+    until([&] { return rig.pool.stats().cancelled == 3; });
+    blocker.open();
+  });
+  {
+    bh::ShutdownReport report = rig.pool.shutdown_now();
+    REQUIRE(report.unstarted.size() == 3);
+    rig.db.submit(std::move(report.unstarted[0])).get();
+    report.unstarted[1].dismiss();
+    CHECK(rig.errors.all().empty());
+  }
+  REQUIRE(rig.errors.all().size() == 1);
+  CHECK(rig.errors.all()[0].job == "dropped");
+  CHECK(rig.errors.all()[0].status == Status::cancelled);
+}
+
+TEST_CASE("a pool is not idle while a callback that may submit a continuation is pending") {
+  Rig rig(each_kind());
+  std::latch in_callback(1);
+  std::latch released(1);
+  const bh::Promise<int> promise(rig.pool);
+  promise.future().timeout(1s).on_ready([&](const bh::Result<int>&) {
+    in_callback.count_down();
+    released.wait();
+  });
+  rig.advance(1s);
+  in_callback.wait();
+  CHECK_FALSE(bh::detail::Access::managed(rig.pool).is_idle());
+  released.count_down();
+  rig.pool.wait_idle();
+}
+
+TEST_CASE("the destructor runs the handler of a timeout that ends the last job") {
+  for (int round = 0; round < 100; ++round) {
+    bool is_handled = false;
+    {
+      const auto clock = std::make_shared<bh::ManualClock>();
+      bh::Runtime runtime({.cpu = {{.workers = 1}}, .io = {}, .blocking = {}, .clock = clock});
+      runtime.cpu().submit(one, {.delay = 1h}).timeout(1s).handle([&](const bh::Result<int>&) {
+        is_handled = true;
+      });
+      clock->advance(1s);
+    }
+    REQUIRE(is_handled);
+  }
+}
+
+TEST_CASE("shielded work may use other pools after a shutdown has cancelled its job") {
+  Rig rig(Kind::compute);
+  std::atomic<int> commits{0};
+  const auto commit = [&]() -> bh::Task<> {
+    co_await bh::sleep_for(1s);
+    co_await bh::on(rig.db, [&] {
+      bh::this_task::throw_if_stopped();
+      ++commits;
+    });
+  };
+  auto future = rig.pool.submit(bh::shield(1h, commit));
+  rig.clock->wait_for_timers(2);
+  SUBCASE("while the shutdown waits") {
+    const std::jthread ticker([&] {
+      until([&] { return rig.db.state() >= bh::State::cancelling; });
+      rig.clock->advance(1s);
+    });
+    rig.runtime.shutdown({});
+  }
+  SUBCASE("after it has named the job as stuck") {
+    CHECK(rig.runtime.shutdown({}).stuck.size() == 1);
+    rig.clock->advance(1s);
+  }
+  CHECK(future.result().ok());
+  CHECK(commits == 1);
+  until([&] {
+    return bh::detail::Access::managed(rig.pool).is_idle() &&
+           bh::detail::Access::managed(rig.db).is_idle();
+  });
 }
 
 }  // namespace

@@ -69,5 +69,48 @@ TEST_CASE("jobs that are late through no wait make the pool shed nothing") {
   CHECK(rig.pool.stats().rejected == 0);
 }
 
+TEST_CASE("jobs that were late cost a job with ten seconds left nothing") {
+  Rig rig(each_kind());
+  // All of one type and one limit, so that only their times tell them apart.
+  const auto take = [&](bh::Duration length) {
+    return Action([&rig, length] { rig.clock->advance(length); });
+  };
+  {
+    const Blocker blocker(rig.pool);
+    REQUIRE(rig.pool.post(take(10s)) == Status::ok);
+    for (int i = 1; i <= 20; ++i) {
+      const auto limit = std::chrono::seconds(600 * i);  // Each overruns by 10 s.
+      REQUIRE(rig.pool.post(take(600s), {.timeout = limit}) == Status::ok);
+    }
+    for (int i = 0; i < 100; ++i)
+      REQUIRE(rig.pool.post(take(0s), {.timeout = 12020s}) == Status::ok);
+  }
+  const bh::Stats stats = rig.settled();
+  CHECK(stats.rejected == 0);
+  CHECK(stats.ok == 122);
+}
+
+TEST_CASE("a job that another job awaits is shed like any other") {
+  Rig rig(each_kind());
+  int in_time = 0;
+  int late = 0;
+  const Action request = [&] {
+    rig.clock->advance(2ms);
+    ++(bh::this_task::now() < bh::this_task::deadline() ? in_time : late);
+  };
+  const Coroutine connection = [&]() -> bh::Task<int> {
+    while (in_time + late < 1000) {
+      static_cast<void>(co_await bh::as_result(bh::on(rig.pool, request, {.timeout = 50ms})));
+    }
+    co_return 0;
+  };
+  {
+    const Blocker blocker(rig.pool);
+    for (int i = 0; i < 100; ++i) REQUIRE(rig.pool.post(connection) == Status::ok);
+  }
+  CHECK(rig.settled().rejected != 0);
+  CHECK(late < 10);
+}
+
 }  // namespace
 }  // namespace test

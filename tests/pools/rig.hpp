@@ -26,7 +26,7 @@ inline Kind each_kind() {
 struct Limits {
   std::size_t threads = 1;
   std::size_t capacity = 65536;
-  std::size_t max_active = 65536;
+  std::size_t max_active = bh::default_max_active;
   bh::WhenFull when_full{};
   bh::Duration max_wait = bh::Duration::never();
   bh::Hooks hooks{};

@@ -69,7 +69,7 @@ TEST_CASE("timers go on while a worker that a timer woke is stuck") {
   CHECK(first.get() == 1);
 }
 
-TEST_CASE("a delayed job holds a waiting place until its time, or its cancel") {
+TEST_CASE("a delayed job waits until its time, or its cancel") {
   Rig rig(each_kind(), {.capacity = 2, .when_full = bh::WhenFull::reject});
   const Probe probe;
   auto kept = rig.pool.submit(probe.work(), {.delay = 1s});
@@ -84,19 +84,6 @@ TEST_CASE("a delayed job holds a waiting place until its time, or its cancel") {
   CHECK(probe.runs() == 0);
   rig.advance(1ms);
   CHECK(kept.get() == 1);
-}
-
-TEST_CASE("a delayed job that starts makes room for a waiting submitter") {
-  Rig rig(each_kind(), {.capacity = 1});
-  std::latch admitted(1);
-  REQUIRE(rig.pool.post(Action([&] { admitted.wait(); }), {.delay = 1s}) == Status::ok);
-  const std::jthread submitter([&] {
-    CHECK(rig.pool.post(one, {.timeout = 1h, .delay = 1s}) == Status::ok);
-    admitted.count_down();
-  });
-  rig.advance(1s, 2);
-  admitted.wait();
-  CHECK(rig.settled().ok == 2);
 }
 
 /// When the runs of a job with a period of 10 s start, if each takes `length` and then throws.
@@ -375,6 +362,32 @@ TEST_CASE("branches that time out before the timer has fired are not reported as
     CHECK_THROWS_AS(runtime.run(both, {.timeout = 1ms}), bh::TimedOut);
   }
   CHECK(errors.all().empty());
+}
+
+TEST_CASE("stop callbacks that block in one pool delay no timeout, there or in another") {
+  constexpr int jobs = 20;
+  Rig rig(Kind::blocking, {.threads = jobs});
+  std::latch all_in(jobs);
+  std::latch released(1);
+  std::atomic<int> blocked{0};
+  const Action hangs = [&] {
+    const std::stop_callback interrupt(bh::this_task::stop_token(), [&] {
+      ++blocked;
+      released.wait();
+    });
+    all_in.count_down();
+    released.wait();
+  };
+  for (int i = 0; i < jobs; ++i) REQUIRE(rig.pool.post(hangs, {.timeout = 1s}) == Status::ok);
+  all_in.wait();
+  rig.advance(1s, jobs);
+  until([&] { return blocked == 16; });
+  for (bh::Pool* pool : std::array<bh::Pool*, 2>{&rig.db, &rig.pool}) {
+    auto price = pool->submit(one, {.delay = 1h}).timeout(1s).or_value(-1);
+    rig.advance(1s, 2);
+    CHECK(price.get() == -1);
+  }
+  released.count_down();
 }
 
 }  // namespace

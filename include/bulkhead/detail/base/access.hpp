@@ -38,9 +38,10 @@ struct Access {
 
   // Pools
   static auto& core(const auto& pool) noexcept { return pool.core(); }
+  static auto& job_pool(const auto& pool) noexcept { return pool.job_pool(); }
   static auto& managed(const auto& pool) noexcept { return pool.managed(); }
-  static auto await_job(auto& pool, auto& job, const auto& options) {
-    return pool.await_job(job, options);
+  static void submit_awaited(auto& pool, auto& job, const auto& options) {
+    pool.submit_awaited(job, options);
   }
 
   // Context

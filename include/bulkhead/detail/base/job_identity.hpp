@@ -15,8 +15,8 @@ class JobIdentity {
   /// Null, unless the job was never started, and its operation runs only to give back what it
   /// holds. Then this is the error for every wait in it.
   virtual std::exception_ptr refusal() const noexcept = 0;
-
-  Environment* environment = nullptr;  ///< Of its pool.
+  /// Of its pool.
+  virtual Environment& environment() const noexcept = 0;
 
  protected:
   ~JobIdentity() = default;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -22,13 +23,22 @@ struct StopTree {
   std::atomic<bool> any_stopped{false};
 };
 
+class Completion;
+
+/// What a wait is for.
+struct WaitInfo {
+  std::string text;                  ///< For a dump, as in "a sleep".
+  Completion* future = nullptr;      ///< If it is for one.
+  const StopScope* scope = nullptr;  ///< That waits for the future; without one, a shielded scope.
+};
+
 /// Something that really waits, and so must be told of a stop.
 struct StopListener {
   /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
   void (*on_stop)(StopListener&, Status reason) noexcept;
   ListLink<StopListener> link;
-  /// For a dump, under the same lock: what is waited for. Null if this is no wait.
-  std::string (*describe)(const StopListener&);
+  /// Called under the same lock. Null if this is no wait.
+  WaitInfo (*describe)(const StopListener&);
 };
 
 /// What a scope passes down to those inside it.
@@ -114,8 +124,9 @@ class StopScope : public Inheritance, private StopListener {
 
   std::stop_token stop_token();
 
-  /// What the waits inside this scope are for, leaving out those of the jobs that it borrows.
-  std::vector<std::string> waits() const;
+  /// Visits the waits inside this scope under the tree's lock, leaving out those of the jobs that
+  /// it borrows.
+  void for_each_wait(const std::function<void(WaitInfo)>& visit) const;
 
  private:
   struct TokenSource;

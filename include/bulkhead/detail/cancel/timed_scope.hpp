@@ -22,7 +22,9 @@ class TimedScope : private Timer {
   InScope entered_{&scope_};
   // A shield is not among its caller's scopes, so this stands for it there, for a dump to find.
   StopScope* marked_ = nullptr;
-  StopListener marker_;
+  struct Marker : StopListener {
+    const StopScope* shielded;
+  } marker_;
 };
 
 }  // namespace bulkhead::detail

@@ -51,6 +51,8 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   virtual bool withdraw() noexcept = 0;
   /// For a dump, as in "a sleep".
   virtual std::string source() const = 0;
+  /// The source, if that is a future.
+  virtual Completion* future() const noexcept { return nullptr; }
 
  private:
   Status stopped_ = Status::ok;

@@ -37,10 +37,15 @@ class Combination : public Completion, private Timer, private Runnable {
   std::string_view origin() const noexcept final { return ready() ? origin_ : std::string_view(); }
   void stop(Status reason) noexcept final { stopped_as_.store(reason, relaxed); }
   Ref<Completion> input(std::size_t index) noexcept final;
+  bool may_end_early() const noexcept final { return timed_ || rule_ == Rule::any; }
 
  protected:
   Combination() noexcept : Runnable{} {}
   virtual void make_value(Inputs inputs, std::size_t decider) = 0;
+  /// Called as each input ends, before that is counted.
+  virtual void on_input_end() noexcept {}
+  /// `ok`, or why it was stopped.
+  Status stop_reason() const noexcept { return stopped_as_.load(relaxed); }
 
  private:
   struct Watch : Callback {
@@ -55,7 +60,8 @@ class Combination : public Completion, private Timer, private Runnable {
   void arm(Duration limit) noexcept;
   void expire(Status outcome) noexcept;
   void conclude(Status outcome, std::exception_ptr cause) noexcept;
-  void hold_for(std::size_t index) noexcept;
+  template <class Holds>
+  void publish_after(Holds&& holds) noexcept;
   void let_go() noexcept;
   void leave() noexcept;
 

@@ -2,9 +2,11 @@
 
 #include <exception>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
-#include <vector>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/completion_slot.hpp"
 #include "bulkhead/detail/cancel/wait.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
@@ -12,9 +14,10 @@
 
 namespace bulkhead::detail {
 
+class BlockedThread;
 class Combination;
 class Job;
-class PoolCore;
+class JobPool;
 
 /// The state behind a `Future`: a job, a promise, or a combination of other futures.
 class Completion : public PooledObject {
@@ -35,29 +38,30 @@ class Completion : public PooledObject {
   /// For the winner of `slot.claim()`, once any value is in place.
   void publish(Status outcome, std::exception_ptr cause) noexcept;
 
+  /// Has `observer` run once this is ready, on the thread that makes it so. If that is a timer or
+  /// IO thread, a callback thread stands in. False, and it never runs, if this is ready already.
+  bool observe(Callback& observer) noexcept;
+
   /// Stops this and all that it waits for.
   void cancel() noexcept;
 
-  /// True if this waits for operations (see `Access::is_operation`), has been stopped for `reason`,
-  /// and will be ready as soon as they have ended. The caller must then wait for the outcome, which
-  /// may be a value. If not, none of its jobs will begin an operation, and the caller must cancel
-  /// it.
-  bool stop_operations(Status reason) noexcept;
-
-  /// Lets the jobs that this waits for start on the place of the current job.
-  void lend_place() noexcept;
-
   /// Blocks the calling thread until this is ready, the limit passes, or the caller is stopped.
-  /// Returns `ok` or the reason of the caller's stop.
-  Status block(Duration limit);
-  /// Blocks until this is ready, whatever stops the caller.
-  void block_past_stop();
+  /// It stops nothing.
+  void block_for(Duration limit);
+
+  /// Blocks the calling thread as `OutcomeWait` suspends a task, and returns what that gives.
+  Status block_for_outcome();
 
   /// Once ready, and once only. The error moves out, so that one thread alone owns it.
   template <class T>
   Result<T> take() {
+    return take<T>(status != Status::ok ? origin() : std::string_view());
+  }
+  template <class T>
+  Result<T> take(std::string_view job) {
+    BULKHEAD_ASSERT(ready());
     observed = true;
-    if (status != Status::ok) return Result<T>(status, std::move(error), origin());
+    if (status != Status::ok) return Result<T>(status, std::move(error), job);
     return Result<T>(std::move(**static_cast<std::optional<Value<T>>*>(value())));
   }
 
@@ -65,12 +69,26 @@ class Completion : public PooledObject {
   virtual void* value() noexcept = 0;
   /// The job that the outcome comes from.
   virtual std::string_view origin() const noexcept = 0;
+  /// For a dump, as what a job waits on.
+  virtual std::string describe() const { return "a future"; }
   virtual Job* as_job() noexcept { return nullptr; }
   virtual Combination* as_combination() noexcept { return nullptr; }
   /// Stops this alone.
   virtual void stop(Status reason) noexcept = 0;
   /// The futures that this waits for, counted from 0. Null after the last.
-  virtual Ref<Completion> input(std::size_t index) noexcept = 0;
+  virtual Ref<Completion> input(std::size_t /*index*/) noexcept { return {}; }
+
+  /// Its waiter has been stopped for `reason`. True if the work has been stopped too, and the
+  /// waiter must still wait for the outcome, which may be a value: so it is with operations (see
+  /// `Access::is_operation`) and borrowed work. If false, none of its jobs will begin an operation,
+  /// and the waiter must cancel it.
+  virtual bool pass_stop_on(Status reason) noexcept;
+
+  /// Whether a deadline or a race may make it ready while work behind it still runs.
+  virtual bool may_end_early() const noexcept { return false; }
+
+  /// `thread` cannot go on until this is ready.
+  virtual void note_blocked(BlockedThread& /*thread*/) noexcept {}
 
   CompletionSlot<Callback> slot;
   RefCount refs;
@@ -78,79 +96,12 @@ class Completion : public PooledObject {
   bool observed = false;  ///< Belongs to the observer.
   std::exception_ptr error;
   Ref<const ContextValues> context;
-  PoolCore* pool = nullptr;
-  std::shared_ptr<PoolCore> pool_owner;  ///< Set on whatever may outlive the runtime.
+  JobPool* pool = nullptr;              ///< Null only for a combination of nothing.
+  std::shared_ptr<JobPool> pool_owner;  ///< Set on whatever may outlive the runtime.
 
  protected:
   Completion() = default;
   virtual ~Completion() = default;
-};
-
-/// Waits for a completion without taking its outcome.
-class CompletionWait : public Wait {
- public:
-  explicit CompletionWait(Completion& completion) noexcept : completion_(completion) {}
-
-  bool await_ready() const noexcept {
-    if (completion_.ready()) return true;
-    completion_.lend_place();
-    return false;
-  }
-
-  Status await_resume() noexcept { return end(); }
-
- protected:
-  CompletionWait(CompletionWait&&) noexcept = default;
-  ~CompletionWait() = default;
-  Completion& completion() const noexcept { return completion_; }
-  bool withdraw() noexcept final { return completion_.slot.detach(*this); }
-
- private:
-  bool enlist() final;
-  std::string source() const final;
-
-  Completion& completion_;
-};
-
-/// Waits for a completion in order to take its outcome. A stop of the waiter does not end a wait
-/// for operations, but is passed on to them.
-class OutcomeWait : public CompletionWait {
- public:
-  using CompletionWait::CompletionWait;
-
-  template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> waiter) {
-    if constexpr (TaskPromiseType<Promise>) {
-      return suspend_task(waiter);
-    } else {
-      return suspend_foreign(waiter);
-    }
-  }
-
-  /// `ok` if the outcome is to be taken, else why the waiter was stopped.
-  Status await_resume() noexcept { return is_past_stop_ ? Status::ok : end(); }
-
- protected:
-  OutcomeWait(OutcomeWait&&) noexcept = default;
-  ~OutcomeWait() = default;
-
-  /// Another library may destroy a waiting coroutine, provided that the future cannot end
-  /// meanwhile.
-  void leave() noexcept {
-    if (is_foreign_) withdraw();
-  }
-
- private:
-  bool suspend_task(std::coroutine_handle<> task);
-  bool suspend_foreign(std::coroutine_handle<> foreign);
-  bool wait_past_stop() noexcept;
-
-  bool is_past_stop_ = false;
-  bool is_foreign_ = false;
-};
-
-struct Readiness final : CompletionWait {
-  using CompletionWait::CompletionWait;
 };
 
 }  // namespace bulkhead::detail

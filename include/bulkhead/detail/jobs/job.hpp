@@ -3,80 +3,112 @@
 #include <optional>
 
 #include "bulkhead/detail/jobs/completion.hpp"
+#include "bulkhead/detail/jobs/job_state.hpp"
 #include "bulkhead/task.hpp"
 
 namespace bulkhead::detail {
 
+class BlockedWaiters;
 struct JobExtras;
 
-/// Where a job is. Whoever moves it out of a phase owns what comes next. A store of a waiting
-/// phase pairs with the load in `take_waiting`, and the release of `ended` with `Job::stop`.
-enum class Phase : unsigned char {
-  created,  ///< Being submitted, or waiting for the step before it.
-  parked,   ///< Waiting for room in a full pool.
-  delayed,  ///< Holds a waiting place until its time comes.
-  queued,   ///< In the backlog.
-  started,
-  ended,
+/// How a job comes into its pool, which decides what a full pool may do with it.
+enum class Entry : unsigned char {
+  direct,  ///< `submit` and `post`. Only a thread outside the runtime waits with it.
+  admit,   ///< Its submitter is a coroutine, which waits with it.
+  // Others can reach these three before they are submitted.
+  continuation,  ///< In the pool of the future before it: never refused for lack of room.
+  crossing,      ///< A continuation in another pool, or with its own `when_full`.
+  batch_item,    ///< Never refused for lack of room.
+  // These three are borrowed: they may use the locals of a caller that waits for their end.
+  run,
+  on,
+  fork,  ///< Of a blocking job. It needs neither room nor a permit.
 };
 
-/// When the waiter of a job that is stopped goes on.
-///
-/// Invariant: it leaves `undecided` once, by `Job::settle`. So no operation begins after its waiter
-/// has been let go, and no waiter is let go while its operation may still take or write anything.
-enum class Release : unsigned char {
-  undecided,  ///< A callable may yet give an operation.
-  at_stop,
-  at_end,  ///< The work is an operation: see `Access::is_operation`.
+/// Who hears how a job ended.
+enum class Delivery : unsigned char {
+  on_error,  ///< It was posted, so nobody else can.
+  told,      ///< It was posted, and its submitter or a `when_full` handler knows.
+  waiter,    ///< Its future or its borrower, and `on_error` if that future is dropped.
+  both,      ///< Its future, and a `when_full` handler knows already.
 };
 
-/// The record of one piece of admitted work. Only the work itself depends on its type.
-class Job : public Completion, public Runnable, public JobIdentity {
+/// Why a pool would not run a job.
+enum class Refusal : unsigned char {
+  none,
+  full,
+  too_many_waiting,
+  all_wait_for_room,
+  would_block_worker,
+  dropped_as_oldest,
+  max_wait,
+  overloaded,
+  shutting_down,
+  no_memory,
+  no_thread,
+};
+
+/// Where a job's share of `max_active` comes from. Only `Permits` changes it.
+enum class PermitKind : unsigned char {
+  wanted,     ///< It cannot begin without one.
+  owned,      ///< It took one, which is free again once all of its users have ended.
+  inherited,  ///< It runs on that of a job that waits for it.
+  exempt,     ///< A fork, or work for a blocked thread whose own job has one.
+};
+
+/// The record of one piece of work in a pool. Only the work itself depends on its type.
+class Job : public Completion, public Runnable, public JobIdentity, public StopTree {
  public:
   /// Calls the work. Returns the coroutine that is still to run, or nothing if the value is in.
   virtual TaskHandle invoke() = 0;
   /// Takes the value from the finished coroutine, or throws its exception.
   virtual void collect() = 0;
   virtual void destroy_work() noexcept = 0;
-  /// For work that will never start: adds what it must give back, if anything, to its `error`.
-  virtual void hand_back(std::exception_ptr& error) noexcept = 0;
+  /// The same for all jobs whose work has one type.
+  virtual const void* work_type() const noexcept = 0;
 
   std::string_view name() const noexcept final;
-  std::exception_ptr refusal() const noexcept final { return nullptr; }
+  Environment& environment() const noexcept final;
+  std::exception_ptr refusal() const noexcept final;
+
   std::string_view origin() const noexcept final;
+  std::string describe() const final;
   Job* as_job() noexcept final { return this; }
   void stop(Status reason) noexcept final;
+  bool pass_stop_on(Status reason) noexcept final;
+  bool may_end_early() const noexcept final { return root.deadline != TimePoint::max(); }
+  void note_blocked(BlockedThread& thread) noexcept final;
   Ref<Completion> input(std::size_t index) noexcept final;
 
-  /// Decides `waiter_release` unless that is done, and gives what it is. It orders no memory.
-  Release settle(Release wanted) noexcept {
-    Release seen = Release::undecided;
-    return waiter_release.compare_exchange_strong(seen, wanted, relaxed) ? wanted : seen;
+  bool is_operation() const noexcept { return state.is_operation(); }
+  bool is_borrowed() const noexcept { return entry >= Entry::run; }
+  bool is_continuation() const noexcept {
+    return entry == Entry::continuation || entry == Entry::crossing;
   }
+  bool has_waiter() const noexcept { return delivery >= Delivery::waiter; }
 
-  bool is_operation() const noexcept { return waiter_release.load(relaxed) == Release::at_end; }
+  /// The job that borrowed this one, if any.
+  Job* borrower() const noexcept { return static_cast<Job*>(job_in(root.parent())); }
 
-  std::atomic<Phase> phase{Phase::created};
-  unsigned char priority = 1;
-  bool has_future = false;
-  bool is_borrowed = false;
+  JobState<> state;
+  Entry entry = Entry::direct;
+  Delivery delivery = Delivery::on_error;
+  PermitKind permit = PermitKind::wanted;
   bool is_coroutine = false;
-  bool is_step = false;
-  bool has_place = false;         ///< Holds one of `max_active`, until `place_users` falls to 0.
-  bool is_accounted_for = false;  ///< Its submitter or a handler has heard how it ended.
-  std::atomic<bool> has_begun{false};
-  Status discarded_as = Status::ok;  ///< With `discarded_for`, on the way to a courier.
-  Affinity affinity;
-  std::uint16_t shard = 0;
-  std::atomic<std::uint32_t> place_users{1};
+  unsigned char priority = 1;
   std::uint8_t name_index = 0;  ///< In its pool's `JobNames`.
-  std::atomic<Release> waiter_release{Release::undecided};
-  StopTree tree;
-  std::chrono::nanoseconds submitted_at{};  ///< These two are from `Timers::stamp`.
+  std::uint8_t shard = 0;       ///< Of its pool's `RunningJobs`.
+  // Why it is being discarded, on the way to the thread that does so.
+  Status discarded_as = Status::ok;
+  Refusal discarded_for = Refusal::none;
+  Affinity affinity;
+  std::atomic<std::uint32_t> permit_users{1};  ///< This job, and those that inherit from it.
+  std::uint32_t waits_for_room = 0;            ///< Calls of `admit` that those users are in.
+  Job* permit_holder = nullptr;                ///< Counted. The job that it inherits from.
+  std::chrono::nanoseconds submitted_at{};     ///< These two are from `Timers::stamp`.
   std::chrono::nanoseconds begun_at{};
-  JobExtras* extras = nullptr;  ///< Owned. Null until an option, a timer or a wait needs it.
-  Job* lender = nullptr;        ///< Counted. The waiter on whose place this runs.
-  const char* discarded_for;
+  JobExtras* extras = nullptr;  ///< Owned. Null unless an option, a timer or a wait needs it.
+  std::atomic<BlockedWaiters*> blocked_waiters{nullptr};  ///< Owned. Null until there is one.
   Job* next_queued;
   ListLink<Job> link;
   StopScope root;
@@ -86,6 +118,7 @@ class Job : public Completion, public Runnable, public JobIdentity {
   ~Job() override;
 };
 
+/// Null outside any job.
 inline Job* current_job() noexcept { return static_cast<Job*>(job_in(this_thread.scope)); }
 
 template <class W>
@@ -97,7 +130,7 @@ class JobOf final : public Job {
   template <class From>
   explicit JobOf(std::in_place_t, From&& work) : work_(std::in_place, std::forward<From>(work)) {
     is_coroutine = coroutine;
-    if (Access::is_operation(*work_)) waiter_release.store(Release::at_end, relaxed);
+    if (Access::is_operation(*work_)) state.settle(Release::at_end);
   }
 
   TaskHandle invoke() override {
@@ -119,10 +152,9 @@ class JobOf final : public Job {
     work_.reset();
   }
 
-  void hand_back(std::exception_ptr& error) noexcept override {
-    if constexpr (std::is_base_of_v<NativeAwaitable, W> && requires { work_->hand_back(error); }) {
-      error = work_->hand_back(error);
-    }
+  const void* work_type() const noexcept override {
+    static constinit char tag = 0;
+    return &tag;
   }
 
   void* value() noexcept override { return &value_; }

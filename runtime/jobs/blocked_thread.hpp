@@ -1,0 +1,155 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "bulkhead/detail/jobs/job.hpp"
+#include "runtime/threads/inbox.hpp"
+
+namespace bulkhead::detail {
+
+class BlockedThread;
+class Services;
+
+/// A pool whose threads may block, as those threads see it while they do.
+class ThreadHost {
+ public:
+  /// Set on each thread of a blocking pool.
+  static inline constinit thread_local ThreadHost* of_this_thread = nullptr;
+
+  /// Each is called by the blocked thread itself, in this order. `serve` runs the thread's guests,
+  /// or sleeps, until it has mail. `leave` gives the guests that are left back to the pool.
+  virtual void enter(BlockedThread& thread) noexcept = 0;
+  virtual Runnable& serve(BlockedThread& thread) noexcept = 0;
+  virtual void leave(BlockedThread& thread) noexcept = 0;
+
+ protected:
+  ~ThreadHost() = default;
+};
+
+/// A thread that waits for a job or a future. If it belongs to a blocking pool, the jobs of that
+/// pool that it depends on are its *guests*: they may have its thread slot, so nested waits cannot
+/// starve the pool. runtime/pools/README.md explains this.
+///
+/// It marks every job that it depends on, in any pool, and a marked job passes its marks on to what
+/// it awaits. Invariant: no such job is missed. The thread marks a job and then reads that job's
+/// waits; a job lists a wait and then looks for new marks. The lock of its stop tree orders the
+/// two.
+class BlockedThread final : public Executor, public PooledObject {
+ public:
+  /// Owns the calling thread's wait, for as long as it lives.
+  class Visit {
+   public:
+    /// If `relays_stop`, a stop of the caller reaches `awaited` even while the thread is busy with
+    /// a guest. Throws bad_alloc.
+    Visit(Completion& awaited, bool relays_stop);
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit();
+
+    BlockedThread* operator->() const noexcept { return thread_.get(); }
+    BlockedThread& operator*() const noexcept { return *thread_; }
+
+   private:
+    Ref<BlockedThread> thread_;
+  };
+
+  /// What a borrowed job uses, but does not keep alive once it has ended.
+  struct Surroundings {
+    Ref<Job> tree_owner;
+    std::shared_ptr<JobPool> pool;
+  };
+
+  /// A wait on the way from the thread to a job.
+  struct Edge {
+    Ref<Completion> awaited;
+    Surroundings kept;  ///< May be empty while the waiter cannot go on.
+    bool is_owned;      ///< A future lies on the way, so the thread may leave before the job ends.
+    bool is_timed;      ///< The waiter has a deadline.
+  };
+
+  /// A timed guest on its way to the one thread that may stand in for this one.
+  struct StandIn : Runnable {
+    BlockedThread* owner;  ///< Counted. Null while there is no stand-in.
+    Runnable* guest;
+  };
+
+  /// What its pool keeps of it, under that pool's lock.
+  struct Guests {
+    RunnableFifo in_place;
+    RunnableFifo timed;  ///< These get a thread of their own, so that this one can leave in time.
+    StandIn stand_in{};
+    bool is_asleep = false;
+    bool has_strays = false;  ///< Some may be among the pool's other work.
+  };
+
+  void retain() noexcept { refs_.add(); }
+  void drop() noexcept {
+    if (refs_.drop()) delete this;
+  }
+
+  /// Sends it mail. From any thread.
+  void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
+  /// Makes it look at its guests again. From any thread.
+  void poke() noexcept;
+  /// Makes it call `follow_all` again. From any thread.
+  void ask_to_follow() noexcept;
+  /// Marks the jobs behind `edge`, and tells their pools. From any thread.
+  void follow(Edge edge) noexcept;
+
+  // For the thread itself.
+  /// `follow`, for all that it waits for.
+  void follow_all() noexcept;
+  /// Makes a job of its own pool a timed guest, though it does not depend on it.
+  void take_in(Job& job);
+  /// Serves its guests until there is mail.
+  Runnable& next_mail() noexcept;
+  /// Call it before running a guest.
+  void begin_guest() noexcept;
+  /// Null if there is no mail. If it `sleeps`, null if it was poked.
+  Runnable* look_for_mail(bool sleeps) noexcept;
+
+  /// Null for a thread of no blocking pool.
+  ThreadHost* host() const noexcept { return host_; }
+  const Services* services() const noexcept { return services_; }
+  bool has_left() const noexcept { return has_left_.load(relaxed); }
+  /// Whether a deadline or a race may end the wait while a guest still runs.
+  bool is_impatient() const noexcept { return is_impatient_.load(relaxed); }
+  /// The job that waits, if the caller is this thread. No other can be sure that it has not ended.
+  Job* waiter_if_own() const noexcept;
+
+  /// Notes a job of another blocking pool that it depends on. From any thread.
+  void add_need(Job& job) noexcept;
+  void list_needs(std::vector<Ref<Job>>& needs) const;
+
+  Guests guests;
+  ListLink<BlockedThread> link{};
+
+ private:
+  BlockedThread(Completion& awaited, bool relays_stop) noexcept;
+  void relay_stop() noexcept;
+
+  RefCount refs_;
+  ThreadHost* const host_;
+  const Services* const services_;
+  const ThreadState* const thread_;
+  StopScope* const scope_;
+  Completion& awaited_;
+  const bool relays_stop_;
+  Inbox inbox_;
+  Runnable poke_{};
+  // Flags that order no memory: the inbox's lock, or the pool's, lies between writer and reader.
+  std::atomic<bool> is_poked_{false};
+  std::atomic<bool> must_follow_{false};
+  std::atomic<bool> is_impatient_{false};
+  std::atomic<bool> has_left_{false};
+  // Set and then the scope is read, while a stop marks the scope and then reads this. All four are
+  // sequentially consistent, so one of the two relays the stop.
+  std::atomic<bool> has_had_guest_{false};
+
+  mutable Lock needs_lock_;
+  std::vector<Ref<Job>> needs_;
+};
+
+}  // namespace bulkhead::detail

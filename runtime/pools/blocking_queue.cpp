@@ -1,0 +1,322 @@
+#include "runtime/pools/blocking_queue.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/jobs/blocked_waiters.hpp"
+#include "runtime/pools/circular_wait.hpp"
+#include "runtime/pools/job_life.hpp"
+#include "runtime/scheduler/trampoline.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+bool can_have_stand_in(const BlockedThread& thread) noexcept {
+  return thread.guests.is_asleep && thread.guests.stand_in.owner == nullptr;
+}
+
+}  // namespace
+
+void BlockingQueue::serve(Runnable& runnable) noexcept {
+  JobIdentity* job = job_in(runnable.scope);
+  ThreadRecord::own()->begin_turn(job);
+  const Tracer::Span span(environment_.services().probes.tracer, TraceEvent::turn, job, &runnable);
+  this_thread.seated = true;
+  execute(runnable);
+  if (this_thread.seated) release_thread_slot();
+}
+
+void BlockingQueue::set_limits(ElasticThreads::Limits limits, Growth growth) noexcept {
+  const Locked locked(lock_);
+  limits_ = limits;
+  growth_ = growth;
+  threads_.set_limits(limits);
+}
+
+std::size_t BlockingQueue::max_threads() const noexcept {
+  const Locked locked(lock_);
+  return limits_.max;
+}
+
+bool BlockingQueue::is_every_slot_taken() const noexcept {
+  const Locked locked(lock_);
+  return taken_slots_ >= limits_.max;
+}
+
+std::size_t BlockingQueue::slots_before_queueing() const noexcept {
+  if (growth_ == Growth::before_queueing) return limits_.max;
+  return std::clamp<std::size_t>(std::max(limits_.min, threads_.size()), 1, limits_.max);
+}
+
+bool BlockingQueue::has_queued() const noexcept {
+  return !std::ranges::all_of(queued_, &JobList::empty);
+}
+
+/// `commit` is called if the work is to run, before any thread can see it.
+template <class Commit>
+bool BlockingQueue::try_run(Runnable& runnable, std::size_t slots, Commit&& commit) noexcept {
+  if (taken_slots_ >= slots) return false;
+  is_out_of_threads_ = !threads_.try_post(runnable, commit);
+  taken_slots_ += is_out_of_threads_ ? 0 : 1;
+  return !is_out_of_threads_;
+}
+
+bool BlockingQueue::try_run_front(RunnableFifo& fifo, std::size_t slots) noexcept {
+  return !fifo.empty() && try_run(*fifo.front(), slots, [&] { fifo.pop_front(); });
+}
+
+bool BlockingQueue::try_begin(Job& job, std::size_t slots) noexcept {
+  if (taken_slots_ >= slots || !permits_.try_take()) return false;
+  const bool runs = try_run(job, slots, [&] {
+    Permits::grant(job);
+    job.state.claim();
+  });
+  // Permits are taken only under this lock, so nobody was refused the one that goes back.
+  if (!runs) static_cast<void>(permits_.give_back());
+  return runs;
+}
+
+bool BlockingQueue::try_begin_queued() noexcept {
+  for (const unsigned priority : priority_order(turn_)) {
+    Job* job = queued_[priority].pop_front();
+    if (job == nullptr) continue;
+    if (!try_begin(*job, slots_before_queueing())) {
+      queued_[priority].push_front(*job);
+      return false;
+    }
+    admission_.give_room_back();
+    ++turn_;
+    return true;
+  }
+  return false;
+}
+
+/// Gives the work to the blocked thread that depends on it, if there is one.
+void BlockingQueue::add_started(Runnable& runnable) noexcept {
+  const auto* job = static_cast<const Job*>(job_in(runnable.scope));
+  const auto mark = job != nullptr ? BlockedWaiters::find(*job, *this) : std::nullopt;
+  if (!mark) return started_.push_back(runnable);
+  // An operation never blocks, so it cannot keep the thread past a deadline.
+  const bool is_timed = mark->is_owned && mark->thread->is_impatient() && !job->is_operation();
+  (is_timed ? mark->thread->guests.timed : mark->thread->guests.in_place).push_back(runnable);
+  may_have_guests_ = true;
+}
+
+/// A stand-in has the slot of a thread that sleeps. One that outlasts that sleep keeps the slot, so
+/// the threads that run stay within twice the limit.
+void BlockingQueue::start_stand_in(BlockedThread& thread) noexcept {
+  BlockedThread::StandIn& stand_in = thread.guests.stand_in;
+  stand_in.run = [](Runnable& runnable) noexcept {
+    auto& self = static_cast<BlockedThread::StandIn&>(runnable);
+    const auto owner = Ref<BlockedThread>::adopt(self.owner);
+    auto& queue = static_cast<BlockingQueue&>(*owner->host());
+    queue.serve(*self.guest);
+    const Locked locked(queue.lock_);
+    self.owner = nullptr;
+    queue.deal(NewJobs::no);
+  };
+  try_run(stand_in, limits_.max + asleep_, [&] {
+    stand_in.owner = Ref<BlockedThread>::share(&thread).leak();
+    stand_in.guest = thread.guests.timed.pop_front();
+  });
+}
+
+/// Rather late than never, if the system gives no stand-in.
+bool BlockingQueue::must_run_timed_guest(const BlockedThread& thread) const noexcept {
+  return is_out_of_threads_ && !thread.guests.timed.empty() && can_have_stand_in(thread);
+}
+
+void BlockingQueue::deal_to_guests() noexcept {
+  if (!std::exchange(may_have_guests_, false)) return;
+  for (auto* thread = blocked_.front(); thread != nullptr; thread = blocked_.after(*thread)) {
+    BlockedThread::Guests& guests = thread->guests;
+    const std::size_t slots = guests.is_asleep ? slots_before_queueing() : limits_.max;
+    while (try_run_front(guests.in_place, slots)) continue;
+    while (try_run_front(guests.timed, limits_.max)) continue;
+    if (!guests.timed.empty() && can_have_stand_in(*thread)) start_stand_in(*thread);
+    const bool has_own_work = !guests.in_place.empty() || must_run_timed_guest(*thread);
+    if (has_own_work && guests.is_asleep) thread->poke();
+    may_have_guests_ |= !guests.in_place.empty() || !guests.timed.empty();
+  }
+}
+
+/// Guests go first, since they free threads. Then started work and new jobs take turns, so that
+/// neither can starve the other. If it may begin new jobs, `admit_parked` must follow.
+void BlockingQueue::deal(NewJobs new_jobs) noexcept {
+  deal_to_guests();
+  for (;;) {
+    if (started_first_ && try_run_front(started_, limits_.max)) {
+      started_first_ = false;
+    } else if (new_jobs == NewJobs::too && try_begin_queued()) {
+      started_first_ = true;
+    } else if (!try_run_front(started_, limits_.max)) {
+      break;
+    }
+  }
+  has_started_.store(!started_.empty(), relaxed);
+}
+
+bool BlockingQueue::try_admit(Job& job) noexcept {
+  const Locked locked(lock_);
+  if (!has_queued() && try_begin(job, slots_before_queueing())) return true;
+  if (!admission_.try_take_room()) return try_begin(job, limits_.max);
+  job.state.enqueue();
+  queued_[job.priority].push_back(job);
+  poke_if_stuck();
+  return true;
+}
+
+void BlockingQueue::requeue(Job& job) noexcept {
+  {
+    const Locked locked(lock_);
+    job.state.enqueue();
+    queued_[job.priority].push_back(job);
+    deal(NewJobs::too);
+  }
+  admission_.admit_parked();
+}
+
+void BlockingQueue::on_free_permit() noexcept {
+  const Locked locked(lock_);
+  deal(NewJobs::too);
+}
+
+void BlockingQueue::release_thread_slot() noexcept {
+  BULKHEAD_ASSERT(this_thread.seated);
+  this_thread.seated = false;
+  threads_.about_to_finish();
+  {
+    const Locked locked(lock_);
+    --taken_slots_;
+    deal(NewJobs::too);
+    poke_if_stuck();
+  }
+  admission_.admit_parked();
+}
+
+void BlockingQueue::schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept {
+  const Locked locked(lock_);
+  for (Runnable* runnable : batch) {
+    environment_.services().probes.tracer.note(TraceEvent::hand_over, "resume", runnable);
+    add_started(*runnable);
+  }
+  deal(NewJobs::no);
+  poke_if_stuck();
+}
+
+bool BlockingQueue::take_back(Job& job) noexcept {
+  const Locked locked(lock_);
+  if (!job.state.try_claim()) return false;
+  queued_[job.priority].remove(job);
+  return true;
+}
+
+Job* BlockingQueue::take_oldest() noexcept {
+  const Locked locked(lock_);
+  for (unsigned priority = priority_count; priority-- > 0;) {
+    if (Job* job = queued_[priority].pop_front()) {
+      job->state.claim();
+      return job;
+    }
+  }
+  return nullptr;
+}
+
+void BlockingQueue::for_each(const std::function<void(Job&)>& visit) {
+  const Locked locked(lock_);
+  for (const JobList& list : queued_) {
+    for (Job* job = list.front(); job != nullptr; job = list.after(*job)) visit(*job);
+  }
+}
+
+void BlockingQueue::enter(BlockedThread& thread) noexcept {
+  const Locked locked(lock_);
+  blocked_.push_back(thread);
+}
+
+void BlockingQueue::note_started_guest(BlockedThread& thread) noexcept {
+  const Locked locked(lock_);
+  if (!started_.empty() && !std::exchange(thread.guests.has_strays, true)) thread.poke();
+}
+
+void BlockingQueue::set_asleep(BlockedThread& thread, bool is_asleep) noexcept {
+  if (std::exchange(thread.guests.is_asleep, is_asleep) != is_asleep) asleep_ += is_asleep ? 1 : -1;
+}
+
+/// Null if the thread has none to run, and then it counts as asleep.
+Runnable* BlockingQueue::take_guest(BlockedThread& thread) noexcept {
+  BlockedThread::Guests& guests = thread.guests;
+  if (std::exchange(guests.has_strays, false)) {
+    for (RunnableFifo all = std::exchange(started_, {}); !all.empty();) {
+      add_started(*all.pop_front());
+    }
+  }
+  Runnable* guest = guests.in_place.pop_front();
+  set_asleep(thread, guest == nullptr);
+  deal(NewJobs::no);
+  if (guest == nullptr && must_run_timed_guest(thread)) guest = guests.timed.pop_front();
+  set_asleep(thread, guest == nullptr);
+  return guest;
+}
+
+Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
+  for (bool sleeps = false;;) {
+    Runnable* mail = thread.look_for_mail(sleeps);
+    Runnable* guest = nullptr;
+    bool may_be_in_circle = false;
+    {
+      const Locked locked(lock_);
+      if (mail != nullptr) {
+        set_asleep(thread, false);
+        return *mail;
+      }
+      guest = take_guest(thread);
+      may_be_in_circle = is_needed_elsewhere_ && is_stuck() && can_have_stand_in(thread);
+    }
+    sleeps = guest == nullptr;
+    if (may_be_in_circle) break_circular_wait(*this, thread);
+    if (guest == nullptr) continue;
+    thread.begin_guest();
+    execute_nested(*guest, {this, {}}, false);
+  }
+}
+
+void BlockingQueue::leave(BlockedThread& thread) noexcept {
+  const Locked locked(lock_);
+  blocked_.remove(thread);
+  for (RunnableFifo* guests : {&thread.guests.in_place, &thread.guests.timed}) {
+    while (Runnable* guest = guests->pop_front()) started_.push_back(*guest);
+  }
+  deal(NewJobs::no);
+}
+
+bool BlockingQueue::is_stuck() const noexcept {
+  return asleep_ != 0 && asleep_ == taken_slots_ &&
+         (taken_slots_ >= slots_before_queueing() || is_out_of_threads_);
+}
+
+/// Has one of the threads look for a circle of pools that wait for each other.
+void BlockingQueue::poke_if_stuck() noexcept {
+  if (!is_needed_elsewhere_ || !is_stuck()) return;
+  BlockedThread* thread = blocked_.front();
+  while (thread != nullptr && !can_have_stand_in(*thread)) thread = blocked_.after(*thread);
+  if (thread != nullptr) thread->poke();
+}
+
+void BlockingQueue::note_needed_elsewhere() noexcept {
+  const Locked locked(lock_);
+  is_needed_elsewhere_ = true;
+  poke_if_stuck();
+}
+
+std::optional<std::vector<Ref<Job>>> BlockingQueue::needs_if_stuck() const {
+  std::vector<Ref<Job>> needs;  // Dropped outside the lock, should this throw.
+  const Locked locked(lock_);
+  if (!is_stuck()) return std::nullopt;
+  for (auto* thread = blocked_.front(); thread != nullptr; thread = blocked_.after(*thread)) {
+    thread->list_needs(needs);
+  }
+  return needs;
+}
+
+}  // namespace bulkhead::detail

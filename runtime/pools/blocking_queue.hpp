@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "runtime/jobs/blocked_thread.hpp"
+#include "runtime/pools/admission.hpp"
+#include "runtime/pools/permits.hpp"
+#include "runtime/services/environment.hpp"
+#include "runtime/threads/elastic_threads.hpp"
+
+namespace bulkhead::detail {
+
+/// False for a job that has ended, and for a plain function that has begun.
+inline bool may_lack_thread(const Job& job) noexcept {
+  const Phase phase = job.state.phase();
+  return phase != Phase::ended && (phase < Phase::running || job.is_coroutine);
+}
+
+/// All the work that waits for a thread of a blocking pool. It deals out thread slots under one
+/// lock, and hands work to `ElasticThreads` only when a thread is there for it.
+///
+/// Invariant: work waits only while no slot is free for it, or the system gives no thread. Whatever
+/// changes that calls `deal`. README.md explains blocked threads and their guests.
+class BlockingQueue final : public JobQueue, public ThreadHost, public Executor {
+ public:
+  /// The threads call `serve` for what they are given.
+  BlockingQueue(Environment& environment, Admission& admission, Permits& permits,
+                ElasticThreads& threads) noexcept
+      : environment_(environment), admission_(admission), permits_(permits), threads_(threads) {}
+
+  void serve(Runnable& runnable) noexcept;
+  /// `on_free_permit` and `admit_parked` must follow.
+  void set_limits(ElasticThreads::Limits limits, Growth growth) noexcept;
+  std::size_t max_threads() const noexcept;
+  bool is_every_slot_taken() const noexcept;
+  /// Waits for any thread that is still inside a call.
+  void quiesce() const noexcept { const Locked locked(lock_); }
+
+  /// `thread`, of this pool, depends on a job that has started. Its work may be waiting here.
+  void note_started_guest(BlockedThread& thread) noexcept;
+  /// A blocked thread of another pool depends on a job of this one.
+  void note_needed_elsewhere() noexcept;
+  /// If every thread slot is held by a thread that sleeps in a wait, the jobs of other blocking
+  /// pools that those depend on.
+  std::optional<std::vector<Ref<Job>>> needs_if_stuck() const;
+
+  bool is_stuck_now() const noexcept {
+    const Locked locked(lock_);
+    return is_stuck();
+  }
+
+  // JobQueue
+  bool try_admit(Job& job) noexcept override;
+  void requeue(Job& job) noexcept override;
+  void start(Job& job) noexcept override { ResumeTarget{this, {}}.schedule(job); }
+  bool take_back(Job& job) noexcept override;
+  Job* take_oldest() noexcept override;
+  void for_each(const std::function<void(Job&)>& visit) override;
+  bool has_started_jobs() const noexcept override { return has_started_.load(relaxed); }
+  void on_free_permit() noexcept override;
+  void release_thread_slot() noexcept override;
+  void tidy() noexcept override { threads_.review(); }
+  ResumeTarget resume_target(const Job& /*job*/) noexcept override { return {this, {}}; }
+
+  // ThreadHost
+  void enter(BlockedThread& thread) noexcept override;
+  Runnable& serve(BlockedThread& thread) noexcept override;
+  void leave(BlockedThread& thread) noexcept override;
+
+  // Executor
+  void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
+
+ private:
+  enum class NewJobs : bool { no, too };
+
+  // All of these run under the lock.
+  std::size_t slots_before_queueing() const noexcept;
+  bool has_queued() const noexcept;
+  bool is_stuck() const noexcept;
+  template <class Commit>
+  bool try_run(Runnable& runnable, std::size_t slots, Commit&& commit) noexcept;
+  bool try_run_front(RunnableFifo& fifo, std::size_t slots) noexcept;
+  bool try_begin(Job& job, std::size_t slots) noexcept;
+  bool try_begin_queued() noexcept;
+  void add_started(Runnable& runnable) noexcept;
+  void start_stand_in(BlockedThread& thread) noexcept;
+  bool must_run_timed_guest(const BlockedThread& thread) const noexcept;
+  void deal_to_guests() noexcept;
+  void deal(NewJobs new_jobs) noexcept;
+  void poke_if_stuck() noexcept;
+  Runnable* take_guest(BlockedThread& thread) noexcept;
+  void set_asleep(BlockedThread& thread, bool is_asleep) noexcept;
+
+  Environment& environment_;
+  Admission& admission_;
+  Permits& permits_;
+  ElasticThreads& threads_;
+
+  alignas(cache_line) mutable Lock lock_;
+  ElasticThreads::Limits limits_;
+  Growth growth_ = Growth::before_queueing;
+  std::size_t taken_slots_ = 0;  // Threads that have work, or are on their way to it.
+  bool is_out_of_threads_ = false;
+
+  std::array<JobList, priority_count> queued_;
+  unsigned turn_ = 0;
+  RunnableFifo started_;  // Resumptions, and jobs that need no permit.
+  bool started_first_ = false;
+  std::atomic<bool> has_started_{false};
+
+  List<BlockedThread, &BlockedThread::link> blocked_;
+  std::size_t asleep_ = 0;
+  bool may_have_guests_ = false;
+  bool is_needed_elsewhere_ = false;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,29 @@
+#include "runtime/pools/circular_wait.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "runtime/jobs/blocked_waiters.hpp"
+#include "runtime/pools/blocking_queue.hpp"
+#include "runtime/pools/pool_core.hpp"
+
+namespace bulkhead::detail {
+
+void break_circular_wait(BlockingQueue& own, BlockedThread& thread) noexcept try {
+  std::vector<const BlockingQueue*> reached{&own};
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    const auto needs = reached[next]->needs_if_stuck();
+    if (!needs) continue;
+    for (const Ref<Job>& job : *needs) {
+      if (!may_lack_thread(*job)) continue;
+      const auto* queue = static_cast<const BlockingQueue*>(&PoolCore::of(*job).queue());
+      if (std::ranges::count(reached, queue) == 0) reached.push_back(queue);
+      if (queue != &own || BlockedWaiters::find(*job, own)) continue;
+      thread.take_in(*job);
+      if (!own.is_stuck_now()) return;
+    }
+  }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the log will tell of the bound
+}
+
+}  // namespace bulkhead::detail

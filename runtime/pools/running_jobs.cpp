@@ -1,0 +1,56 @@
+#include "runtime/pools/running_jobs.hpp"
+
+#include <map>
+
+namespace bulkhead::detail {
+
+void RunningJobs::forget_permit() noexcept {
+  Shard& shard = shards_[own_shard()];
+  const Locked locked(shard.lock);
+  --shard.permits;
+}
+
+std::int64_t RunningJobs::permits() const noexcept {
+  std::int64_t permits = 0;
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    permits += shard.permits;
+  }
+  return permits;
+}
+
+void RunningJobs::for_each(const std::function<void(Job&)>& visit) const {
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
+  }
+}
+
+void RunningJobs::add_timings(PoolMetrics& metrics) const {
+  std::map<std::uint8_t, Timing> by_name;
+  for (const Shard& shard : shards_) {
+    const Locked locked(shard.lock);
+    for (std::size_t index = 0; index < shard.timings.size(); ++index) {
+      if (shard.timings[index]) by_name[static_cast<std::uint8_t>(index)] += *shard.timings[index];
+    }
+  }
+  for (const auto& [index, timing] : by_name) {
+    metrics.timing += timing;
+    if (index == JobNames::other) {
+      metrics.other_names = timing;
+    } else {
+      metrics.jobs.push_back({names.name(index), timing});
+    }
+  }
+}
+
+Timing* RunningJobs::Shard::add_timing(std::uint8_t name_index) noexcept {
+  try {
+    if (name_index >= timings.size()) timings.resize(name_index + 1);
+    return (timings[name_index] = std::make_unique<Timing>()).get();
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+}  // namespace bulkhead::detail

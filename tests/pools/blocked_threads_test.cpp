@@ -1,0 +1,196 @@
+// Threads of a blocking pool that wait for work which needs that same pool.
+
+#include <algorithm>
+
+#include "tests/pools/rig.hpp"
+
+namespace test {
+namespace {
+
+/// Runs `body` as a job on each thread of the pool at once, and adds up the values.
+int on_every_thread(bh::Pool& pool, std::ptrdiff_t threads, const Number& body) {
+  std::latch all_in(threads);
+  std::vector<bh::Future<int>> futures(static_cast<std::size_t>(threads));
+  for (bh::Future<int>& future : futures) {
+    future = pool.submit(Number([&] {
+      all_in.arrive_and_wait();
+      return body();
+    }));
+  }
+  int sum = 0;
+  for (bh::Future<int>& future : futures) sum += future.get();
+  return sum;
+}
+
+bool is_any_job_waiting_on(const bh::Runtime& runtime, std::string_view part) {
+  return std::ranges::any_of(runtime.dump().jobs, [&](const bh::JobInfo& job) {
+    return std::ranges::any_of(job.waits_on,
+                               [&](const auto& wait) { return mentions(wait, part); });
+  });
+}
+
+TEST_CASE("a blocked thread serves what its callee sends back, however that is done") {
+  Rig rig(Kind::blocking, {.threads = 3, .capacity = 3, .max_active = 3});
+  const Coroutine suspends = []() -> bh::Task<int> {
+    co_await bh::yield();
+    co_return 1;
+  };
+  const std::vector<Coroutine> callees{
+      [&] { return bh::on(rig.pool, one); },
+      [&] { return bh::on(rig.pool, suspends); },
+      [&]() -> bh::Task<int> { co_return co_await rig.pool.submit(one); },
+      [&] { return bh::shield(1h, bh::on(rig.pool, one)); },
+      [&] { return bh::on(rig.db, Number([&] { return rig.pool.run(one); })); },
+      [&]() -> bh::Task<int> {
+        co_return co_await rig.db.submit(one).then(rig.pool, [](int n) { return n; });
+      },
+      [&]() -> bh::Task<int> {
+        const auto results = co_await bh::submit_batch(rig.pool, std::vector<Number>(20, one));
+        co_return results.back().value();
+      },
+  };
+  for (const Coroutine& callee : callees) {
+    CHECK(on_every_thread(rig.pool, 3, [&] { return rig.cpu.run(callee); }) == 3);
+    CHECK(on_every_thread(rig.pool, 3, [&] { return rig.cpu.submit(callee).get(); }) == 3);
+  }
+  CHECK(rig.settled().rejected == 0);
+}
+
+TEST_CASE("a thread that blocks late still finds what its callee is waiting for") {
+  Rig rig(Kind::blocking);
+  Coroutine callee;
+  SUBCASE("plainly") {
+    callee = [&] { return bh::on(rig.pool, one, {.name = "back"}); };
+  }
+  SUBCASE("under a shield") {
+    callee = [&] { return bh::shield(1h, bh::on(rig.pool, one, {.name = "back"})); };
+  }
+  CHECK(rig.pool.run(Number([&] {
+    auto future = rig.cpu.submit(callee);
+    until([&] { return is_any_job_waiting_on(rig.runtime, "back"); });
+    return future.get();
+  })) == 1);
+}
+
+TEST_CASE("a blocked thread resumes the coroutine that it waits for") {
+  Rig rig(Kind::blocking);
+  bh::Channel<int> channel(1);
+  auto received = rig.pool.submit(channel.receive());
+  until([&] { return is_any_job_waiting_on(rig.runtime, "channel"); });
+  CHECK(rig.pool.run(Number([&] {
+    CHECK(channel.try_send(7));
+    return *received.get();
+  })) == 7);
+}
+
+TEST_CASE("a deadline frees the threads of a pool that all wait for its operations") {
+  Rig rig(Kind::blocking);
+  bh::Channel<int> channel(0);
+  auto received = rig.pool.submit(channel.receive(), {.timeout = 1s});
+  until([&] { return is_any_job_waiting_on(rig.runtime, "channel"); });
+  auto waiter = rig.pool.submit([&] { return received.result().status(); });
+  until([&] { return is_any_job_waiting_on(rig.runtime, "in pool"); });
+  rig.advance(1s);
+  CHECK(waiter.get() == Status::timed_out);
+}
+
+TEST_CASE("a callee can admit more jobs than the blocked thread's pool has room for") {
+  Rig rig(Kind::blocking, {.capacity = 2});
+  const Coroutine callee = [&]() -> bh::Task<int> {
+    std::vector<bh::Future<int>> futures;
+    for (int i = 0; i < 10; ++i) futures.push_back(co_await rig.pool.admit(one));
+    co_return static_cast<int>((co_await bh::all(std::move(futures))).size());
+  };
+  CHECK(rig.pool.run(Number([&] { return rig.cpu.run(callee); })) == 10);
+}
+
+TEST_CASE("a job with a deadline gets a stand-in, so that its waiter goes on in time") {
+  Rig rig(Kind::blocking);
+  std::latch hung(1);
+  std::latch released(1);
+  const Action hangs = [&] {
+    hung.count_down();
+    released.wait();
+  };
+  auto waiter = rig.pool.submit([&] {
+    CHECK(rig.pool.submit(one, {.timeout = 1h}).get() == 1);
+    return rig.pool.submit(hangs, {.timeout = 1s}).result().status();
+  });
+  hung.wait();
+  rig.advance(1s);
+  CHECK(waiter.get() == Status::timed_out);
+  released.count_down();
+  until([&] { return rig.pool.stats().threads == 1; });
+}
+
+TEST_CASE("a thread has one stand-in at a time, however many timed jobs it waits for") {
+  Rig rig(Kind::blocking);
+  std::atomic<int> inside{0};
+  const Number item = [&] {
+    const int others = inside++;
+    rig.cpu.run(one);
+    --inside;
+    return others;
+  };
+  const auto overlaps = rig.pool.run(Number([&] {
+    int sum = 0;
+    for (const auto& result :
+         bh::submit_batch(rig.pool, std::vector<Number>(50, item), {.timeout = 1h}).get()) {
+      sum += result.value();
+    }
+    return sum;
+  }));
+  CHECK(overlaps == 0);
+}
+
+TEST_CASE("a cancel reaches the job that its waiter's thread is running") {
+  Rig rig(Kind::blocking);
+  std::latch begun(1);
+  const Action polls = [&] {
+    begun.count_down();
+    until(bh::this_task::stop_requested);
+    bh::this_task::throw_if_stopped();
+  };
+  auto waiter = rig.pool.submit(Action([&] { rig.pool.submit(polls).get(); }));
+  begun.wait();
+  waiter.cancel();
+  CHECK(waiter.result().status() == Status::cancelled);
+}
+
+TEST_CASE("blocking pools whose threads all wait for each other's jobs go on") {
+  bh::Runtime runtime({.cpu = {},
+                       .io = {},
+                       .blocking = {{.name = "a", .max_threads = 2},
+                                    {.name = "b", .max_threads = 2},
+                                    {.name = "c", .max_threads = 2}}});
+  const std::array pools{&runtime.blocking("a"), &runtime.blocking("b"), &runtime.blocking("c")};
+  for (const std::size_t circle : {2, 3}) {
+    for (int round = 0; round < 50; ++round) {
+      std::latch all_in(static_cast<std::ptrdiff_t>(2 * circle));
+      std::vector<bh::Future<int>> futures;
+      for (std::size_t i = 0; i < 2 * circle; ++i) {
+        bh::Pool& next = *pools[(i + 1) % circle];
+        futures.push_back(pools[i % circle]->submit(Number([&all_in, &next, round] {
+          all_in.arrive_and_wait();
+          return round % 2 == 0 ? next.run(one) : next.submit(one).get();
+        })));
+      }
+      for (bh::Future<int>& future : futures) REQUIRE(future.get() == 1);
+    }
+  }
+}
+
+TEST_CASE("a pool whose threads wait for a slow one, in no circle, keeps to max_threads") {
+  Rig rig(Kind::blocking);
+  Blocker blocker(rig.cpu);
+  auto first = rig.pool.submit(Number([&] { return rig.cpu.run(one); }));
+  auto second = rig.db.submit(Number([&] { return rig.pool.run(one, {.name = "behind"}); }));
+  until([&] { return is_any_job_waiting_on(rig.runtime, "behind"); });
+  CHECK(rig.pool.stats().threads == 1);
+  CHECK(rig.pool.stats().queued == 1);
+  blocker.open();
+  CHECK(first.get() + second.get() == 2);
+}
+
+}  // namespace
+}  // namespace test
