@@ -114,7 +114,8 @@ std::stop_token StopScope::stop_token() {
   return token_source_->source->token();
 }
 
-void StopScope::for_each_wait(const std::function<void(WaitInfo)>& visit) const {
+void StopScope::for_each_wait(bool enters_shields,
+                              const std::function<void(WaitInfo)>& visit) const {
   const Locked locked(tree->lock);
   for (std::vector<const StopScope*> pending{this}; !pending.empty();) {
     const StopScope& scope = *pending.back();
@@ -125,7 +126,8 @@ void StopScope::for_each_wait(const std::function<void(WaitInfo)>& visit) const 
         pending.push_back(static_cast<const StopScope*>(one));
       } else if (one->describe != nullptr) {
         WaitInfo wait = one->describe(*one);
-        if (wait.future == nullptr && wait.scope != nullptr) pending.push_back(wait.scope);
+        if (enters_shields && wait.future == nullptr && wait.scope != nullptr)
+          pending.push_back(wait.scope);
         visit(std::move(wait));
       }
     }

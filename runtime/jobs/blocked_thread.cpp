@@ -117,7 +117,7 @@ void BlockedThread::follow(Edge first) noexcept {
     found.emplace_back(Ref<Completion>::share(&part), edge.kept);
     if (job == nullptr) return;
     BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), is_owned});
-    job->root.for_each_wait([&](const WaitInfo& wait) {
+    job->root.for_each_wait(true, [&](const WaitInfo& wait) {
       // A future has one waiter, so a circle of waits can only come back to the start.
       if (wait.future == nullptr || wait.future == start) return;
       Surroundings kept{Ref<Job>::share(static_cast<Job*>(job->root.tree)),

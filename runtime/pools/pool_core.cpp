@@ -172,7 +172,8 @@ void PoolCore::list_jobs(std::vector<JobSnapshot>& jobs) {
     const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;
     JobInfo& info = jobs.emplace_back(snapshot_of(job, stage)).info;
     info.stop = job.root.stop_reason();
-    job.root.for_each_wait([&](WaitInfo wait) { info.waits_on.push_back(std::move(wait.text)); });
+    job.root.for_each_wait(false,
+                           [&](WaitInfo wait) { info.waits_on.push_back(std::move(wait.text)); });
   });
 }
 

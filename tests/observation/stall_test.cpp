@@ -109,7 +109,7 @@ class Spinner {
 };
 
 TEST_CASE("a dump shows each unfinished job with its stage, age, deadline and context") {
-  const Rig rig(each_kind(), {.capacity = 2});
+  const Rig rig(each_kind(), {.capacity = 1});
   Blocker blocker(rig.pool);
   rig.clock->advance(1s);
   const auto named = request.set("a\n1");

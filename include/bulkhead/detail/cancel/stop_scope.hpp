@@ -126,7 +126,7 @@ class StopScope : public Inheritance, private StopListener {
 
   /// Visits the waits inside this scope under the tree's lock, leaving out those of the jobs that
   /// it borrows.
-  void for_each_wait(const std::function<void(WaitInfo)>& visit) const;
+  void for_each_wait(bool enters_shields, const std::function<void(WaitInfo)>& visit) const;
 
  private:
   struct TokenSource;
