@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "io/file_core.hpp"
+#include "io/file_status.hpp"
 #include "io/paths.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"

@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
-#include <algorithm>
 #include <limits>
 
 #include "io/file_core.hpp"
+#include "io/file_status.hpp"
 #include "io/paths.hpp"
 #include "runtime/base/text.hpp"
 
@@ -28,25 +27,6 @@ IoRequest positioned(IoCode code, const FileCore& file, std::span<const std::byt
           .error = !file.is_seekable ? ESPIPE : (too_far ? EINVAL : 0)};
 }
 
-/// Times that the clock cannot hold, past the year 2262 or before 1678, become its limits.
-std::chrono::system_clock::time_point time_of(statx_timestamp stamp) noexcept {
-  using namespace std::chrono;
-  constexpr std::int64_t limit = duration_cast<seconds>(system_clock::duration::max()).count() - 1;
-  return system_clock::time_point(
-      seconds(std::clamp<std::int64_t>(stamp.tv_sec, -limit, limit)) +
-      duration_cast<system_clock::duration>(nanoseconds(stamp.tv_nsec)));
-}
-
-FileStatus status_from(const struct statx& found) noexcept {
-  return {.type = type_of_mode(found.stx_mode),
-          .size = found.stx_size,
-          .permissions = found.stx_mode & 07777U,
-          .links = found.stx_nlink,
-          .device = makedev(found.stx_dev_major, found.stx_dev_minor),
-          .inode = found.stx_ino,
-          .modified = time_of(found.stx_mtime)};
-}
-
 Task<FileStatus> stat_file(Ref<FileCore> file) {
   struct statx found{};
   co_await operation_on(
@@ -61,19 +41,6 @@ Task<> on_path(IoCore& pool, std::string path, IoRequest request) {
   request.path = path.c_str();
   request.error = path_error(path);
   co_await IoOperation(pool, request);
-}
-
-FileType type_of_mode(unsigned mode) noexcept {
-  constexpr std::pair<unsigned, FileType> types[] = {
-      {S_IFREG, FileType::regular},      {S_IFDIR, FileType::directory},
-      {S_IFLNK, FileType::symlink},      {S_IFIFO, FileType::fifo},
-      {S_IFSOCK, FileType::socket},      {S_IFCHR, FileType::character_device},
-      {S_IFBLK, FileType::block_device},
-  };
-  for (const auto& [bits, type] : types) {
-    if ((mode & S_IFMT) == bits) return type;
-  }
-  return FileType::unknown;
 }
 
 Task<FileStatus> stat(IoCore& pool, std::string path, int flags) {

@@ -28,7 +28,11 @@ class FileCore final : public Descriptor {
   bool is_seekable = true;
   bool is_pollable = false;
   bool appends = false;
-  bool only_reads_locally = false;  ///< It is a regular file on one of the `LocalDevices`.
+  bool only_reads = false;
+  bool is_local = false;  ///< It is a regular file on one of the `LocalDevices`.
+
+  /// Helpers' calls at this file's position. Each holds the kernel's lock on that.
+  std::atomic<unsigned> calls_at_position{0};
 
   ListLink<FileCore> in_table{};
   bool is_in_table = false;

@@ -13,6 +13,7 @@ class FileTable {
     Bucket& bucket = bucket_of(file.fd);
     const Locked locked(bucket.lock);
     bucket.files.push_front(file);
+    bucket.is_empty.store(false, relaxed);
     file.is_in_table = true;
   }
 
@@ -21,11 +22,14 @@ class FileTable {
     Bucket& bucket = bucket_of(file.fd);
     const Locked locked(bucket.lock);
     bucket.files.remove(file);
+    bucket.is_empty.store(bucket.files.empty(), relaxed);
   }
 
   /// Null if `fd` is not one of them.
   Ref<FileCore> find(int fd) noexcept {
     Bucket& bucket = bucket_of(fd);
+    // Whoever knows a file's number has already seen its `add`.
+    if (bucket.is_empty.load(relaxed)) return {};
     const Locked locked(bucket.lock);
     FileCore* file = bucket.files.front();
     while (file != nullptr && file->fd != fd) file = bucket.files.after(*file);
@@ -35,6 +39,7 @@ class FileTable {
  private:
   struct Bucket {
     Lock lock;
+    std::atomic<bool> is_empty{true};  // Spares other descriptors the lock.
     List<FileCore, &FileCore::in_table> files;
   };
 

@@ -1,11 +1,10 @@
 #include "io/local_devices.hpp"
 
 #include <linux/magic.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 
-#include "io/system.hpp"
+#include "io/file_status.hpp"
 
 namespace bulkhead::detail {
 
@@ -20,20 +19,19 @@ LocalDevices::Entry LocalDevices::find(std::uint64_t device) noexcept {
 
 bool LocalDevices::contains(std::uint64_t device) noexcept { return find(device).is_local; }
 
-void LocalDevices::examine(std::uint64_t device, int fd) noexcept {
-  if (find(device).holds_until != TimePoint::min()) return;
+bool LocalDevices::examine(std::uint64_t device, int fd) noexcept {
+  if (const Entry known = find(device); known.holds_until != TimePoint::min())
+    return known.is_local;
   // Not overlayfs, whose layers may be of any kind.
   constexpr std::array<std::uint32_t, 5> local_kinds{
       EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC};
-  struct statfs system{};
-  system_call(SYS_fstatfs, fd, &system);
-  const Entry fresh{device,
-                    std::ranges::count(local_kinds, static_cast<std::uint32_t>(system.f_type)) != 0,
+  const Entry fresh{device, std::ranges::count(local_kinds, file_system_of(fd)) != 0,
                     TimePoint::clock::now() + std::chrono::seconds(1)};
   const Locked locked(lock_);
   auto same = std::ranges::find(entries_, device, &Entry::device);
   if (same == entries_.end()) same = std::ranges::min_element(entries_, {}, &Entry::holds_until);
   *same = fresh;
+  return fresh.is_local;
 }
 
 }  // namespace bulkhead::detail

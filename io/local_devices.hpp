@@ -16,8 +16,8 @@ class LocalDevices {
  public:
   /// Never blocks.
   bool contains(std::uint64_t device) noexcept;
-  /// Finds out about a device, unless it is known, through one of its open files. May block.
-  void examine(std::uint64_t device, int fd) noexcept;
+  /// As `contains`, but finds out about an unknown device through its open file `fd`. May block.
+  bool examine(std::uint64_t device, int fd) noexcept;
 
  private:
   struct Entry {

@@ -6,6 +6,7 @@ core_sources += files(
   'directory.cpp',
   'file.cpp',
   'file_core.cpp',
+  'file_status.cpp',
   'interruptions.cpp',
   'io_core.cpp',
   'io_pool.cpp',

@@ -14,8 +14,6 @@ inline int path_error(const std::string& path) noexcept {
   return path.find('\0') == std::string::npos ? 0 : EINVAL;
 }
 
-FileType type_of_mode(unsigned mode) noexcept;
-
 /// Keeps `path` for as long as the request needs it.
 Task<> on_path(IoCore& pool, std::string path, IoRequest request);
 

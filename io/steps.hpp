@@ -59,10 +59,6 @@ struct Transfer {
 /// Makes the next step of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
 long transfer(const IoOperation& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
 
-/// Whether the descriptor holds data, and so has no peer to wait for. May block. A FUSE file can be
-/// polled all the same, but to do that might block the IO thread.
-bool is_storage(int fd) noexcept;
-
 /// Whether the descriptor is ready in the operation's direction.
 bool is_ready(const IoOperation& op) noexcept;
 

@@ -2,50 +2,73 @@
 // thread makes a call only if the kernel promises not to block. Otherwise a helper finds out what
 // the descriptor is, which may itself take long.
 
-#include <linux/magic.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <climits>
 
 #include "io/appends.hpp"
+#include "io/file_status.hpp"
 #include "io/interruptions.hpp"
+#include "io/reactor.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
-// Helpers' calls at a file's position. Each holds a lock on that, which even a try would wait for,
-// and nothing tells which descriptors share one. So no file is tried while there are any.
-constinit std::atomic<unsigned> positions_held{0};
-
-long transfer_at_position(IoOperation& op, bool appends) noexcept {
-  positions_held.fetch_add(1, relaxed);
-  const long result = appends ? append(op) : transfer(op);
-  positions_held.fetch_sub(1, relaxed);
-  return result;
-}
-
-/// Unlike lseek, an empty preadv asks no file system and waits for no lock.
-bool has_position(int fd) noexcept {
-  return system_call(SYS_preadv, fd, 0L, 0L, 0L, 0L) != -ESPIPE;
-}
+// Helpers' calls at the position of a `File`, and of any other descriptor. Each holds a lock on
+// that, which even a try would wait for. Two `File`s never share one, but any other descriptor may
+// be a duplicate of anything.
+constinit std::atomic<unsigned> calls_on_files{0};
+constinit std::atomic<unsigned> calls_on_others{0};
 
 bool has_flag(int fd, int flag) noexcept {
   const long flags = system_call(SYS_fcntl, fd, F_GETFL);
   return flags >= 0 && (flags & flag) != 0;
 }
 
-/// Such as /proc/kmsg and a trace pipe, which look like empty files and wait for events.
-bool is_kernel_feed(int fd) noexcept {
-  struct statfs system{};
-  system_call(SYS_fstatfs, fd, &system);
-  return system.f_type == PROC_SUPER_MAGIC || system.f_type == TRACEFS_MAGIC ||
-         system.f_type == DEBUGFS_MAGIC;
+long transfer_at_position(IoOperation& op) noexcept {
+  FileCore* file = op.descriptor != nullptr ? &file_of(op) : nullptr;
+  const bool appends =
+      is_output(op) && (file != nullptr ? file->appends : has_flag(op.fd, O_APPEND));
+  std::atomic<unsigned>& calls = file != nullptr ? calls_on_files : calls_on_others;
+  calls.fetch_add(1, relaxed);
+  if (file != nullptr) file->calls_at_position.fetch_add(1, relaxed);
+  const long result = appends ? append(op) : transfer(op);
+  if (file != nullptr) file->calls_at_position.fetch_sub(1, relaxed);
+  calls.fetch_sub(1, relaxed);
+  return result;
+}
+
+bool has_position(const IoOperation& op) noexcept {
+  if (op.descriptor != nullptr) return file_of(op).is_seekable;
+  // Only one that has none is waited for before a helper has seen it.
+  if (op.has_turn) return false;
+  // Unlike lseek, an empty preadv asks no file system and waits for no lock.
+  return system_call(SYS_preadv, op.fd, 0L, 0L, 0L, 0L) != -ESPIPE;
+}
+
+/// Whether a read that is told not to wait obeys, even if the descriptor has a position. Under
+/// O_DIRECT it still waits for the disk.
+bool can_try_read(const IoOperation& op) noexcept {
+  if (calls_on_others.load(relaxed) != 0) return false;
+  if (op.descriptor == nullptr) {
+    return !op.has_turn && calls_on_files.load(relaxed) == 0 && !has_flag(op.fd, O_DIRECT);
+  }
+  const FileCore& file = file_of(op);
+  // On another mount, a thread of the user's may hold the position for as long as a server likes.
+  const bool is_near = file.is_local || file.type == FileType::block_device ||
+                       file.type == FileType::character_device;
+  return is_near && file.alignment == 1 && file.calls_at_position.load(relaxed) == 0;
+}
+
+/// Whether the result of a try stands. If not, a helper makes the call again.
+bool is_answer(const IoOperation& op, int result) noexcept {
+  // Linux 5.9 and 5.10, which are too old for a ring, may answer 0 before the end of a file.
+  if (result > 0 || (result == 0 && op.reactor->has_ring())) return true;
+  return result != -EOPNOTSUPP && !has_position(op);
 }
 
 /// How much to write to a pipe that is ready. A reader that has emptied it is likely to keep up.
@@ -73,24 +96,12 @@ long transfer_with_peer(const IoOperation& op) noexcept {
 
 }  // namespace
 
-bool is_storage(int fd) noexcept {
-  struct statx found{};
-  const int how = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
-  // If this fails, the transfer will say why.
-  if (system_call(SYS_statx, fd, "", how, STATX_TYPE | STATX_SIZE, &found) < 0) return true;
-  if (!S_ISREG(found.stx_mode)) return S_ISBLK(found.stx_mode) || S_ISDIR(found.stx_mode);
-  return found.stx_size != 0 || !is_kernel_feed(fd);
-}
-
 bool try_on_stream(IoOperation& op, int& result) noexcept {
   if (op.needs_helper) return false;
-  const bool is_file = has_position(op.fd);
-  // Told not to wait, the kernel still waits for the disk under O_DIRECT, and may split an append.
-  if (!is_file ||
-      (!is_output(op) && !has_flag(op.fd, O_DIRECT) && positions_held.load(relaxed) == 0)) {
+  // A write at a position is never tried, since the kernel might split an append.
+  if ((!is_output(op) && can_try_read(op)) || !has_position(op)) {
     result = static_cast<int>(transfer(op, RWF_NOWAIT));
-    // Linux 5.9 and 5.10 may answer 0 before the end of a file.
-    if (is_file ? result > 0 : result != -EOPNOTSUPP) return true;
+    if (is_answer(op, result)) return true;
   }
   op.needs_helper = true;
   return false;
@@ -98,9 +109,12 @@ bool try_on_stream(IoOperation& op, int& result) noexcept {
 
 long call_on_stream(IoOperation& op) noexcept {
   using enum IoOperation::Approach;
-  if (op.approach == without_waiting) op.approach = is_storage(op.fd) ? plainly : once_ready;
-  if (op.approach == once_ready) return transfer_with_peer(op);
-  return transfer_at_position(op, is_output(op) && has_flag(op.fd, O_APPEND));
+  if (op.approach == without_waiting) {
+    const bool may_wait = op.descriptor != nullptr ? op.descriptor->may_wait
+                                                   : !is_storage(op.fd, status_in_memory(op.fd));
+    op.approach = may_wait ? once_ready : plainly;
+  }
+  return op.approach == once_ready ? transfer_with_peer(op) : transfer_at_position(op);
 }
 
 }  // namespace bulkhead::detail

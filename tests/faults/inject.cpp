@@ -4,12 +4,14 @@
 #include "tests/faults/inject.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <limits>
 #include <new>
+#include <utility>
 
 #include "bulkhead/detail/threads/thread_state.hpp"
 
@@ -34,6 +36,7 @@ Supply& supply_of(Resource resource) {
 }
 
 constinit std::atomic<std::uint64_t> by_workers{0};
+constinit std::atomic<const CallHook::Function*> call_hook{nullptr};
 
 void claim_memory() {
   if (bulkhead::detail::this_thread.role == bulkhead::detail::Role::compute) ++by_workers;
@@ -51,6 +54,9 @@ Shortage::Shortage(Resource resource, std::int64_t successes, Lasting lasting)
 Shortage::~Shortage() { supply_of(resource_).left = plenty; }
 
 bool Shortage::has_struck() const { return supply_of(resource_).left < 0; }
+
+CallHook::CallHook(Function hook) : hook_(std::move(hook)) { call_hook = &hook_; }
+CallHook::~CallHook() { call_hook = nullptr; }
 
 std::uint64_t allocations_by_workers() { return by_workers; }
 
@@ -85,6 +91,16 @@ int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, v
                           void* argument) {
   if (!supply_of(Resource::threads).grants()) return EAGAIN;
   return __real_pthread_create(thread, attributes, main, argument);
+}
+
+// On x86-64 and AArch64 a variadic call passes integers as any other does.
+long __real_syscall(long number, ...);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  const CallHook::Function* hook = number != SYS_futex ? call_hook.load() : nullptr;
+  if (hook != nullptr) {
+    if (const auto result = (*hook)({number, {a, b, c, d, e, f}})) return *result;
+  }
+  return __real_syscall(number, a, b, c, d, e, f);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
+#include <optional>
 
 namespace test {
 
@@ -21,6 +24,27 @@ class Shortage {
 
  private:
   Resource resource_;
+};
+
+/// A call that the library makes through `syscall`, as it does all of its IO.
+struct SystemCall {
+  long number;
+  std::array<long, 6> args;
+};
+
+/// While it lives, `hook` sees each such call but the futex calls, first and on the calling thread.
+/// If it gives a result, the kernel is not asked. Declare it before the runtime.
+class CallHook {
+ public:
+  using Function = std::function<std::optional<long>(const SystemCall&)>;
+
+  explicit CallHook(Function hook);
+  CallHook(const CallHook&) = delete;
+  CallHook& operator=(const CallHook&) = delete;
+  ~CallHook();
+
+ private:
+  Function hook_;
 };
 
 /// Since the process began. The watchdog allocates too, at times of its own.

@@ -74,3 +74,35 @@ TEST_CASE("no operation on a stalled mount holds up a socket, a pipe or another 
   check(io.make_directory(folder / "d"));
   check(file.close());
 }
+
+TEST_CASE("read_some holds up no socket while the user's own thread is stalled at the position") {
+  const Folder folder;
+  const std::string path = folder.file("a", "abcdefgh");
+  bh::Runtime rt(io_config(each_backend()));
+  const Link link = rt.run(make_link(rt.io()));
+  const bh::File file = rt.run(rt.io().open(path));
+  std::string first(4, '\0');
+  std::atomic<pid_t> reader{0};
+  std::jthread own;
+  bh::Future<std::string> second;
+  {
+    const Stall stall;
+    own = std::jthread([&] {
+      reader = gettid();
+      CHECK(read(file.fd(), first.data(), first.size()) == 4);
+    });
+    until([&] {
+      const std::string status = "/proc/self/task/" + std::to_string(reader) + "/status";
+      const std::string text = contents_of(status);
+      return text.find("State:\tS") != std::string::npos ||
+             text.find("State:\tD") != std::string::npos;
+    });
+    const std::uint64_t before = steps_made(rt);
+    second = rt.cpu().submit(read_text(rt.io(), file.fd()));
+    until([&] { return steps_made(rt) > before; });
+    check_round_trip(rt, link);
+  }
+  own.join();
+  const std::string rest = second.get();
+  CHECK((first + rest == "abcdefgh"));
+}
