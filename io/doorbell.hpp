@@ -34,7 +34,7 @@ class Doorbell {
 
  private:
   alignas(cache_line) std::atomic<bool> asleep_{false};
-  PrivateFd event_{eventfd(0, EFD_CLOEXEC), "eventfd for an IO thread"};
+  OwnedFd event_ = required_fd(eventfd(0, EFD_CLOEXEC), "eventfd for an IO thread");
 };
 
 }  // namespace bulkhead::detail

@@ -18,7 +18,7 @@ int control(int epoll, int action, int fd, std::uint32_t events) noexcept {
 }  // namespace
 
 DescriptorWatch::DescriptorWatch()
-    : epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create for an IO thread") {}
+    : epoll_(required_fd(epoll_create1(EPOLL_CLOEXEC), "epoll_create for an IO thread")) {}
 
 void DescriptorWatch::add_doorbell(int doorbell) {
   // Each write is an edge, so the count need never be read.

@@ -46,7 +46,7 @@ class DescriptorWatch {
 
   int update(int fd, const Directions& directions, int action, bool stays = false) noexcept;
 
-  PrivateFd epoll_;
+  OwnedFd epoll_;
   std::unordered_map<int, Directions> watched_;
 };
 

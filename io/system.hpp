@@ -6,7 +6,8 @@
 
 #include <cerrno>
 #include <system_error>
-#include <utility>
+
+#include "runtime/base/owned_fd.hpp"
 
 namespace bulkhead::detail {
 
@@ -20,28 +21,19 @@ long system_call(long number, Args... args) noexcept {
   return result < 0 ? -errno : result;
 }
 
-/// A descriptor for the pool's own use.
-class PrivateFd {
- public:
-  /// Takes what `call` returned. It keeps clear of the standard streams, which a program goes on
-  /// writing to even if it was started without them.
-  PrivateFd(int fd, const char* call) : fd_(fd) {
-    int error = errno;
-    if (fd >= 0 && fd <= STDERR_FILENO) {
-      fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-      error = errno;
-      close(fd);
-    }
-    if (fd_ < 0) throw std::system_error(error, std::generic_category(), call);
-  }
-  PrivateFd(const PrivateFd&) = delete;
-  PrivateFd& operator=(const PrivateFd&) = delete;
-  ~PrivateFd() { close(fd_); }
+/// Owns a descriptor for the pool's own use, if `fd` is one. It keeps clear of the standard
+/// streams, which a program goes on writing to even if it was started without them.
+inline OwnedFd private_fd(int fd) noexcept {
+  OwnedFd made(fd);
+  if (fd < 0 || fd > STDERR_FILENO) return made;
+  return OwnedFd(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
 
-  int get() const noexcept { return fd_; }
-
- private:
-  int fd_;
-};
+/// As `private_fd` of what `call` returned, but throws std::system_error if there is none.
+inline OwnedFd required_fd(int fd, const char* call) {
+  OwnedFd made = private_fd(fd);
+  if (!made) throw std::system_error(errno, std::generic_category(), call);
+  return made;
+}
 
 }  // namespace bulkhead::detail

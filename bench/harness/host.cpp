@@ -9,8 +9,9 @@
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
+
+#include "runtime/base/small_file.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -18,12 +19,12 @@ namespace {
 template <class T>
 T first_value_in(const std::string& path) {
   T value{};
-  std::ifstream(path) >> value;
+  std::istringstream(read_small_file(path)) >> value;
   return value;
 }
 
 std::string cpuinfo_field(std::string_view key) {
-  std::ifstream cpuinfo("/proc/cpuinfo");
+  std::istringstream cpuinfo(read_small_file("/proc/cpuinfo"));
   for (std::string line; std::getline(cpuinfo, line);) {
     const std::size_t colon = line.find(": ");
     if (line.starts_with(key) && colon != std::string::npos) return line.substr(colon + 2);

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 fs::path generated(const Setup& setup, const std::string& name,
                    const std::function<void(const fs::path&)>& make) {
   fs::create_directories(setup.cache);
-  const Descriptor cache = open_file(setup.cache, O_DIRECTORY);
+  const OwnedFd cache = open_file(setup.cache, O_DIRECTORY);
   checked(flock(cache.get(), LOCK_EX), "lock " + setup.cache.string());
   fs::path whole = fs::absolute(setup.cache / name);
   if (fs::exists(whole)) return whole;

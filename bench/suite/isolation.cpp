@@ -37,7 +37,7 @@ class Stall {
 
   /// The reads wait in the IO pool, and the sleepers fill the blocking pool and queue for it.
   void load(bh::Runtime& runtime) {
-    for (const Descriptor& pipe : read_ends_) {
+    for (const OwnedFd& pipe : read_ends_) {
       post(runtime.cpu(), [this, &io = runtime.io(), fd = pipe.get()]() -> bh::Task<> {
         std::array<std::byte, 1> byte{};
         const std::size_t got = co_await io.read_some(fd, byte);
@@ -49,7 +49,7 @@ class Stall {
 
   /// Each read and each sleeper takes a thread, as in any pool that knows only one kind of job.
   void load(bh::Pool& shared) {
-    for (const Descriptor& pipe : read_ends_) {
+    for (const OwnedFd& pipe : read_ends_) {
       post(shared, [this, fd = pipe.get()] {
         char byte = 0;
         ended_ += read(fd, &byte, 1) == 0 && released_;
@@ -75,7 +75,7 @@ class Stall {
     }
   }
 
-  std::deque<Descriptor> read_ends_, write_ends_;
+  std::deque<OwnedFd> read_ends_, write_ends_;
   std::atomic<bool> released_ = false;
   std::atomic<std::size_t> ended_ = 0;
 };

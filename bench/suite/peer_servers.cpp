@@ -93,7 +93,7 @@ class AsioServer final : public Server {
   }
 
   const bool is_mixed_;
-  const Descriptor file_;
+  const OwnedFd file_;
   // The limit counts the main thread, which takes no part.
   tbb::global_control limit_{tbb::global_control::max_allowed_parallelism, two_workers + 1};
   tbb::task_arena arena_{two_workers, 0};

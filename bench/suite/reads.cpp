@@ -39,7 +39,7 @@ struct Reads {
   bool is_right(std::size_t read, const Block& block, std::int64_t got) const {
     return got == sizeof(Block) && block.words.front() == mix(offset(read) / 8);
   }
-  Descriptor open() const { return open_file(path, direct ? O_DIRECT : 0); }
+  OwnedFd open() const { return open_file(path, direct ? O_DIRECT : 0); }
 };
 
 bh::Task<Answer> read_in_turn(const Reads& reads, const bh::File& file, Block& block,
@@ -80,7 +80,7 @@ bool has_io_uring() {
 }
 
 Answer with_liburing(const Reads& reads) {
-  const Descriptor file = reads.open();
+  const OwnedFd file = reads.open();
   std::vector<Block> blocks(in_flight);
   io_uring ring{};
   require(set_up(ring), "cannot set up a ring");
@@ -139,7 +139,7 @@ struct UvReader {
 };
 
 Answer with_libuv(const Reads& reads) {
-  const Descriptor file = reads.open();
+  const OwnedFd file = reads.open();
   std::vector<Block> blocks(in_flight);
   std::vector<UvReader> readers(in_flight);
   for (std::size_t lane = 0; lane < in_flight; ++lane) {

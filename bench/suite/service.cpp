@@ -27,8 +27,8 @@ class Backend {
   explicit Backend(const Setup& setup) : setup_(setup) {
     std::array<int, 2> ends{};
     checked(pipe2(ends.data(), O_CLOEXEC), "pipe");
-    const Descriptor output(ends[0]);
-    start(Descriptor(ends[1]));
+    const OwnedFd output(ends[0]);
+    start(OwnedFd(ends[1]));
     std::string greeting;
     for (char next = 0; read(output.get(), &next, 1) == 1 && next != '\n';) greeting += next;
     require(greeting.starts_with("listening"), "bulkhead-backend did not start");
@@ -79,7 +79,7 @@ class Backend {
   }
 
  private:
-  void start(const Descriptor& output) {
+  void start(const OwnedFd& output) {
     const std::string workers = "--workers=" + std::to_string(two_workers);
     const std::array<const char*, 5> words{setup_.backend_program.c_str(), "--port=0",
                                            "--allow-faults", workers.c_str(), nullptr};

@@ -10,25 +10,22 @@
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
+
+#include "runtime/base/small_file.hpp"
 
 namespace suite {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string contents(const fs::path& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
+using bulkhead::detail::read_small_file;
 
-std::string contents(const Descriptor& file) {
-  return contents("/proc/self/fd/" + std::to_string(file.get()));
+std::string contents(const OwnedFd& file) {
+  return read_small_file("/proc/self/fd/" + std::to_string(file.get()));
 }
 
 bool another_thread_runs() {
@@ -36,7 +33,7 @@ bool another_thread_runs() {
   for (const fs::directory_entry& thread : fs::directory_iterator("/proc/self/task")) {
     if (thread.path().filename() == own) continue;
     // The state follows the name, which is in brackets. A thread that has just ended has neither.
-    const std::string stat = contents(thread.path() / "stat");
+    const std::string stat = read_small_file(thread.path() / "stat");
     const std::size_t name_end = stat.rfind(')');
     if (name_end != std::string::npos && stat.compare(name_end, 3, ") R") == 0) return true;
   }
@@ -44,7 +41,7 @@ bool another_thread_runs() {
 }
 
 double status_bytes(const std::string& field) {
-  const std::string status = contents("/proc/self/status");
+  const std::string status = read_small_file("/proc/self/status");
   return 1024 * std::stod(status.substr(status.find('\n' + field + ':') + field.size() + 2));
 }
 
@@ -76,8 +73,8 @@ bool is_installed(std::string_view program) {
 
 std::string output_of(const std::vector<std::string>& command) {
   // Files in memory rather than pipes: no reader competes with the program that is being timed.
-  const Descriptor out(checked(memfd_create("out", MFD_CLOEXEC), "memfd_create"));
-  const Descriptor err(checked(memfd_create("err", MFD_CLOEXEC), "memfd_create"));
+  const OwnedFd out(checked(memfd_create("out", MFD_CLOEXEC), "memfd_create"));
+  const OwnedFd err(checked(memfd_create("err", MFD_CLOEXEC), "memfd_create"));
   checked(fcntl(out.get(), F_SETFL, O_APPEND), "fcntl");  // Its children may all write at once.
   std::vector<char*> words;
   words.reserve(command.size() + 1);
@@ -108,10 +105,8 @@ int checked(long result, const std::string& what) {
   return static_cast<int>(result);
 }
 
-Descriptor::~Descriptor() { close(fd_); }
-
-Descriptor open_file(const std::string& path, int flags) {
-  return Descriptor(checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | flags), "open " + path));
+OwnedFd open_file(const std::string& path, int flags) {
+  return OwnedFd(checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | flags), "open " + path));
 }
 
 }  // namespace suite

@@ -4,7 +4,11 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/owned_fd.hpp"
+
 namespace suite {
+
+using bulkhead::detail::OwnedFd;
 
 /// Returns once every other thread of this process sleeps, so that no side's spinning takes time
 /// from the next.
@@ -21,21 +25,7 @@ std::string output_of(const std::vector<std::string>& command);
 /// Throws `errno` if `result` is negative, and otherwise returns it.
 int checked(long result, const std::string& what);
 
-/// Owns a file descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int fd) noexcept : fd_(fd) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int get() const noexcept { return fd_; }
-
- private:
-  int fd_;
-};
-
 /// For reading.
-Descriptor open_file(const std::string& path, int flags = 0);
+OwnedFd open_file(const std::string& path, int flags = 0);
 
 }  // namespace suite

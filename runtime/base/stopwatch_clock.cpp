@@ -1,9 +1,10 @@
 #include "runtime/base/stopwatch_clock.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 
-#include "runtime/base/kernel_file.hpp"
+#include "runtime/base/small_file.hpp"
 
 namespace bulkhead::detail {
 
@@ -35,8 +36,10 @@ Reading read_both_clocks() noexcept {
 
 void StopwatchClock::calibrate() noexcept {
   [[maybe_unused]] static const bool done = [] {
-    const KernelFile source("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    if (source.text() != "tsc\n") return true;
+    const OwnedFd source =
+        open_to_read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    std::array<char, 16> name{};
+    if (read_part(source, name) != "tsc\n") return true;
     const Reading first = read_both_clocks();
     Reading last = first;
     while (last.time - first.time < std::chrono::microseconds(100)) last = read_both_clocks();

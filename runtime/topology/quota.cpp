@@ -1,31 +1,15 @@
 #include "runtime/topology/quota.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <charconv>
 #include <string_view>
+
+#include "runtime/base/small_file.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Not an ifstream, whose descriptor another thread's exec would inherit.
-std::string contents(const fs::path& file) {
-  std::string text;
-  const int fd = ::open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return text;
-  std::array<char, 4096> block;
-  for (ssize_t got = 0; (got = TEMP_FAILURE_RETRY(::read(fd, block.data(), block.size()))) > 0;) {
-    text.append(block.data(), got);
-  }
-  ::close(fd);
-  return text;
-}
 
 /// Removes and returns `text` up to the next `separator`.
 std::string_view next(std::string_view& text, char separator) {
@@ -61,12 +45,12 @@ double microseconds(std::string_view text) {
 }
 
 std::optional<double> limit_of(const fs::path& folder, bool v2) {
-  const std::string text = contents(folder / (v2 ? "cpu.max" : "cpu.cfs_quota_us"));
+  const std::string text = read_small_file(folder / (v2 ? "cpu.max" : "cpu.cfs_quota_us"));
   std::string_view rest = text;
   const double quota = microseconds(next(rest, ' '));
   if (quota == 0) return std::nullopt;
   const double period =
-      v2 ? microseconds(rest) : microseconds(contents(folder / "cpu.cfs_period_us"));
+      v2 ? microseconds(rest) : microseconds(read_small_file(folder / "cpu.cfs_period_us"));
   if (period == 0) return std::nullopt;
   return quota / period;
 }
@@ -74,7 +58,7 @@ std::optional<double> limit_of(const fs::path& folder, bool v2) {
 }  // namespace
 
 QuotaReader::QuotaReader(const fs::path& process) : membership_(process / "cgroup") {
-  const std::string table = contents(process / "mountinfo");
+  const std::string table = read_small_file(process / "mountinfo");
   for (std::string_view lines = table; !lines.empty();) {
     // id parent device root mount-point options [tags...] - type source super-options
     std::string_view line = next(lines, '\n');
@@ -102,7 +86,7 @@ std::optional<CpuLimit> QuotaReader::tightest() const {
     const std::optional<double> cpus = limit_of(folder, v2);
     if (cpus && (!least || *cpus < least->cpus)) least = CpuLimit{*cpus, folder};
   };
-  const std::string table = contents(membership_);
+  const std::string table = read_small_file(membership_);
   for (std::string_view lines = table; !lines.empty();) {
     // hierarchy:controllers:cgroup, where v2 names no controllers
     std::string_view line = next(lines, '\n');

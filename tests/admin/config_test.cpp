@@ -7,11 +7,11 @@
 #include <random>
 #include <set>
 
+#include "runtime/base/small_file.hpp"
 #include "tests/admin/support.hpp"
 #include "tests/support/runtime.hpp"
 #include "tests/support/seed.hpp"
 #include "tools/admin/names.hpp"
-#include "tools/admin/system.hpp"
 
 namespace {
 
@@ -50,7 +50,7 @@ std::string refusal_of_text(std::string_view toml) {
   return refusal_of([&] { bh::parse_config(toml, on_two_nodes(), "a.toml"); });
 }
 
-std::string version_1() { return bh::detail::admin::kernel_file(VERSION_1_FILE); }
+std::string version_1() { return bh::detail::read_small_file(VERSION_1_FILE); }
 
 }  // namespace
 

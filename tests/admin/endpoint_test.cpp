@@ -11,6 +11,7 @@
 #include <csignal>
 #include <set>
 
+#include "runtime/base/small_file.hpp"
 #include "tests/admin/support.hpp"
 #include "tests/support/runtime.hpp"
 #include "tests/support/skip.hpp"
@@ -21,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 namespace admin = bh::detail::admin;
-using admin::Fd;
+using bh::detail::OwnedFd;
 
 sockaddr_un address_of(const std::string& path) {
   sockaddr_un address{};
@@ -30,17 +31,17 @@ sockaddr_un address_of(const std::string& path) {
   return address;
 }
 
-Fd connect_to(int family, const auto& address) {
-  Fd client(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+OwnedFd connect_to(int family, const auto& address) {
+  OwnedFd client(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   REQUIRE(connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
   return client;
 }
 
-Fd connect_to(const bh::Admin& endpoint) {
+OwnedFd connect_to(const bh::Admin& endpoint) {
   return connect_to(AF_UNIX, address_of(endpoint.socket_path()));
 }
 
-Fd connect_by_tcp(const bh::Admin& endpoint) {
+OwnedFd connect_by_tcp(const bh::Admin& endpoint) {
   sockaddr_in address{};
   address.sin_family = AF_INET;
   address.sin_port = htons(endpoint.metrics_port());
@@ -48,12 +49,13 @@ Fd connect_by_tcp(const bh::Admin& endpoint) {
   return connect_to(AF_INET, address);
 }
 
-void say(const Fd& client, const std::string& request, const std::string& headers = "") {
+void say(const OwnedFd& client, const std::string& request, const std::string& headers = "") {
   const std::string text = request + " HTTP/1.1\r\nHost: localhost\r\n" + headers + "\r\n";
   send(client.get(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
-std::string ask(const Fd& client, const std::string& request, const std::string& headers = "") {
+std::string ask(const OwnedFd& client, const std::string& request,
+                const std::string& headers = "") {
   say(client, request, headers);
   std::string reply;
   std::array<char, 4096> block;
@@ -80,7 +82,7 @@ std::set<std::string> names_in(const std::string& folder) {
 std::vector<std::string> admin_threads() {
   std::vector<std::string> ids;
   for (const std::string& id : names_in("/proc/self/task")) {
-    if (admin::kernel_file("/proc/self/task/" + id + "/comm").starts_with("bh-admin")) {
+    if (bh::detail::read_small_file("/proc/self/task/" + id + "/comm").starts_with("bh-admin")) {
       ids.push_back(id);
     }
   }
@@ -88,9 +90,9 @@ std::vector<std::string> admin_threads() {
 }
 
 /// Returns once the endpoint has begun the trace.
-Fd start_long_trace(const bh::Admin& endpoint) {
+OwnedFd start_long_trace(const bh::Admin& endpoint) {
   while (true) {
-    Fd client = connect_to(endpoint);
+    OwnedFd client = connect_to(endpoint);
     say(client, "POST /trace?ms=60000&events=16");
     // Whichever of the two comes second is refused.
     for (char byte = 0; recv(client.get(), &byte, 1, MSG_DONTWAIT) < 0;) {
@@ -149,8 +151,8 @@ TEST_CASE_FIXTURE(Served,
     CHECK_HAS(ask(connect_by_tcp(endpoint), request), "HTTP/1.1 404");
   }
   CHECK(runtime.changes().empty());
-  std::vector<Fd> silent(20);
-  for (Fd& client : silent) client = connect_by_tcp(endpoint);
+  std::vector<OwnedFd> silent(20);
+  for (OwnedFd& client : silent) client = connect_by_tcp(endpoint);
   CHECK_HAS(ask(connect_to(endpoint), "GET /status"), "200 OK");
 
   const std::string directory = folder.path();
@@ -217,8 +219,8 @@ TEST_CASE("a directory that is not the user's alone is refused") {
 TEST_CASE_FIXTURE(Served,
                   "each runtime has a socket while it lives, and dead ones are swept away") {
   const sockaddr_un dead = address_of(folder.path() + "/1.0.sock");
-  REQUIRE(bind(Fd(socket(AF_UNIX, SOCK_STREAM, 0)).get(), reinterpret_cast<const sockaddr*>(&dead),
-               sizeof dead) == 0);
+  REQUIRE(bind(OwnedFd(socket(AF_UNIX, SOCK_STREAM, 0)).get(),
+               reinterpret_cast<const sockaddr*>(&dead), sizeof dead) == 0);
   folder.write("2.0.sock", "not a socket");
   const std::string pid = std::to_string(getpid());
   {
@@ -247,7 +249,7 @@ TEST_CASE("SIGPIPE stays as the user set it, and a client that leaves raises non
 TEST_CASE("no descriptor would survive an exec, that of a request under way included") {
   const std::set<std::string> before = names_in("/proc/self/fd");
   const Served served;
-  const Fd tracing = start_long_trace(served.endpoint);
+  const OwnedFd tracing = start_long_trace(served.endpoint);
   for (const std::string& fd : names_in("/proc/self/fd")) {
     if (!before.contains(fd)) CHECK(fcntl(std::stoi(fd), F_GETFD) != 0);
   }
@@ -258,7 +260,7 @@ TEST_CASE_FIXTURE(Served, "a trace ends when its client leaves, or the endpoint 
   test::until([&] {
     return test::has(ask(connect_to(endpoint), "POST /trace?ms=1&events=16"), "traceEvents");
   });
-  Fd client;
+  OwnedFd client;
   {
     const bh::Admin second(runtime, {.directory = folder.path()});
     client = start_long_trace(second);
@@ -273,8 +275,8 @@ TEST_CASE_FIXTURE(Served, "a process with over 1,024 descriptors is still served
   if (limit.rlim_max < 1200 || setrlimit(RLIMIT_NOFILE, &wider) != 0) {
     return test::skip("too few descriptors are allowed");
   }
-  std::vector<Fd> held(1100);
-  for (Fd& fd : held) fd = Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  std::vector<OwnedFd> held(1100);
+  for (OwnedFd& fd : held) fd = OwnedFd(open("/dev/null", O_RDONLY | O_CLOEXEC));
   CHECK_HAS(ask(connect_to(endpoint), "GET /status"), "200 OK");
   setrlimit(RLIMIT_NOFILE, &limit);
 }

@@ -12,14 +12,16 @@
 #include <system_error>
 
 #include "bulkhead/runtime.hpp"
+#include "runtime/base/owned_fd.hpp"
 #include "runtime/threads/create_thread.hpp"
 #include "tools/admin/http.hpp"
 #include "tools/admin/routes.hpp"
 #include "tools/admin/sockets.hpp"
+#include "tools/admin/system.hpp"
 
 namespace bulkhead {
 
-using detail::admin::Fd;
+using detail::OwnedFd;
 using detail::admin::HttpServer;
 using detail::admin::Request;
 
@@ -97,7 +99,7 @@ struct Admin::Parts {
   void serve(int listener, HttpServer& server) const noexcept {
     std::array<pollfd, 2> watched{{{closing.get(), POLLIN, 0}, {listener, POLLIN, 0}}};
     while (::poll(watched.data(), watched.size(), -1) <= 0 || watched[0].revents == 0) {
-      const Fd client(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+      const OwnedFd client(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
       if (!client) {
         // With no descriptor to spare, the listener stays readable.
         if (errno != EAGAIN) ::poll(watched.data(), 1, 100);
@@ -116,9 +118,9 @@ struct Admin::Parts {
   Plan plan;
   detail::admin::Routes routes;
   detail::admin::PrivateSocket socket;
-  Fd tcp;
+  OwnedFd tcp;
   std::uint16_t port = 0;
-  Fd closing;
+  OwnedFd closing;
   std::deque<HttpServer> servers;
   std::deque<AdminThread> threads;
   Parts* next_left_behind = nullptr;

@@ -8,6 +8,7 @@
 #include "bulkhead/admin.hpp"
 #include "bulkhead/detail/base/for_admin.hpp"
 #include "bulkhead/runtime.hpp"
+#include "runtime/base/small_file.hpp"
 #include "tools/admin/names.hpp"
 #include "tools/admin/system.hpp"
 #include "tools/admin/toml_settings.hpp"
@@ -17,12 +18,14 @@ namespace {
 
 std::string read_config_file(const std::string& path) {
   // Without O_NONBLOCK, opening a FIFO would wait for a writer.
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  const OwnedFd file = open_to_read(path.c_str(), O_NONBLOCK | O_NOCTTY);
   try {
     struct stat status{};
     if (!file || fstat(file.get(), &status) != 0) fail("open");
     if (!S_ISREG(status.st_mode)) refuse_at(path, 0, "this is not a regular file");
-    return read_from(file, max_config_bytes);
+    std::optional<std::string> text = read_rest(file, max_config_bytes);
+    if (!text) fail("read");
+    return std::move(*text);
   } catch (const std::system_error& error) {
     refuse_at(path, 0, "cannot read the file: " + error.code().message());
   }

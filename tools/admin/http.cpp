@@ -121,7 +121,7 @@ class HttpServer::Parser final : httplib::Server {
     });
   }
 
-  void answer(const Fd& socket) {
+  void answer(const OwnedFd& socket) {
     Connection connection(socket.get(), closing_);
     connection_ = &connection;
     process(connection);
@@ -168,6 +168,6 @@ HttpServer::HttpServer(std::function<Reply(const Request&)> route, int closing) 
 
 HttpServer::~HttpServer() = default;
 
-void HttpServer::answer(const Fd& connection) { parser_->answer(connection); }
+void HttpServer::answer(const OwnedFd& connection) { parser_->answer(connection); }
 
 }  // namespace bulkhead::detail::admin

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "tools/admin/system.hpp"
+#include "runtime/base/owned_fd.hpp"
 
 namespace bulkhead::detail::admin {
 
@@ -34,7 +34,7 @@ class HttpServer {
   HttpServer(std::function<Reply(const Request&)> route, int closing);
   ~HttpServer();
 
-  void answer(const Fd& connection);
+  void answer(const OwnedFd& connection);
 
  private:
   class Parser;

@@ -7,6 +7,7 @@
 
 #include "bulkhead/detail/base/for_admin.hpp"
 #include "bulkhead/runtime.hpp"
+#include "runtime/base/small_file.hpp"
 #include "runtime/base/text.hpp"
 #include "tools/admin/config.hpp"
 #include "tools/admin/prometheus.hpp"
@@ -37,7 +38,7 @@ std::optional<Throttling> throttling_now() {
   const std::optional<CpuLimit> limit = tightest_cpu_limit();
   if (!limit) return std::nullopt;
   Throttling throttling{.quota = limit->cpus};
-  std::istringstream lines(kernel_file(limit->folder + "/cpu.stat"));
+  std::istringstream lines(read_small_file(limit->folder + "/cpu.stat"));
   std::string key;
   for (std::uint64_t value = 0; lines >> key >> value;) {
     if (key == "nr_periods") throttling.periods = value;

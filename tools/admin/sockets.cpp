@@ -16,7 +16,9 @@
 #include <set>
 
 #include "bulkhead/errors.hpp"
+#include "runtime/base/small_file.hpp"
 #include "runtime/base/text.hpp"
+#include "tools/admin/system.hpp"
 
 namespace bulkhead::detail::admin {
 namespace {
@@ -29,7 +31,7 @@ constexpr int backlog = 64;
 class LockedDirectory {
  public:
   LockedDirectory(const std::string& path, uid_t user)
-      : fd_(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) {
+      : fd_(open_to_read(path.c_str(), O_DIRECTORY | O_NOFOLLOW)) {
     const std::string advice = "; set BULKHEAD_ADMIN_DIR to a directory of your own, of mode 700";
     struct stat status{};
     if (!fd_ || fstat(fd_.get(), &status) != 0) {
@@ -44,7 +46,7 @@ class LockedDirectory {
   ~LockedDirectory() { flock(fd_.get(), LOCK_UN); }
 
  private:
-  Fd fd_;
+  OwnedFd fd_;
 };
 
 /// With a slash at its end, a symlink would be followed in spite of O_NOFOLLOW.
@@ -55,7 +57,8 @@ std::string plain_path(const std::string& directory) {
 }
 
 /// `bind` or `connect`; gives the error, or 0.
-int reach(const Fd& socket, const std::string& path, int (*call)(int, const sockaddr*, socklen_t)) {
+int reach(const OwnedFd& socket, const std::string& path,
+          int (*call)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
   if (path.size() >= sizeof address.sun_path) return ENAMETOOLONG;
@@ -63,13 +66,13 @@ int reach(const Fd& socket, const std::string& path, int (*call)(int, const sock
   return call(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
 }
 
-Fd unix_socket() {
-  Fd made(::socket(AF_UNIX, stream_flags, 0));
+OwnedFd unix_socket() {
+  OwnedFd made(::socket(AF_UNIX, stream_flags, 0));
   if (!made) fail("cannot make a socket");
   return made;
 }
 
-bool peer_of(const Fd& socket, ucred& peer) noexcept {
+bool peer_of(const OwnedFd& socket, ucred& peer) noexcept {
   socklen_t size = sizeof peer;
   return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
 }
@@ -85,7 +88,7 @@ std::vector<Endpoint> sweep(const std::string& directory, uid_t user) {
         !std::filesystem::is_socket(entry.symlink_status(gone))) {
       continue;
     }
-    const Fd probe = unix_socket();
+    const OwnedFd probe = unix_socket();
     const int error = reach(probe, endpoint.path, ::connect);
     ucred peer{};
     if (error == 0 && peer_of(probe, peer)) endpoint.pid = peer.pid, endpoint.user = peer.uid;
@@ -166,12 +169,12 @@ PrivateSocket::PrivateSocket(const std::string& directory) : socket_(unix_socket
 
 PrivateSocket::~PrivateSocket() { SocketFiles::instance().remove(&path_); }
 
-bool is_trusted(const Fd& connection) noexcept {
+bool is_trusted(const OwnedFd& connection) noexcept {
   ucred peer{};
   return peer_of(connection, peer) && (peer.uid == geteuid() || peer.uid == 0);
 }
 
-Fd listen_on_tcp(const std::string& address, std::uint16_t port) {
+OwnedFd listen_on_tcp(const std::string& address, std::uint16_t port) {
   addrinfo hints{};
   hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
   hints.ai_socktype = SOCK_STREAM;
@@ -182,7 +185,7 @@ Fd listen_on_tcp(const std::string& address, std::uint16_t port) {
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
   const std::string failure = "cannot listen on " + address + ", port " + std::to_string(port);
-  Fd socket(::socket(found->ai_family, stream_flags, 0));
+  OwnedFd socket(::socket(found->ai_family, stream_flags, 0));
   const int on = 1;
   if (!socket || setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       ::bind(socket.get(), found->ai_addr, found->ai_addrlen) != 0 ||
@@ -192,7 +195,7 @@ Fd listen_on_tcp(const std::string& address, std::uint16_t port) {
   return socket;
 }
 
-std::uint16_t port_of(const Fd& socket) {
+std::uint16_t port_of(const OwnedFd& socket) {
   sockaddr_in6 address{};  // IPv4 has its port in the same place.
   socklen_t size = sizeof address;
   if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/admin/system.hpp"
+#include "runtime/base/owned_fd.hpp"
 
 namespace bulkhead::detail::admin {
 
@@ -40,14 +40,14 @@ class PrivateSocket {
   const std::string& path() const noexcept { return path_; }
 
  private:
-  Fd socket_;
+  OwnedFd socket_;
   std::string path_;
 };
 
 /// Whether the other end of a Unix socket is this user or root.
-bool is_trusted(const Fd& connection) noexcept;
+bool is_trusted(const OwnedFd& connection) noexcept;
 
-Fd listen_on_tcp(const std::string& address, std::uint16_t port);
-std::uint16_t port_of(const Fd& socket);
+OwnedFd listen_on_tcp(const std::string& address, std::uint16_t port);
+std::uint16_t port_of(const OwnedFd& socket);
 
 }  // namespace bulkhead::detail::admin

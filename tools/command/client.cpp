@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/small_file.hpp"
 #include "runtime/base/text.hpp"
 #include "tools/command/failure.hpp"
 
@@ -17,7 +18,7 @@ std::string pid_in(const std::string& id) { return id.substr(0, id.find('.')); }
 /// Root may look at any user's process, and the others only at their own.
 uid_t user_to_look_at(const std::string& target) {
   if (geteuid() != 0 || target.empty()) return geteuid();
-  std::istringstream status(admin::kernel_file("/proc/" + pid_in(target) + "/status"));
+  std::istringstream status(read_small_file("/proc/" + pid_in(target) + "/status"));
   for (std::string line; std::getline(status, line);) {
     uid_t real = 0, effective = 0;
     if (line.starts_with("Uid:") && std::istringstream(line.substr(4)) >> real >> effective) {
@@ -30,7 +31,7 @@ uid_t user_to_look_at(const std::string& target) {
 std::string described(const std::vector<admin::Endpoint>& endpoints) {
   std::string text;
   for (const admin::Endpoint& endpoint : endpoints) {
-    std::string program = admin::kernel_file("/proc/" + std::to_string(endpoint.pid) + "/comm");
+    std::string program = read_small_file("/proc/" + std::to_string(endpoint.pid) + "/comm");
     if (!program.empty()) program = " (" + printable(program.substr(0, program.size() - 1)) + ')';
     text += (text.empty() ? "" : ", ") + endpoint.id + program;
   }

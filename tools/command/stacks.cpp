@@ -13,8 +13,8 @@
 #include <memory>
 #include <thread>
 
+#include "runtime/base/small_file.hpp"
 #include "runtime/base/text.hpp"
-#include "tools/admin/system.hpp"
 #include "tools/command/failure.hpp"
 
 namespace bulkhead::detail::command {
@@ -138,7 +138,7 @@ std::vector<Stack> native_stacks(pid_t process) {
        std::filesystem::directory_iterator("/proc/" + std::to_string(process) + "/task")) {
     Stack stack;
     stack.thread = std::stoi(task.path().filename());
-    const std::string name = admin::kernel_file(task.path() / "comm");
+    const std::string name = read_small_file(task.path() / "comm");
     if (name.empty() || name.starts_with("iou-")) continue;  // Ended, or the kernel's own.
     stack.name = printable(name.substr(0, name.size() - 1));
     const Unwinding unwound = unwind(session, stack.thread);

@@ -11,8 +11,8 @@
 
 #include "bulkhead/admin.hpp"
 #include "bulkhead/runtime.hpp"
+#include "runtime/base/owned_fd.hpp"
 #include "runtime/base/text.hpp"
-#include "tools/admin/system.hpp"
 #include "tools/command/format.hpp"
 
 namespace bulkhead::detail::command {
@@ -28,7 +28,7 @@ int cycle_counter_error() {
   event.config = PERF_COUNT_HW_CPU_CYCLES;
   event.exclude_kernel = 1;
   event.exclude_hv = 1;
-  const admin::Fd counter(
+  const OwnedFd counter(
       static_cast<int>(syscall(SYS_perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
   return counter ? 0 : errno;
 }
