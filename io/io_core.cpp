@@ -110,7 +110,7 @@ bool IoCore::submit(IoOperation& op) noexcept {
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
   services().probes.watchdog.trip();
   if (op.code == IoCode::close) {
-    if (!route(op)) close_elsewhere(op);
+    if (!route(op)) close_on_callback_thread(op);
     return true;
   }
   // A shutdown cancels jobs before IO, so a job that it ends hears of its stop, not of a refusal.
@@ -128,8 +128,7 @@ bool IoCore::submit(IoOperation& op) noexcept {
   return false;
 }
 
-/// The IO threads are gone, and the caller may be a worker.
-void IoCore::close_elsewhere(IoOperation& op) noexcept {
+void IoCore::close_on_callback_thread(IoOperation& op) noexcept {
   op.run = [](Runnable& runnable) noexcept {
     auto& op = static_cast<IoOperation&>(runnable);
     op.error = -perform(op);

@@ -46,6 +46,8 @@ class IoCore final : public ManagedPool {
   Status stop_reason(const IoOperation& op) const noexcept;
   /// False if the threads have been stopped.
   bool route(IoOperation& op) noexcept;
+  /// Makes and ends a close for which the pool has no thread. A callback thread always exists.
+  void close_on_callback_thread(IoOperation& op) noexcept;
   void publish(const IoTally& tally) noexcept;
 
   Pressure pressure() const noexcept override;
@@ -72,7 +74,6 @@ class IoCore final : public ManagedPool {
 
   std::unique_ptr<Reactors> start_reactors(const IoPoolConfig& config, const PoolPlan& plan);
   void replace(std::unique_ptr<Reactors> next) noexcept;
-  void close_elsewhere(IoOperation& op) noexcept;
   void add_gauges(Stats& stats) const override;
   void add_details(PoolMetrics& metrics) const override;
   void keep_times_of(const Reactors& set) noexcept;

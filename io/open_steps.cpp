@@ -2,6 +2,9 @@
 // The commonest case is spared that hand-off: reading a local file whose name is cached.
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
 
 #include "bulkhead/aligned_buffer.hpp"
 #include "io/file_core.hpp"
@@ -13,6 +16,9 @@
 namespace bulkhead::detail {
 namespace {
 
+// To free this much takes about as long as one cached transfer.
+constexpr std::uint64_t largest_to_free = std::uint64_t{1} << 20;
+
 bool only_reads(const IoOperation& op) noexcept { return (op.flags & O_ACCMODE) == O_RDONLY; }
 
 /// Fails rather than ask a file system for a name.
@@ -23,6 +29,14 @@ long open_if_cached(const char* path, int flags) noexcept {
     std::uint64_t flags, mode, resolve;
   } how{static_cast<unsigned>(flags), 0, resolve_cached};
   return system_call(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+}
+
+/// Opens the very file that `probe` stands for, whatever has become of its name.
+int reopen(int descriptor_folder, int probe, int flags) noexcept {
+  std::array<char, 16> number{};
+  std::to_chars(number.data(), number.data() + number.size(), probe);
+  return static_cast<int>(
+      system_call(SYS_openat, descriptor_folder, number.data(), flags & ~O_NOFOLLOW));
 }
 
 struct statx status_of_opened(const IoOperation& op [[maybe_unused]], int fd) noexcept {
@@ -64,6 +78,8 @@ void take_descriptor(const IoOperation& op, int fd, const struct statx& found,
 }  // namespace
 
 long open_file(const IoOperation& op) noexcept {
+  const int probe = std::exchange(static_cast<FileCore*>(op.data)->fd, -1);
+  if (probe >= 0) system_call(SYS_close, probe);
   const auto fd = static_cast<int>(system_call(SYS_openat, AT_FDCWD, op.path, op.flags, op.mode));
   if (fd < 0) return fd == -EWOULDBLOCK ? 0 : fd;
   const struct statx found = status_of_opened(op, fd);
@@ -73,25 +89,38 @@ long open_file(const IoOperation& op) noexcept {
   return fd;
 }
 
-bool try_open_file(const IoOperation& op) noexcept {
-  if (!only_reads(op)) return false;
+bool try_open_file(IoOperation& op) noexcept {
+  const int descriptors = op.reactor->descriptor_folder();
+  if (!only_reads(op) || op.needs_helper || descriptors < 0) return false;
+  op.needs_helper = true;  // If this fails, it is not tried again.
   // O_PATH finds the file without opening it.
-  const auto name =
+  const auto probe =
       static_cast<int>(open_if_cached(op.path, O_PATH | O_CLOEXEC | (op.flags & O_NOFOLLOW)));
-  if (name < 0) return false;
-  const struct statx found = status_of_opened(op, name);
-  system_call(SYS_close, name);
-  if (!S_ISREG(found.stx_mode) || !op.pool->local_devices.contains(device_of(found))) return false;
-
-  const auto fd = static_cast<int>(open_if_cached(op.path, op.flags));
-  if (fd >= 0) take_descriptor(op, fd, status_of_opened(op, fd), true);
-  return fd >= 0;
+  if (probe < 0) return false;
+  const struct statx found = status_of_opened(op, probe);
+  const bool is_local =
+      S_ISREG(found.stx_mode) && op.pool->local_devices.contains(device_of(found));
+  const int fd = is_local ? reopen(descriptors, probe, op.flags) : -1;
+  if (fd < 0) {
+    // By now the probe may be the last hold on a file that has lost its name, so a helper closes
+    // it: in `open_file`, or as it closes any file if the operation is stopped before that.
+    static_cast<FileCore*>(op.data)->fd = probe;
+    return false;
+  }
+  system_call(SYS_close, probe);
+  take_descriptor(op, fd, found, true);
+  return true;
 }
 
 bool closes_at_once(const IoOperation& op) noexcept {
   const auto& file = *static_cast<const FileCore*>(op.data);
-  // The last close of a file that has lost its name frees all of its blocks.
-  return file.is_local && file.only_reads && status_in_memory(op.fd).stx_nlink != 0;
+  if (!file.is_local || !file.only_reads) return false;
+  // The last close of a file that has lost its name frees its pages and blocks. A file may lose it
+  // after this look, so only its size bounds that work.
+  const struct statx found = status_in_memory(op.fd);
+  constexpr std::uint64_t block_size = 512;
+  return found.stx_nlink != 0 &&
+         std::max<std::uint64_t>(found.stx_size, found.stx_blocks * block_size) <= largest_to_free;
 }
 
 }  // namespace bulkhead::detail

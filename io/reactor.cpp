@@ -57,6 +57,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
         set_up_ring(must_have_ring, pins ? spec.where.cpus : std::vector<int>());
       }
       if (!ring_) watch_.add_doorbell(doorbell_.fd());
+      descriptor_folder_ = private_fd(open("/proc/thread-self/fd", O_PATH | O_CLOEXEC));
     } catch (...) {
       ring_.reset();
       note_release(started.get());

@@ -38,6 +38,8 @@ class Reactor {
   void post_stop(IoOperation& op) noexcept;
 
   bool can_watch(int fd) const noexcept { return watch_.can_watch(fd); }
+  /// The IO thread's `fd` folder in /proc, or -1 if there is none.
+  int descriptor_folder() const noexcept { return descriptor_folder_.get(); }
   bool has_ring() const noexcept { return has_ring_; }
   std::size_t depth() const noexcept { return depth_; }
   RingMetrics metrics() const noexcept;
@@ -79,6 +81,7 @@ class Reactor {
   /// Gives 0, or why there is no helper thread.
   int ensure_helper() noexcept;
   void give_to_helper(IoOperation& op) noexcept;
+  void close_without_helper(IoOperation& op) noexcept;
   void step_ended(IoOperation& op, int result) noexcept;
   void take_result(IoOperation& op, int result) noexcept;
   bool outwait_closes(IoOperation& op) noexcept;
@@ -86,6 +89,7 @@ class Reactor {
   void interrupt(IoOperation& op) noexcept;
   void let_go(IoOperation& op) noexcept;
   void finish(IoOperation& op, Status status) noexcept;
+  void note_close_ended() noexcept;
   static void on_stop(StopListener& listener, Status reason) noexcept;
 
   Inbox inbox_;
@@ -101,6 +105,7 @@ class Reactor {
   const std::size_t most_helpers_;
   std::optional<Ring> ring_;
   DescriptorWatch watch_;
+  OwnedFd descriptor_folder_;
 
   // Every operation here is in one of these two.
   Operations fresh_;

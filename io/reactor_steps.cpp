@@ -98,17 +98,22 @@ int Reactor::ensure_helper() noexcept {
 }
 
 void Reactor::give_to_helper(IoOperation& op) noexcept {
-  ++working_;
   if (const int error = ensure_helper()) {
-    // A descriptor must not leak for want of a thread.
-    if (op.code == IoCode::close) return step_ended(op, perform(op));
-    --working_;
+    if (op.code == IoCode::close) return close_without_helper(op);
     op.error = error;
     return finish(op, Status::failed);
   }
+  ++working_;
   ++with_helpers_;
   op.stage = Stage::with_helper;
   helpers_.post(op);
+}
+
+/// A descriptor must not leak for want of a thread, and this one must not wait for the close.
+void Reactor::close_without_helper(IoOperation& op) noexcept {
+  let_go(op);
+  note_close_ended();
+  pool_.close_on_callback_thread(op);
 }
 
 void Reactor::step_ended(IoOperation& op, int result) noexcept {
@@ -174,7 +179,10 @@ void Reactor::finish(IoOperation& op, Status status) noexcept {
   ++tally_.ended;
   (is_output(op) ? tally_.bytes_written : tally_.bytes_read) += op.done;
   finished_.push_back(op);
-  if (op.code != IoCode::close) return;
+  if (op.code == IoCode::close) note_close_ended();
+}
+
+void Reactor::note_close_ended() noexcept {
   ++closes_ended_;
   while (IoOperation* open = for_descriptor_.front()) {
     dequeue(*open);

@@ -90,7 +90,7 @@ int list_some(IoOperation& op) noexcept;
 /// A file that is leased to another process is left unopened, for `IoPool::open` to try again.
 long open_file(const IoOperation& op) noexcept;
 /// True if it has opened the file, which it does only if that cannot block.
-bool try_open_file(const IoOperation& op) noexcept;
+bool try_open_file(IoOperation& op) noexcept;
 /// Whether a close cannot block.
 bool closes_at_once(const IoOperation& op) noexcept;
 

@@ -46,6 +46,25 @@ class SlowCall {
   std::latch may_end_{1};
 };
 
+/// Opens and closes a file, after which the IO thread knows its device and its name. What it knows
+/// lasts a second, so a case that needs it tries until it has it.
+void make_known(bh::Runtime& rt, const std::string& path) {
+  rt.run(rt.run(rt.io().open(path)).close());
+}
+
+/// Lets a case tell the IO thread from the others.
+class IoThread {
+ public:
+  /// From the hook, with every call.
+  void watch(const SystemCall& call) {
+    if (call.number == SYS_openat2) id_ = gettid();
+  }
+  bool is_current() const { return id_ == gettid(); }
+
+ private:
+  std::atomic<pid_t> id_{0};
+};
+
 }  // namespace
 
 TEST_CASE(
@@ -94,4 +113,83 @@ TEST_CASE("a slow write at one file's position sends no cached read of another t
   CHECK(waiting_reads == 1);
   slow.end();
   write.get();
+}
+
+TEST_CASE("a name that is swapped after the IO thread's look does not change what it opens") {
+  const Folder folder;
+  if (!is_local(folder)) return skip(not_local);
+  const std::string path = folder / "a";
+  IoThread io_thread;
+  std::atomic<bool> is_armed{false};
+  std::atomic<bool> has_helper_opened{false};
+  const CallHook hook([&](const SystemCall& call) -> std::optional<long> {
+    io_thread.watch(call);
+    if (call.number == SYS_openat && !io_thread.is_current()) has_helper_opened = true;
+    if (call.number == SYS_statx && io_thread.is_current() && is_armed.exchange(false)) {
+      std::filesystem::rename(folder.file("b", "swapped"), path);
+    }
+    return {};
+  });
+  bh::Runtime rt(io_config(each_backend()));
+  std::string text;
+  for (int tries = 0; tries == 0 || has_helper_opened; ++tries) {
+    if (tries == 10) return skip("the IO thread opens no files here");
+    make_known(rt, folder.file("a", "probed"));
+    has_helper_opened = false;
+    is_armed = true;
+    text = rt.run(read_file(rt.io(), path));
+    rt.io().wait_idle();
+  }
+  CHECK(text == "probed");
+}
+
+TEST_CASE("the IO thread closes nothing that might be the last hold on a large file") {
+  const Folder folder;
+  const std::string path = folder.file("a");
+  std::filesystem::resize_file(path, std::size_t{64} << 20);
+  IoThread io_thread;
+  std::atomic<int> last_closes_on_io_thread{0};
+  const CallHook hook([&](const SystemCall& call) -> std::optional<long> {
+    io_thread.watch(call);
+    if (call.number != SYS_close || !io_thread.is_current()) return {};
+    int holds = 0;  // On the file, which could lose its name at any moment.
+    for (const auto& link : std::filesystem::directory_iterator("/proc/self/fd")) {
+      std::error_code is_gone;
+      if (std::filesystem::equivalent(link, path, is_gone)) ++holds;
+    }
+    if (holds == 1) ++last_closes_on_io_thread;
+    return {};
+  });
+  bh::Runtime rt(io_config(each_backend()));
+  const std::size_t before = open_descriptors();
+  for (int i = 0; i < 3; ++i) make_known(rt, path);  // The first is on a device not yet known.
+  CHECK(last_closes_on_io_thread == 0);
+  CHECK(open_descriptors() == before);
+}
+
+TEST_CASE("a slow close for which no helper can start holds up no socket") {
+  const Folder folder;
+  SlowCall slow;
+  std::atomic<int> slow_fd{-1};
+  const CallHook hook([&](const SystemCall& call) -> std::optional<long> {
+    if (call.number == SYS_close && static_cast<int>(call.args[0]) == slow_fd) slow.hold();
+    return {};
+  });
+  bh::Runtime rt(io_config(each_backend()));
+  const bh::File file = rt.run(rt.io().open(folder / "a", {.create = true}));
+  rt.io().reconfigure(rt.io().config());  // The new IO thread has no helper yet.
+  const Link link = rt.run(make_link(rt.io()));
+  const int fd = slow_fd = file.fd();
+
+  const Shortage shortage(Resource::threads, 0, Lasting::for_good);
+  auto closed = rt.cpu().submit(file.close());
+  slow.await_start();
+  CHECK(shortage.has_struck());
+  check_round_trip(rt, link);
+  slow_fd = -1;
+  slow.end();
+  closed.get();
+  CHECK(fcntl(fd, F_GETFD) == -1);
+  rt.io().wait_idle();
+  check_balanced(rt.io().stats());
 }
