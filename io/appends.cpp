@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/steps.hpp"
 #include "io/system.hpp"
 
@@ -18,10 +19,6 @@ constexpr std::size_t fits_one_call = std::size_t{2047} << 20;
 constexpr unsigned large_record = 1;
 constexpr unsigned one_append = 2;
 constinit std::atomic<unsigned> appends_under_way{0};
-
-// The threads that a forked child would wait for are not there.
-[[maybe_unused]] const int forgets_appends_in_child =
-    pthread_atfork(nullptr, nullptr, [] { appends_under_way.store(0, relaxed); });
 
 /// Only a large record makes anybody wait, and it takes seconds.
 template <class Condition>
@@ -39,7 +36,21 @@ long write_rest(IoOperation& op) noexcept {
   }
 }
 
+long append_large_record(IoOperation& op) noexcept {
+  nap_until([] { return (appends_under_way.fetch_or(large_record, relaxed) & large_record) == 0; });
+  nap_until([] { return appends_under_way.load(acquire) == large_record; });
+  const long result = write_rest(op);
+  appends_under_way.fetch_sub(large_record, release);
+  return result;
+}
+
 }  // namespace
+
+void prepare_appends() noexcept {
+  // The threads that a forked child would wait for are not there.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { appends_under_way.store(0, relaxed); });
+}
 
 bool try_begin_append() noexcept {
   unsigned seen = appends_under_way.load(relaxed);
@@ -49,19 +60,16 @@ bool try_begin_append() noexcept {
   return false;
 }
 
-void end_append() noexcept { appends_under_way.fetch_sub(one_append, release); }
+void end_append() noexcept {
+  const unsigned before = appends_under_way.fetch_sub(one_append, release);
+  BULKHEAD_ASSERT(before >= one_append);
+}
 
 long append(IoOperation& op) noexcept {
-  const bool is_large = op.size > fits_one_call;
-  if (is_large) {
-    nap_until(
-        [] { return (appends_under_way.fetch_or(large_record, relaxed) & large_record) == 0; });
-    nap_until([] { return appends_under_way.load(acquire) == large_record; });
-  } else {
-    nap_until(try_begin_append);
-  }
+  if (op.size > fits_one_call) return append_large_record(op);
+  nap_until(try_begin_append);
   const long result = write_rest(op);
-  appends_under_way.fetch_sub(is_large ? large_record : one_append, release);
+  end_append();
   return result;
 }
 

@@ -12,6 +12,9 @@ inline bool is_append(const IoOperation& op) noexcept {
   return op.code == IoCode::write && file_of(op).appends;
 }
 
+/// Call it before the first append, on a thread that may block.
+void prepare_appends() noexcept;
+
 /// Counts in an append of one call. False while a large record keeps the others out.
 bool try_begin_append() noexcept;
 void end_append() noexcept;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "io/appends.hpp"
 #include "io/reactor.hpp"
 #include "runtime/topology/layout.hpp"
 
@@ -31,6 +32,7 @@ IoCore::IoCore(const RuntimeParts& runtime, const IoPoolConfig& config, const Pl
     : ManagedPool(runtime, config.name, PoolKind::io),
       machine_(plan.machine),
       is_strict_(settings().config().strict) {
+  prepare_appends();
   sets_.reserve(1);
   replace(start_reactors(config, plan.pool(config.name)));
 }

@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include <atomic>
+#include <bit>
 #include <latch>
 
 #include "tests/faults/inject.hpp"
@@ -192,4 +193,47 @@ TEST_CASE("a slow close for which no helper can start holds up no socket") {
   CHECK(fcntl(fd, F_GETFD) == -1);
   rt.io().wait_idle();
   check_balanced(rt.io().stats());
+}
+
+TEST_CASE("an append above 2 GiB is written whole, and keeps other appends and stops out") {
+  constexpr std::size_t size = std::size_t{5} << 30;
+  constexpr std::size_t most_in_one_call = 0x7ffff000;  // The kernel's limit.
+  void* const zeros = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (zeros == MAP_FAILED) return skip("5 GiB of address space cannot be had here");
+  const std::span record(static_cast<const std::byte*>(zeros), size);
+  const Folder folder;
+  const std::string path = folder / "log";
+  SlowCall slow;
+  std::size_t written = 0;
+  // The file gets a '#' in place of each part of the record.
+  const CallHook hook([&](const SystemCall& call) -> std::optional<long> {
+    if (call.number != SYS_pwritev2) return {};
+    const iovec& part = *std::bit_cast<const iovec*>(call.args[1]);
+    if (part.iov_len < 100) return {};
+    if (written == most_in_one_call) slow.hold();
+    CHECK(part.iov_base == record.data() + written);
+    CHECK(write(static_cast<int>(call.args[0]), "#", 1) == 1);
+    const std::size_t taken = std::min(part.iov_len, most_in_one_call);
+    written += taken;
+    return static_cast<long>(taken);
+  });
+  bh::Runtime rt(io_config(each_backend()));
+  const bh::File log = rt.run(rt.io().open(path, {.append = true, .create = true}));
+  const bh::File same = rt.run(rt.io().open(path, {.append = true}));
+  rt.run(log.write("<", 0));
+
+  auto large = rt.cpu().submit(log.write(record, 0));
+  slow.await_start();
+  auto small = rt.cpu().submit(same.write(">", 0));
+  auto by_number = rt.cpu().submit(rt.io().write_all(same.fd(), ">"));
+  large.cancel();
+  until_active(rt.io(), 3);
+  CHECK(rt.run(rt.io().stat(path)).size == 2);
+  slow.end();
+  large.get();
+  small.get();
+  by_number.get();
+  CHECK(written == size);
+  CHECK(contents_of(path) == "<###>>");
+  munmap(zeros, size);
 }
