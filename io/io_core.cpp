@@ -101,10 +101,20 @@ bool IoCore::route(IoOperation& op) noexcept {
   return set != nullptr;
 }
 
+/// While the whole runtime shuts down, IO outlasts its jobs: only their own stops end their
+/// operations, so shielded work can finish. A scope outlives the operations inside it.
+bool IoCore::outlasts(const IoOperation& op) const noexcept {
+  const JobIdentity* job = job_in(op.scope);
+  return job != nullptr && &job->environment->services() == &services() &&
+         services().draining.load(seq_cst);
+}
+
 Status IoCore::stop_reason(const IoOperation& op) const noexcept {
   if (op.code == IoCode::close) return Status::ok;
-  const Status own = own_stop(op);
-  return own == Status::ok && is_cancelled_.load(seq_cst) ? Status::cancelled : own;
+  if (const Status own = own_stop(op); own != Status::ok) return own;
+  // An interruption stands, even if the runtime has begun to shut down since.
+  const bool is_cancelled = op.is_interrupted || (is_cancelled_.load(seq_cst) && !outlasts(op));
+  return is_cancelled ? Status::cancelled : Status::ok;
 }
 
 bool IoCore::submit(IoOperation& op) noexcept {
@@ -115,8 +125,8 @@ bool IoCore::submit(IoOperation& op) noexcept {
     if (!route(op)) close_on_callback_thread(op);
     return true;
   }
-  // A shutdown cancels jobs before IO, so a job that it ends hears of its stop, not of a refusal.
-  const bool admitted = state() == State::running || (is_follow_up() && !is_cancelled_.load());
+  const bool admitted = state() == State::running || (outlasts(op) && threads_.load(relaxed) != 0);
+  // A job that a shutdown ends hears of its stop, not of a refusal.
   op.status = own_stop(op);
   if (op.status == Status::ok && admitted && try_inline(op)) {
     op.status = op.error == 0 ? Status::ok : Status::failed;
@@ -206,7 +216,7 @@ void IoCore::cancel_running() noexcept {
   is_cancelled_.store(true, seq_cst);
   const std::lock_guard locked(sets_lock_);
   for (const auto& set : sets_) {
-    for (const Placed<Reactor>& reactor : set->all) reactor->give(Reactor::cancel_everything);
+    for (const Placed<Reactor>& reactor : set->all) reactor->give(Reactor::look_at_all);
   }
 }
 

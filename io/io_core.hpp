@@ -74,6 +74,7 @@ class IoCore final : public ManagedPool {
 
   std::unique_ptr<Reactors> start_reactors(const IoPoolConfig& config, const PoolPlan& plan);
   void replace(std::unique_ptr<Reactors> next) noexcept;
+  bool outlasts(const IoOperation& op) const noexcept;
   void add_gauges(Stats& stats) const override;
   void add_details(PoolMetrics& metrics) const override;
   void keep_times_of(const Reactors& set) noexcept;

@@ -161,16 +161,14 @@ void Reactor::obey_orders() noexcept {
     interrupt(*op);
   }
   retiring_ |= (orders & retire) != 0;
-  if ((orders & (cancel_everything | retire)) == 0) return;
+  if ((orders & (look_at_all | retire)) == 0) return;
   for (Operations* all : {&listening_, &fresh_}) {
     for (IoOperation* next = all->front(); next != nullptr;) {
       IoOperation& op = *std::exchange(next, all->after(*next));
-      if ((orders & cancel_everything) != 0 && op.code != IoCode::close) {
+      if (pool_.stop_reason(op) != Status::ok) {
         interrupt(op);
-      } else if (withdraw(op)) {
-        proceed(op, false);
-      } else {
-        recall(op);
+      } else if (retiring_) {
+        withdraw(op) ? proceed(op, false) : recall(op);
       }
     }
   }

@@ -22,7 +22,8 @@ class Reactor {
  public:
   enum Order : unsigned {
     look_at_stops = 1,
-    cancel_everything = 2,
+    /// The pool has been cancelled: interrupt each operation that has a `stop_reason`.
+    look_at_all = 2,
     /// Nothing more will be submitted: pass on what can move, finish the rest, and end.
     retire = 4,
   };

@@ -7,6 +7,7 @@ io_test = executable(
   'io-test',
   'file_test.cpp',
   'pool_test.cpp',
+  'shutdown_test.cpp',
   'socket_test.cpp',
   'stopped_future_test.cpp',
   'stream_test.cpp',
