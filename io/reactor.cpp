@@ -1,5 +1,7 @@
 #include "io/reactor.hpp"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <future>
 
@@ -31,7 +33,8 @@ const char* hint_for(const std::system_error& refusal) noexcept {
 
 Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spec,
                  bool must_have_ring, bool pins)
-    : pool_(pool),
+    : wake_event_(required_fd(eventfd(0, EFD_CLOEXEC), "eventfd for an IO thread")),
+      pool_(pool),
       depth_(config.depth),
       most_helpers_(std::min(depth_, helper_limit)),
       helpers_(pool.services().placer, spec,
@@ -56,7 +59,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
       if (config.backend != IoBackend::fallback) {
         set_up_ring(must_have_ring, pins ? spec.where.cpus : std::vector<int>());
       }
-      if (!ring_) watch_.add_doorbell(doorbell_.fd());
+      if (!ring_) watch_.add_wake_event(wake_event_.get());
       descriptor_folder_ = private_fd(open("/proc/thread-self/fd", O_PATH | O_CLOEXEC));
     } catch (...) {
       ring_.reset();
@@ -86,7 +89,7 @@ void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
   Services& services = pool_.services();
   const std::string name = "pool " + in_quotes(pool_.name());
   try {
-    ring_.emplace(depth_, static_cast<unsigned>(most_helpers_), doorbell_.fd());
+    ring_.emplace(depth_, static_cast<unsigned>(most_helpers_), wake_event_.get());
   } catch (const std::system_error& refusal) {
     const std::string what = "io_uring for " + name + hint_for(refusal);
     if (required) throw std::system_error(refusal.code(), what);
@@ -103,14 +106,21 @@ void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
   }
 }
 
+void Reactor::wake() noexcept {
+  parker_.trip([this] {
+    const std::uint64_t one = 1;
+    system_call(SYS_write, wake_event_.get(), &one, sizeof one);
+  });
+}
+
 void Reactor::submit(IoOperation& op) noexcept {
   inbox_.push(op);
-  doorbell_.ring();
+  wake();
 }
 
 void Reactor::give(Order order) noexcept {
   orders_.fetch_or(order, seq_cst);
-  doorbell_.ring();
+  wake();
 }
 
 // The loop.
@@ -329,9 +339,9 @@ void Reactor::rest() noexcept {
   ThreadRecord::own()->rest();
   const auto is_needed = [this] { return has_work(); };
   if (ring_) {
-    while (!has_work()) doorbell_.sleep_unless(is_needed, [this] { ring_->sleep(); });
+    while (!has_work()) parker_.sleep_unless(is_needed, [this] { ring_->sleep(); });
   } else {
-    doorbell_.sleep_unless(is_needed, [this] { take_ready(true); });
+    parker_.sleep_unless(is_needed, [this] { take_ready(true); });
   }
   ThreadRecord::own()->work();
 }

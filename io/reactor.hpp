@@ -3,10 +3,11 @@
 #include <array>
 #include <optional>
 
-#include "io/doorbell.hpp"
 #include "io/io_core.hpp"
 #include "io/readiness.hpp"
 #include "io/ring.hpp"
+#include "runtime/base/owned_fd.hpp"
+#include "runtime/base/parker.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
 #include "runtime/threads/elastic_threads.hpp"
 
@@ -17,7 +18,7 @@ namespace bulkhead::detail {
 /// A step is made by the ring, here if it cannot block, or else by a helper thread. The fallback
 /// back end is a reactor without a ring. A step on a socket needs no place of `depth`: it is parked
 /// in the ring, or made here once the socket is ready. Other threads reach a reactor only through
-/// `inbox_`, `stops_` and `orders_`, and then ring the doorbell.
+/// `inbox_`, `stops_` and `orders_`, and then call `wake`.
 class Reactor {
  public:
   enum Order : unsigned {
@@ -55,6 +56,7 @@ class Reactor {
   /// batch to resume while the kernel has the next.
   static constexpr std::size_t batch_size = 32;
 
+  void wake() noexcept;
   void set_up_ring(bool required, const std::vector<int>& pin_to);
   void serve() noexcept;
   void take_arrivals(Inbox::Reader& reader) noexcept;
@@ -94,8 +96,9 @@ class Reactor {
   static void on_stop(StopListener& listener, Status reason) noexcept;
 
   Inbox inbox_;
-  Doorbell doorbell_;
-  std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Doorbell`.
+  Parker parker_;
+  const OwnedFd wake_event_;  // An eventfd, since the thread sleeps in the ring or the epoll set.
+  std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Parker`.
   Lock stops_lock_;
   List<IoOperation, &IoOperation::in_stops> stops_;
   bool has_ring_ = false;

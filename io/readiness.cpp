@@ -20,9 +20,9 @@ int control(int epoll, int action, int fd, std::uint32_t events) noexcept {
 DescriptorWatch::DescriptorWatch()
     : epoll_(required_fd(epoll_create1(EPOLL_CLOEXEC), "epoll_create for an IO thread")) {}
 
-void DescriptorWatch::add_doorbell(int doorbell) {
+void DescriptorWatch::add_wake_event(int wake_event) {
   // Each write is an edge, so the count need never be read.
-  if (const int error = control(fd(), EPOLL_CTL_ADD, doorbell, EPOLLIN | EPOLLET)) {
+  if (const int error = control(fd(), EPOLL_CTL_ADD, wake_event, EPOLLIN | EPOLLET)) {
     throw std::system_error(error, std::generic_category(), "epoll_ctl for an IO thread");
   }
 }
@@ -84,7 +84,7 @@ void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {
   for (int i = 0; i < count; ++i) {
     const int fd = events[i].data.fd;
     const auto entry = watched_.find(fd);
-    if (entry == watched_.end()) continue;  // As for the doorbell.
+    if (entry == watched_.end()) continue;  // As for the wake-up.
     for (const bool output : {false, true}) {
       auto& [waiters, turn_is_taken] = entry->second[output];
       const bool is_ready = (events[i].events & (events_of[output] | EPOLLERR | EPOLLHUP)) != 0;

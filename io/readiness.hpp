@@ -23,7 +23,7 @@ class DescriptorWatch {
   bool empty() const noexcept { return watched_.empty(); }
 
   /// Makes `collect` also return when this eventfd is written to.
-  void add_doorbell(int doorbell);
+  void add_wake_event(int wake_event);
 
   /// Whether the descriptor is of a kind that can be polled. From any thread, for one that is not
   /// in the set.

@@ -23,7 +23,7 @@ namespace bulkhead::detail {
 namespace {
 
 // Any other tag is the address of an operation.
-enum : std::uint64_t { doorbell_tag = 1, watch_tag, cancel_tag };
+enum : std::uint64_t { wake_event_tag = 1, watch_tag, cancel_tag };
 
 // Completions are processed only when this thread asks, and a flag says when it should.
 constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
@@ -66,7 +66,8 @@ void Ring::Exit::operator()(io_uring* ring) const noexcept {
   delete ring;
 }
 
-Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : doorbell_(doorbell) {
+Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event)
+    : wake_event_(wake_event) {
   results_.reserve(depth + 1 + parked_batch);
   auto fresh = std::make_unique<io_uring>();
   const auto working = static_cast<unsigned>(2 * depth + 2);
@@ -84,10 +85,10 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : door
   require(io_uring_get_events(ring_.get()), "io_uring_enter");
   unsigned limits[] = {most_kernel_threads, most_kernel_threads};
   require(io_uring_register_iowq_max_workers(ring_.get(), limits), "io_uring_register");
-  // The thread then sleeps on its doorbell, which the ring must ring too. A poll of the ring itself
-  // would not do: some kernels do not wake it for completions that are deferred.
+  // The thread then sleeps on its eventfd, which the ring must write to too. A poll of the ring
+  // itself would not do: some kernels do not wake it for completions that are deferred.
   if (!has_no_iowait_)
-    require(io_uring_register_eventfd(ring_.get(), doorbell), "io_uring_register");
+    require(io_uring_register_eventfd(ring_.get(), wake_event), "io_uring_register");
 }
 
 std::error_code Ring::pin_kernel_threads(const std::vector<int>& cpus) {
@@ -178,8 +179,8 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
     if (results_.size() == results_.capacity()) break;
     ++seen;
     switch (cqe->user_data) {
-      case doorbell_tag:
-        doorbell_armed_ = (cqe->flags & IORING_CQE_F_MORE) != 0;
+      case wake_event_tag:
+        wake_event_armed_ = (cqe->flags & IORING_CQE_F_MORE) != 0;
         break;
       case cancel_tag:
         --cancels_owed_;
@@ -201,10 +202,10 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
 void Ring::sleep() noexcept {
   if (!has_no_iowait_) {
     std::uint64_t count = 0;
-    system_call(SYS_read, doorbell_, &count, sizeof count);
-  } else if (!std::exchange(doorbell_armed_, true)) {
+    system_call(SYS_read, wake_event_, &count, sizeof count);
+  } else if (!std::exchange(wake_event_armed_, true)) {
     // Each write to the eventfd gives a completion, so its count need never be read.
-    io_uring_prep_poll_multishot(entry(doorbell_tag), doorbell_, POLLIN);
+    io_uring_prep_poll_multishot(entry(wake_event_tag), wake_event_, POLLIN);
   } else {
     check_entered(static_cast<int>(system_call(SYS_io_uring_enter, ring_->ring_fd, 0, 1,
                                                IORING_ENTER_GETEVENTS | enter_no_iowait, 0L, 0L)));

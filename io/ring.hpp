@@ -17,7 +17,7 @@ namespace bulkhead::detail {
 /// One io_uring, made and used by a single thread.
 ///
 /// Invariant: the completions owed are at most `depth` steps and `parking_places_` parked ones, a
-/// cancel for each, the doorbell and the poll. The completion queue has room for that, so nothing
+/// cancel for each, the wake-up and the poll. The completion queue has room for that, so nothing
 /// overflows.
 class Ring {
  public:
@@ -27,7 +27,7 @@ class Ring {
   };
 
   /// Throws std::system_error if the system denies a ring, or is older than Linux 6.1.
-  Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell);
+  Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event);
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
   /// No step may be under way.
@@ -49,8 +49,8 @@ class Ring {
   bool has_news() const noexcept;
   /// Submits what was started, and gives the results that are in. They last until the next call.
   std::span<const Result> exchange() noexcept;
-  /// Until there is a result or the doorbell rings. May return for no reason. Only while there
-  /// is no news.
+  /// Until there is a result or `wake_event` is written to. May return for no reason. Only while
+  /// there is no news.
   void sleep() noexcept;
 
  private:
@@ -66,9 +66,9 @@ class Ring {
   std::size_t cancels_owed_ = 0;
   std::size_t parked_ = 0;
   std::size_t parking_places_ = 0;
-  int doorbell_;
+  int wake_event_;
   bool has_no_iowait_ = false;  // The kernel has that flag.
-  bool doorbell_armed_ = false;
+  bool wake_event_armed_ = false;
   bool watching_ = false;
 };
 

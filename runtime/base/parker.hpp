@@ -4,28 +4,50 @@
 
 namespace bulkhead::detail {
 
-/// Lets one thread sleep until others stir, at the cost to them of reading a word.
+/// Lets one thread sleep until others have work for it. While it is awake, that costs them the read
+/// of one word. It sleeps on a futex, unless both sides bring another way, such as an eventfd.
 ///
-/// Invariant: the sleeper sets the wire and then looks for signs of life; the others leave such a
-/// sign and then look at the wire. All four are sequentially consistent, so one side sees the
+/// Invariant: the sleeper announces its sleep and then looks for work; the others publish work and
+/// then look for the announcement. All four are sequentially consistent, so one side sees the
 /// other.
-class Parker {
+template <class Sync>
+class BasicParker {
  public:
+  /// From any thread, once it has published work.
   void trip() noexcept {
-    if (word_.load(seq_cst) != 0 && word_.exchange(0, relaxed) != 0) [[unlikely]] {
-      NativeSync::wake(word_);
+    trip([this] { Sync::wake(is_asleep_); });
+  }
+
+  /// Calls `notify` if the thread sleeps or is about to. Of several callers, only one does.
+  template <class Notify>
+  void trip(Notify&& notify) noexcept {
+    // The load pairs with the store in `sleep_unless`. The exchange only picks the caller.
+    if (is_asleep_.load(seq_cst) != 0 && is_asleep_.exchange(0, relaxed) != 0) [[unlikely]] {
+      notify();
     }
   }
 
-  template <class IsLively>
-  void sleep_unless(IsLively&& is_lively) {
-    word_.store(1, seq_cst);
-    if (is_lively()) word_.store(0, relaxed);
-    while (word_.load(relaxed) != 0) NativeSync::wait(word_, 1);
+  /// For the one thread that sleeps here.
+  template <class HasWork>
+  void sleep_unless(HasWork&& has_work) {
+    sleep_unless(has_work, [this] {
+      while (is_asleep_.load(relaxed) != 0) Sync::wait(is_asleep_, 1);
+    });
+  }
+
+  /// `sleep` must return after a `notify`, even one that came before it began. It may return
+  /// sooner.
+  template <class HasWork, class Sleep>
+  void sleep_unless(HasWork&& has_work, Sleep&& sleep) {
+    is_asleep_.store(1, seq_cst);  // Pairs with the load in `trip`.
+    if (!has_work()) sleep();
+    is_asleep_.store(0, relaxed);
   }
 
  private:
-  alignas(cache_line) NativeSync::Word word_{0};
+  alignas(cache_line) typename Sync::Word is_asleep_{0};
 };
+
+using Parker = BasicParker<NativeSync>;
 
 }  // namespace bulkhead::detail
