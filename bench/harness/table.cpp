@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <ostream>
 #include <set>
@@ -8,6 +7,7 @@
 
 #include "bench/harness/host.hpp"
 #include "bench/harness/output.hpp"
+#include "runtime/base/number_text.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
@@ -26,36 +26,21 @@ namespace bulkhead::bench {
 namespace {
 
 using detail::terminal_text;
+using detail::with_decimals;
 using Row = std::vector<std::string>;
 
-std::string fixed(double value, int decimals) {
-  std::array<char, 400> text{};  // The largest double has 309 digits.
-  char* const first = text.data();
-  return {first,
-          std::to_chars(first, first + text.size(), value, std::chars_format::fixed, decimals).ptr};
-}
+constexpr int table_digits = 4;
 
-std::string number(double value) {
-  const double size = std::abs(value);
-  return fixed(value, size >= 1000 ? 0 : size >= 100 ? 1 : size >= 10 ? 2 : 3);
+std::string number(double value) { return detail::with_digits(value, table_digits); }
+std::string time(double ns) { return detail::rounded_time(ns, table_digits); }
+std::string amount(double value) {
+  return detail::with_unit(value, table_digits, {"", "k", "M", "G"});
 }
-
-std::string scaled(double value, const std::array<const char*, 4>& units) {
-  std::size_t unit = 0;
-  for (; std::abs(value) >= 1000 && unit + 1 < units.size(); ++unit) value /= 1000;
-  return number(value) + units[unit];
-}
-
-std::string time(double ns) {
-  return std::isinf(ns) ? "never" : scaled(ns, {" ns", " us", " ms", " s"});
-}
-
-std::string amount(double value) { return scaled(value, {"", "k", "M", "G"}); }
 std::string amount(std::optional<double> value) { return value ? amount(*value) : ""; }
 std::string rate(double per_second) { return per_second > 0 ? amount(per_second) : ""; }
 
 std::string relative(double part, double whole) {
-  return fixed(whole > 0 ? 100 * part / whole : 0, 1) + '%';
+  return with_decimals(whole > 0 ? 100 * part / whole : 0, 1) + '%';
 }
 
 std::size_t characters(const std::string& utf8) {
@@ -133,8 +118,8 @@ void print(std::ostream& out, const std::vector<Ratio>& ratios) {
   std::vector<Row> rows{{"contender", "baseline", "time ratio", "interval", "verdict"}};
   for (const auto& [name, baseline, quotient, verdict] : ratios) {
     std::string outcome(to_string(verdict));
-    if (verdict == Verdict::faster) outcome.insert(0, fixed(1 / quotient.median, 2) + "x ");
-    if (verdict == Verdict::slower) outcome.insert(0, fixed(quotient.median, 2) + "x ");
+    if (verdict == Verdict::faster) outcome.insert(0, with_decimals(1 / quotient.median, 2) + "x ");
+    if (verdict == Verdict::slower) outcome.insert(0, with_decimals(quotient.median, 2) + "x ");
     const std::string interval = number(quotient.low) + " to " + number(quotient.high);
     rows.push_back({name, baseline, number(quotient.median),
                     quotient.confidence >= 0.95 ? interval : "?", outcome});

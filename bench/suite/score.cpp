@@ -7,31 +7,23 @@
 #include <ostream>
 #include <sstream>
 
+#include "runtime/base/number_text.hpp"
 #include "runtime/base/text.hpp"
 
 namespace suite {
 namespace {
 
-std::string three_digits(double value) {
-  const double size = std::abs(value);
-  const int decimals = size >= 100 || size == 0 ? 0 : size >= 10 ? 1 : size >= 1 ? 2 : 3;
-  std::ostringstream text;
-  text << std::fixed << std::setprecision(decimals) << value;
-  return text.str();
-}
+using bulkhead::detail::rounded_time;
+using bulkhead::detail::with_unit;
 
-std::string scaled(double value, const std::vector<const char*>& units) {
-  std::size_t step = 0;
-  for (; std::abs(value) >= 1000 && step + 1 < units.size(); ++step) value /= 1000;
-  return three_digits(value) + units[step];
-}
+std::string three_digits(double value) { return bulkhead::detail::with_digits(value, 3); }
 
 std::string figure(std::optional<double> value, Unit unit) {
   if (!value) return "";
   if (std::isinf(*value)) return "never";
-  if (unit == Unit::nanoseconds) return scaled(*value, {" ns", " us", " ms", " s"});
-  if (unit == Unit::bytes) return scaled(*value, {" B", " kB", " MB", " GB"});
-  if (unit == Unit::per_second) return scaled(*value, {"/s", "k/s", "M/s"});
+  if (unit == Unit::nanoseconds) return rounded_time(*value, 3);
+  if (unit == Unit::bytes) return with_unit(*value, 3, {" B", " kB", " MB", " GB"});
+  if (unit == Unit::per_second) return with_unit(*value, 3, {"/s", "k/s", "M/s"});
   return three_digits(*value) + (unit == Unit::cycles ? " cycles" : "%");
 }
 

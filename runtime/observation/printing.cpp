@@ -2,25 +2,14 @@
 
 #include "runtime/observation/printing.hpp"
 
-#include <array>
 #include <ostream>
 
 #include "bulkhead/dump.hpp"
 #include "bulkhead/metrics.hpp"
+#include "runtime/base/number_text.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead {
-
-std::string detail::rounded(std::chrono::nanoseconds length) {
-  constexpr std::array units{" ns", " us", " ms", " s"};
-  const std::int64_t size = std::chrono::abs(length).count();
-  std::size_t unit = 0;
-  std::int64_t scale = 1;
-  for (; unit + 1 < units.size() && size >= 1000 * scale; ++unit) scale *= 1000;
-  std::string text = (length.count() < 0 ? "-" : "") + std::to_string(size / scale);
-  if (unit != 0 && size < 10 * scale) text += '.' + std::to_string(size * 10 / scale % 10);
-  return text + units[unit];
-}
 
 std::string detail::context_label(const std::vector<Context::Entry>& entries) {
   std::string text;
@@ -60,11 +49,11 @@ std::ostream& operator<<(std::ostream& out, const PoolMetrics& pool) {
   for (const auto& [what, times] :
        {std::pair("wait", &pool.timing.wait), std::pair("run", &pool.timing.run)}) {
     if (times->count() == 0) continue;
-    out << "; " << what << " p50 " << detail::rounded(times->quantile(0.5)) << ", p95 "
-        << detail::rounded(times->quantile(0.95)) << ", p99 "
-        << detail::rounded(times->quantile(0.99));
+    out << "; " << what << " p50 " << detail::rounded_time(times->quantile(0.5)) << ", p95 "
+        << detail::rounded_time(times->quantile(0.95)) << ", p99 "
+        << detail::rounded_time(times->quantile(0.99));
   }
-  if (pool.full_for.count() != 0) out << "; full for " << detail::rounded(pool.full_for);
+  if (pool.full_for.count() != 0) out << "; full for " << detail::rounded_time(pool.full_for);
   return out;
 }
 
@@ -75,14 +64,14 @@ std::ostream& operator<<(std::ostream& out, const Dump& dump) {
         << to_string(thread.activity);
     if (!thread.blocked_in.empty()) out << " in " << printable(thread.blocked_in);
     if (thread.job != 0) out << ", running #" << thread.job;
-    out << ", " << detail::rounded(thread.cpu_time) << " of CPU\n";
+    out << ", " << detail::rounded_time(thread.cpu_time) << " of CPU\n";
   }
   for (const JobInfo& job : dump.jobs) {
     out << '#' << job.id << ' ' << detail::job_label(job.name) << " in pool "
         << detail::in_quotes(job.pool) << detail::context_label(job.context) << ": "
-        << to_string(job.stage) << ", " << detail::rounded(job.age) << " old";
+        << to_string(job.stage) << ", " << detail::rounded_time(job.age) << " old";
     if (job.time_left) {
-      out << ", " << detail::rounded(std::chrono::abs(*job.time_left))
+      out << ", " << detail::rounded_time(std::chrono::abs(*job.time_left))
           << (job.time_left->count() < 0 ? " overdue" : " left");
     }
     if (job.stop != Status::ok) out << ", " << job.stop;

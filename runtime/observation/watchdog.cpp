@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "runtime/base/futex.hpp"
+#include "runtime/base/number_text.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/observation/kernel_view.hpp"
 #include "runtime/observation/printing.hpp"
@@ -141,7 +142,7 @@ void Watchdog::watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& 
   if (!job || !may_raise(watched, kind, now)) return;
   told = true;
   std::string text = "has lost worker " + printable(worker.name) + " for " +
-                     rounded(now - turn.since) + " to " + job_label(job->name) +
+                     rounded_time(now - turn.since) + " to " + job_label(job->name) +
                      context_label(job->context.entries());
   if (!is_blocked) {
     text += ", which is computing";

@@ -1,8 +1,7 @@
 // A pool's settings as text, and what differs between two sets of them.
 
 #include "runtime/pools/settings.hpp"
-
-#include <array>
+#include "runtime/base/number_text.hpp"
 
 namespace bulkhead {
 namespace {
@@ -11,14 +10,7 @@ std::string as_text(std::size_t count) { return std::to_string(count); }
 std::string as_text(bool flag) { return flag ? "true" : "false"; }
 std::string as_text(std::optional<int> nice) { return nice ? std::to_string(*nice) : "default"; }
 
-std::string as_text(Duration length) {
-  if (length == Duration::never()) return "never";
-  constexpr std::array units{"ns", "us", "ms", "s"};
-  auto count = length.chrono().count();
-  std::size_t unit = 0;
-  for (; unit + 1 < units.size() && count % 1000 == 0; ++unit) count /= 1000;
-  return std::to_string(count) + units[unit];
-}
+std::string as_text(Duration length) { return detail::exact_time(length); }
 
 std::string as_text(const std::vector<int>& ids) {
   std::string list;

@@ -5,6 +5,8 @@
 #include <bulkhead/bulkhead.hpp>
 #include <sstream>
 
+#include "runtime/base/number_text.hpp"
+
 using bulkhead::detail::printable;
 
 TEST_CASE("enumerations print as they are spelt") {
@@ -38,4 +40,15 @@ TEST_CASE("printable escapes each byte that is not UTF-8") {
   CHECK(printable("\xf4\x90\x80\x80") == R"(\xf4\x90\x80\x80)");  // beyond Unicode
   CHECK(printable("\xe2\x82") == R"(\xe2\x82)");                  // cut short
   CHECK(printable("\xc2\xc3\xa9") == "\\xc2\xc3\xa9");
+}
+
+TEST_CASE("a measured time is rounded into the unit that suits it") {
+  using bulkhead::detail::rounded_time;
+  CHECK(rounded_time(0, 3) == "0 ns");
+  CHECK(rounded_time(950, 2) == "950 ns");
+  CHECK(rounded_time(1'260'000, 2) == "1.3 ms");
+  CHECK(rounded_time(-12'345, 4).starts_with("-12.3"));
+  CHECK(rounded_time(999'900, 3) == "1.00 ms");
+  CHECK(rounded_time(4e12, 3) == "4000 s");
+  CHECK(rounded_time(HUGE_VAL, 3) == "never");
 }

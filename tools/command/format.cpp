@@ -7,6 +7,8 @@
 #include <cwchar>
 #include <utility>
 
+#include "runtime/base/number_text.hpp"
+
 namespace bulkhead::detail::command {
 namespace {
 
@@ -40,14 +42,19 @@ std::string figure(double number) {
 }
 
 std::string brief(Seconds time) {
-  double count = std::round(time.count() * 1e9);
-  if (count <= 0) return "0s";
-  for (const char* unit : {"ns", "us", "ms"}) {
-    if (count < 999.5) return three_digits(count) + unit;
-    count /= 1000;
+  const double nanoseconds = std::round(time.count() * 1e9);
+  if (nanoseconds <= 0) return "0s";
+  if (time.count() >= 7200) return three_digits(time.count() / 3600) + 'h';
+  if (time.count() >= 600) return three_digits(time.count() / 60) + "min";
+  // Without the space and trailing zeros, to fit a narrow column and a shell's word.
+  const std::string text = rounded_time(nanoseconds, 3);
+  const std::size_t space = text.find(' ');
+  std::string number = text.substr(0, space);
+  while (number.find('.') != std::string::npos &&
+         (number.ends_with('0') || number.ends_with('.'))) {
+    number.pop_back();
   }
-  if (count < 600) return three_digits(count) + 's';
-  return count < 7200 ? three_digits(count / 60) + "min" : three_digits(count / 3600) + 'h';
+  return number + text.substr(space + 1);
 }
 
 std::string percent(double share) { return std::to_string(std::lround(100 * share)) + '%'; }
