@@ -5,6 +5,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/plan.hpp"
 #include "bulkhead/settings.hpp"
 
@@ -15,7 +16,9 @@ template <class PoolConfig>
 PoolConfig& pool_in(Config& config, std::string_view name) {
   auto& pools =
       std::get<std::vector<PoolConfig>&>(std::tie(config.cpu, config.io, config.blocking));
-  return *std::ranges::find(pools, name, &PoolConfig::name);
+  const auto found = std::ranges::find(pools, name, &PoolConfig::name);
+  BULKHEAD_ASSERT(found != pools.end());
+  return *found;
 }
 
 /// With the size that the plan chose in place of 0.
@@ -23,7 +26,17 @@ CpuPoolConfig in_force(CpuPoolConfig config, const PoolPlan& plan);
 IoPoolConfig in_force(IoPoolConfig config, const PoolPlan& plan);
 BlockingPoolConfig in_force(BlockingPoolConfig config, const PoolPlan& plan);
 
-std::list<Change> changes_between(std::string_view pool, const std::vector<Setting>& before,
-                                  const std::vector<Setting>& after);
+/// Of two lists from `settings_of`, for the same kind of pool. Inline for the admin library's sake.
+inline std::list<Change> changes_between(std::string_view pool, const std::vector<Setting>& before,
+                                         const std::vector<Setting>& after) {
+  BULKHEAD_ASSERT(before.size() == after.size());
+  std::list<Change> changes;
+  const auto now = std::chrono::system_clock::now();
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i].value == after[i].value) continue;
+    changes.push_back({now, std::string(pool), before[i].key, before[i].value, after[i].value});
+  }
+  return changes;
+}
 
 }  // namespace bulkhead::detail

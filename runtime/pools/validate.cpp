@@ -2,65 +2,72 @@
 
 #include <set>
 #include <string>
+#include <utility>
 
 #include "runtime/base/text.hpp"
-#include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
-constexpr std::size_t most_jobs = std::size_t{1} << 30;
 constexpr std::size_t longest_name = 64;
 
 class Checker {
  public:
   explicit Checker(std::string_view pool) : pool_(pool) {}
 
+  /// `names` are those of the pools before this one.
+  template <class PoolConfig>
+  void check_pool(const PoolConfig& pool, std::set<std::string_view>& names) const {
+    if (pool.name.empty() || pool.name.size() > longest_name) {
+      refuse("name", std::to_string(pool.name.size()) + " bytes long",
+             "from 1 to " + std::to_string(longest_name));
+    }
+    if (!names.insert(pool.name).second) refuse("name", "used twice", "different for each pool");
+    for_each_setting<PoolConfig>(
+        [&](const SettingRule& rule, auto field) { this->check(rule, pool.*field); });
+    if constexpr (requires { pool.min_threads; }) {
+      const auto most = static_cast<std::int64_t>(pool.max_threads);
+      if (most != 0) check({"min_threads", 0, most}, pool.min_threads);
+    }
+  }
+
+ private:
   [[noreturn]] void refuse(std::string_view field, const std::string& value,
                            const std::string& allowed) const {
     throw UsageError("pool " + in_quotes(pool_) + ": " + std::string(field) + " is " + value +
                      "; it must be " + allowed);
   }
 
-  template <class Number>
-  void range(std::string_view field, Number value, std::type_identity_t<Number> least,
-             std::type_identity_t<Number> most) const {
-    if (value < least || value > most) {
-      refuse(field, std::to_string(value),
-             "from " + std::to_string(least) + " to " + std::to_string(most));
+  void check_range(const SettingRule& rule, auto value) const {
+    if (std::cmp_less(value, rule.least) || std::cmp_greater(value, rule.most)) {
+      refuse(rule.key, std::to_string(value),
+             "from " + std::to_string(rule.least) + " to " + std::to_string(rule.most));
     }
   }
 
-  void at_least(std::string_view field, Duration value, std::chrono::nanoseconds least) const {
-    if (value < least) {
-      refuse(field, std::to_string(value.chrono().count()) + " ns",
-             std::to_string(least.count()) + " ns or more");
+  void check(const SettingRule& rule, std::size_t count) const { check_range(rule, count); }
+
+  void check(const SettingRule& rule, std::optional<int> number) const {
+    if (number) check_range(rule, *number);
+  }
+
+  void check(const SettingRule& rule, Duration length) const {
+    if (length.chrono().count() < rule.least) {
+      refuse(rule.key, std::to_string(length.chrono().count()) + " ns",
+             std::to_string(rule.least) + " ns or more");
     }
   }
 
-  template <class PoolConfig>
-  void threads(const PoolConfig& pool, std::set<std::string_view>& names) const {
-    if (pool.name.empty() || pool.name.size() > longest_name) {
-      refuse("name", std::to_string(pool.name.size()) + " bytes long",
-             "from 1 to " + std::to_string(longest_name));
-    }
-    if (!names.insert(pool.name).second) refuse("name", "used twice", "different for each pool");
-    if (pool.nice) range("nice", *pool.nice, -20, 19);
-    range("stack_size", pool.stack_size, std::size_t{64} << 10, std::size_t{1} << 30);
-  }
-
-  template <class PoolConfig>
-  void admission(const PoolConfig& pool) const {
-    range("capacity", pool.capacity, 0, most_jobs);
-    range("max_active", pool.max_active, 1, most_jobs);
-    at_least("max_wait", pool.max_wait, std::chrono::nanoseconds(1));
-    const WhenFull::Handler* handler = pool.when_full.handler();
-    if (pool.when_full.policy() == WhenFull::hand_over && (handler == nullptr || !*handler)) {
-      refuse("when_full", "an empty handler", "a named policy or a function");
+  void check(const SettingRule& rule, const WhenFull& when_full) const {
+    const WhenFull::Handler* handler = when_full.handler();
+    if (when_full.policy() == WhenFull::hand_over && (handler == nullptr || !*handler)) {
+      refuse(rule.key, "an empty handler", "a named policy or a function");
     }
   }
 
- private:
+  /// Any flag or choice will do, and the plan checks CPUs and nodes against the machine.
+  void check(const SettingRule& /*rule*/, const auto& /*value*/) const {}
+
   std::string_view pool_;
 };
 
@@ -82,28 +89,9 @@ void validate(const Watch& watch) {
 void validate(const Config& config) {
   validate(config.watch);
   std::set<std::string_view> names;
-  for (const CpuPoolConfig& pool : config.cpu) {
-    const Checker check(pool.name);
-    check.threads(pool, names);
-    check.admission(pool);
-    check.range("workers", pool.workers, 0, most_threads);
-    check.at_least("idle_spin", pool.idle_spin, {});
-  }
-  for (const IoPoolConfig& pool : config.io) {
-    const Checker check(pool.name);
-    check.threads(pool, names);
-    check.range("threads", pool.threads, 0, 256);
-    check.range("depth", pool.depth, 1, 8192);
-  }
-  for (const BlockingPoolConfig& pool : config.blocking) {
-    const Checker check(pool.name);
-    check.threads(pool, names);
-    check.admission(pool);
-    check.range("max_threads", pool.max_threads, 0, most_threads);
-    check.range("min_threads", pool.min_threads, 0,
-                pool.max_threads != 0 ? pool.max_threads : most_threads);
-    check.at_least("keep_alive", pool.keep_alive, {});
-  }
+  for (const auto& pool : config.cpu) Checker(pool.name).check_pool(pool, names);
+  for (const auto& pool : config.io) Checker(pool.name).check_pool(pool, names);
+  for (const auto& pool : config.blocking) Checker(pool.name).check_pool(pool, names);
 }
 
 }  // namespace bulkhead::detail

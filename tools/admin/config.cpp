@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "bulkhead/admin.hpp"
 #include "bulkhead/detail/base/for_admin.hpp"
 #include "bulkhead/runtime.hpp"
 #include "runtime/base/small_file.hpp"
+#include "runtime/pools/setting_list.hpp"
+#include "runtime/pools/settings.hpp"
 #include "tools/admin/names.hpp"
 #include "tools/admin/system.hpp"
 #include "tools/admin/toml_settings.hpp"
@@ -94,12 +97,8 @@ class Document {
 
 template <class PoolConfig>
 void add_changes(const PoolConfig& before, const PoolConfig& after, std::vector<Change>& changes) {
-  const std::vector<Setting> was = settings_of(before), is = settings_of(after);
-  for (std::size_t i = 0; i < was.size(); ++i) {
-    if (was[i].value == is[i].value) continue;
-    changes.push_back(
-        {std::chrono::system_clock::now(), before.name, was[i].key, was[i].value, is[i].value});
-  }
+  std::ranges::move(changes_between(before.name, settings_of(before), settings_of(after)),
+                    std::back_inserter(changes));
 }
 
 template <class PoolConfig>
@@ -147,7 +146,14 @@ void require_runtime_settings_kept(const Document& file, const Config& running) 
 }
 
 bool needs_restart(const Change& change) {
-  return change.key == "nice" || change.key == "stack_size";
+  bool is_fixed = false;
+  const auto look = [&](const SettingRule& rule, auto /*field*/) {
+    is_fixed |= rule.is_fixed && rule.key == change.key;
+  };
+  for_each_setting<CpuPoolConfig>(look);
+  for_each_setting<IoPoolConfig>(look);
+  for_each_setting<BlockingPoolConfig>(look);
+  return is_fixed;
 }
 
 std::string restart_message(const Change& change) {

@@ -17,6 +17,7 @@
 
 #include "bulkhead/admin.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/pools/setting_list.hpp"
 #include "tools/admin/names.hpp"
 #include "tools/admin/quantities.hpp"
 
@@ -25,44 +26,12 @@ namespace {
 
 // The keys of each table. Users keep their files, so a key is never renamed or given a new meaning.
 
-void placement_keys(auto& pool, auto&& key) {
+template <class PoolConfig>
+  requires requires(PoolConfig pool) { pool.name; }
+void keys(PoolConfig& pool, auto&& key) {
   key("name", pool.name);
-  key("cpus", pool.cpus);
-  key("nodes", pool.nodes);
-  key("nice", pool.nice);
-  key("stack_size", pool.stack_size);
-}
-
-void admission_keys(auto& pool, auto&& key) {
-  key("capacity", pool.capacity);
-  key("max_active", pool.max_active);
-  key("when_full", pool.when_full);
-  key("max_wait", pool.max_wait);
-}
-
-void keys(CpuPoolConfig& pool, auto&& key) {
-  key("workers", pool.workers);
-  admission_keys(pool, key);
-  key("smt", pool.smt);
-  key("idle_spin", pool.idle_spin);
-  placement_keys(pool, key);
-}
-
-void keys(IoPoolConfig& pool, auto&& key) {
-  key("threads", pool.threads);
-  key("depth", pool.depth);
-  key("backend", pool.backend);
-  placement_keys(pool, key);
-}
-
-void keys(BlockingPoolConfig& pool, auto&& key) {
-  key("max_threads", pool.max_threads);
-  key("min_threads", pool.min_threads);
-  admission_keys(pool, key);
-  key("keep_alive", pool.keep_alive);
-  key("prestart", pool.prestart);
-  key("growth", pool.growth);
-  placement_keys(pool, key);
+  for_each_setting<PoolConfig>(
+      [&](const SettingRule& rule, auto field) { key(rule.key, pool.*field); });
 }
 
 void keys(Watch& watch, auto&& key) {
