@@ -62,6 +62,11 @@ class Descriptor {
   List<IoOperation, &IoOperation::in_descriptor> waiting_;
 };
 
+/// What a `File` or a socket shows as its `fd()`: -1 if it is empty or closed.
+inline int open_fd_of(const Descriptor* descriptor) noexcept {
+  return descriptor != nullptr && !descriptor->is_closed() ? descriptor->fd : -1;
+}
+
 /// Whether a close of its descriptor would cancel the operation.
 inline bool is_cancelled_by_close(const IoOperation& op) noexcept {
   return op.descriptor != nullptr && (op.descriptor->may_wait || !op.uses_descriptor);

@@ -62,7 +62,7 @@ FileCore& File::core() const {
   return *core_;
 }
 
-int File::fd() const noexcept { return core_ && !core_->is_closed() ? core_->fd : -1; }
+int File::fd() const noexcept { return detail::open_fd_of(core_.get()); }
 const std::string& File::path() const { return core().path; }
 FileType File::type() const { return core().type; }
 std::size_t File::alignment() const { return core().alignment; }

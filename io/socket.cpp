@@ -57,9 +57,11 @@ void size_buffer(SocketCore& socket, bool sends) {
   const int name = sends ? SO_SNDBUF : SO_RCVBUF;
   set_socket_option(socket, SOL_SOCKET, name,
                     static_cast<int>(std::min<std::size_t>(wanted, INT_MAX)));
+  std::atomic<bool>& has_logged = socket.pool->has_logged_cut[sends];
+  if (has_logged.load(relaxed)) return;
   // It doubles the size, for its own records.
   const auto given = static_cast<std::size_t>(socket_option(socket, SOL_SOCKET, name) / 2);
-  if (given >= wanted || socket.pool->has_logged_cut[sends].exchange(true, relaxed)) return;
+  if (given >= wanted || has_logged.exchange(true, relaxed)) return;
   socket.pool->services().reporter.log(
       std::string(sends ? "send_buffer" : "receive_buffer") + " is " + std::to_string(wanted) +
       " bytes, but the kernel gives " + std::to_string(given) + ": raise net.core." +
@@ -210,7 +212,7 @@ void SocketBase::close() const noexcept {
   if (core_) detail::share(*core_)->close();
 }
 
-int SocketBase::fd() const noexcept { return core_ && !core_->is_closed() ? core_->fd : -1; }
+int SocketBase::fd() const noexcept { return detail::open_fd_of(core_.get()); }
 
 Address SocketBase::local_address() const {
   sockaddr_storage name{};
