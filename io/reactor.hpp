@@ -96,7 +96,7 @@ class Reactor {
   static void on_stop(StopListener& listener, Status reason) noexcept;
 
   Inbox inbox_;
-  Parker parker_;
+  Parker<> parker_;
   const OwnedFd wake_event_;  // An eventfd, since the thread sleeps in the ring or the epoll set.
   std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Parker`.
   Lock stops_lock_;

@@ -10,8 +10,8 @@ namespace bulkhead::detail {
 /// Invariant: the sleeper announces its sleep and then looks for work; the others publish work and
 /// then look for the announcement. All four are sequentially consistent, so one side sees the
 /// other.
-template <class Sync>
-class BasicParker {
+template <class Sync = NativeSync>
+class Parker {
  public:
   /// From any thread, once it has published work.
   void trip() noexcept {
@@ -47,7 +47,5 @@ class BasicParker {
  private:
   alignas(cache_line) typename Sync::Word is_asleep_{0};
 };
-
-using Parker = BasicParker<NativeSync>;
 
 }  // namespace bulkhead::detail

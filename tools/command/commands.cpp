@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "runtime/base/text.hpp"
+#include "tools/admin/system.hpp"
 #include "tools/command/client.hpp"
 #include "tools/command/json_output.hpp"
 #include "tools/command/terminal.hpp"
