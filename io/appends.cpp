@@ -26,7 +26,7 @@ void nap_until(Condition holds) noexcept {
   while (!holds()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-long write_rest(IoOperation& op) noexcept {
+long write_rest(OperationCore& op) noexcept {
   for (;;) {
     const Transfer step(op);
     const iovec rest{step.data, op.size - op.done};
@@ -36,7 +36,7 @@ long write_rest(IoOperation& op) noexcept {
   }
 }
 
-long append_large_record(IoOperation& op) noexcept {
+long append_large_record(OperationCore& op) noexcept {
   nap_until([] { return (appends_under_way.fetch_or(large_record, relaxed) & large_record) == 0; });
   nap_until([] { return appends_under_way.load(acquire) == large_record; });
   const long result = write_rest(op);
@@ -65,7 +65,7 @@ void end_append() noexcept {
   BULKHEAD_ASSERT(before >= one_append);
 }
 
-long append(IoOperation& op) noexcept {
+long append(OperationCore& op) noexcept {
   if (op.size > fits_one_call) return append_large_record(op);
   nap_until(try_begin_append);
   const long result = write_rest(op);

@@ -8,7 +8,7 @@
 namespace bulkhead::detail {
 
 /// Whether it is a `File::write` whose bytes must stay together at the file's end.
-inline bool is_append(const IoOperation& op) noexcept {
+inline bool is_append(const OperationCore& op) noexcept {
   return op.code == IoCode::write && file_of(op).appends;
 }
 
@@ -21,6 +21,6 @@ void end_append() noexcept;
 
 /// Writes all that is left to a file opened with O_APPEND, for as long as that takes. Gives the
 /// result of its last call, and counts the earlier ones in `done`.
-long append(IoOperation& op) noexcept;
+long append(OperationCore& op) noexcept;
 
 }  // namespace bulkhead::detail

@@ -34,19 +34,19 @@ void Descriptor::close() noexcept {
   if ((state_.fetch_or(closed, relaxed) & closed) != 0) return;
   if (pool->services().process.is_current()) {
     const Locked locked(lock_);  // Orders the mark against `enlist`.
-    for (IoOperation* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
+    for (OperationCore* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
       op->reactor->post_stop(*op);
     }
   }
   end_use();
 }
 
-void Descriptor::enlist(IoOperation& op) noexcept {
+void Descriptor::enlist(OperationCore& op) noexcept {
   const Locked locked(lock_);
   waiting_.push_back(op);
 }
 
-void Descriptor::delist(IoOperation& op) noexcept {
+void Descriptor::delist(OperationCore& op) noexcept {
   const Locked locked(lock_);
   waiting_.remove(op);
 }

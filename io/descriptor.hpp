@@ -3,7 +3,7 @@
 #include <memory>
 #include <utility>
 
-#include "bulkhead/detail/io/io_operation.hpp"
+#include "io/operation_core.hpp"
 
 namespace bulkhead::detail {
 
@@ -32,8 +32,8 @@ class Descriptor {
   bool is_closed() const noexcept { return (state_.load(relaxed) & closed) != 0; }
 
   // For reactors. After `delist`, `close` is not posting a stop for `op`, and will not.
-  void enlist(IoOperation& op) noexcept;
-  void delist(IoOperation& op) noexcept;
+  void enlist(OperationCore& op) noexcept;
+  void delist(OperationCore& op) noexcept;
 
   /// "file" or "socket", for messages.
   virtual const char* kind() const noexcept = 0;
@@ -59,7 +59,7 @@ class Descriptor {
   RefCount owners_;
   std::atomic<unsigned> state_{one_use};
   Lock lock_;
-  List<IoOperation, &IoOperation::in_descriptor> waiting_;
+  List<OperationCore, &OperationCore::in_descriptor> waiting_;
 };
 
 /// What a `File` or a socket shows as its `fd()`: -1 if it is empty or closed.
@@ -68,7 +68,7 @@ inline int open_fd_of(const Descriptor* descriptor) noexcept {
 }
 
 /// Whether a close of its descriptor would cancel the operation.
-inline bool is_cancelled_by_close(const IoOperation& op) noexcept {
+inline bool is_cancelled_by_close(const OperationCore& op) noexcept {
   return op.descriptor != nullptr && (op.descriptor->may_wait || !op.uses_descriptor);
 }
 

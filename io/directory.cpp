@@ -50,7 +50,7 @@ void fill_in_type(int directory, Record record) noexcept {
 
 }  // namespace
 
-int list_some(IoOperation& op) noexcept {
+int list_some(OperationCore& op) noexcept {
   auto& batch = *static_cast<Listing*>(op.data);
   int& fd = op.descriptor->fd;
   if (fd < 0) {

@@ -8,7 +8,7 @@ namespace bulkhead::detail {
 namespace {
 
 FileCore& closed_by(Runnable& close) noexcept {
-  return *static_cast<FileCore*>(static_cast<IoOperation&>(close).data);
+  return *static_cast<FileCore*>(static_cast<OperationCore&>(close).data);
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ Task<> FileCore::close_and_wait(Ref<FileCore> file) {
   auto closed = file->has_closed_.wait("the close of a file");
   closed.ignore_stop();
   co_await closed;
-  file->close_.await_resume();
+  if (file->close_.status != Status::ok) file->close_.throw_outcome();
 }
 
 void FileCore::close_fd() noexcept {

@@ -43,14 +43,14 @@ class FileCore final : public Descriptor {
   void close_fd() noexcept override;
   void destroy() noexcept override;
 
-  IoOperation close_;  // Its `data` is this.
+  OperationCore close_;  // Its `data` is this.
   Signal has_closed_;
   Mutex closers_;  // Held by the one that waits for `has_closed_`.
   bool is_close_awaited_ = false;
 };
 
 /// For an operation of a `File`.
-inline FileCore& file_of(const IoOperation& op) noexcept {
+inline FileCore& file_of(const OperationCore& op) noexcept {
   return static_cast<FileCore&>(*op.descriptor);
 }
 

@@ -11,7 +11,7 @@ namespace bulkhead::detail {
 namespace {
 
 /// Which of a node's reactors takes an operation.
-std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
+std::size_t choose(const OperationCore& op, std::size_t count) noexcept {
   if (count == 1) return 0;
   // Waiters on one descriptor take turns, which they can do only in one reactor.
   if (is_stream(op)) return static_cast<unsigned>(op.fd) % count;
@@ -20,7 +20,7 @@ std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
   return (own_shard() + submitted++ / run_length) % count;
 }
 
-Status own_stop(const IoOperation& op) noexcept {
+Status own_stop(const OperationCore& op) noexcept {
   const Status stop = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
   const bool is_closed = is_cancelled_by_close(op) && op.descriptor->is_closed();
   return stop == Status::ok && is_closed ? Status::cancelled : stop;
@@ -85,7 +85,7 @@ void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
   for (const Placed<Reactor>& reactor : old->all) reactor->give(Reactor::retire);
 }
 
-bool IoCore::route(IoOperation& op) noexcept {
+bool IoCore::route(OperationCore& op) noexcept {
   Routing& shard = routing_[own_shard()];
   shard.threads.fetch_add(1, seq_cst);
   const Reactors* set = current_.load(seq_cst);
@@ -103,13 +103,13 @@ bool IoCore::route(IoOperation& op) noexcept {
 
 /// While the whole runtime shuts down, IO outlasts its jobs: only their own stops end their
 /// operations, so shielded work can finish. A scope outlives the operations inside it.
-bool IoCore::outlasts(const IoOperation& op) const noexcept {
+bool IoCore::outlasts(const OperationCore& op) const noexcept {
   const JobIdentity* job = job_in(op.scope);
   return job != nullptr && &job->environment->services() == &services() &&
          services().draining.load(seq_cst);
 }
 
-Status IoCore::stop_reason(const IoOperation& op) const noexcept {
+Status IoCore::stop_reason(const OperationCore& op) const noexcept {
   if (op.code == IoCode::close) return Status::ok;
   if (const Status own = own_stop(op); own != Status::ok) return own;
   // An interruption stands, even if the runtime has begun to shut down since.
@@ -117,7 +117,7 @@ Status IoCore::stop_reason(const IoOperation& op) const noexcept {
   return is_cancelled ? Status::cancelled : Status::ok;
 }
 
-bool IoCore::submit(IoOperation& op) noexcept {
+bool IoCore::submit(OperationCore& op) noexcept {
   ledger.open();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
   services().probes.watchdog.trip();
@@ -140,9 +140,9 @@ bool IoCore::submit(IoOperation& op) noexcept {
   return false;
 }
 
-void IoCore::close_on_callback_thread(IoOperation& op) noexcept {
+void IoCore::close_on_callback_thread(OperationCore& op) noexcept {
   op.run = [](Runnable& runnable) noexcept {
-    auto& op = static_cast<IoOperation&>(runnable);
+    auto& op = static_cast<OperationCore&>(runnable);
     op.error = -perform(op);
     op.status = op.error == 0 ? Status::ok : Status::failed;
     op.pool->ledger.count(op.status);

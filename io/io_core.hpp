@@ -5,9 +5,9 @@
 #include <mutex>
 #include <vector>
 
-#include "bulkhead/detail/io/io_operation.hpp"
 #include "io/file_table.hpp"
 #include "io/local_devices.hpp"
+#include "io/operation_core.hpp"
 #include "runtime/pools/managed_pool.hpp"
 #include "runtime/threads/placed.hpp"
 
@@ -36,18 +36,18 @@ class IoCore final : public ManagedPool {
   std::shared_ptr<IoCore> share() { return std::static_pointer_cast<IoCore>(shared_from_this()); }
 
   /// False if the operation has ended already. If not, it will be sent to its `home`.
-  bool submit(IoOperation& op) noexcept;
+  bool submit(OperationCore& op) noexcept;
 
   IoBackend backend() const;
   void reconfigure(const IoPoolConfig& config);
 
   // For reactors.
   bool is_strict() const noexcept { return is_strict_; }
-  Status stop_reason(const IoOperation& op) const noexcept;
+  Status stop_reason(const OperationCore& op) const noexcept;
   /// False if the threads have been stopped.
-  bool route(IoOperation& op) noexcept;
+  bool route(OperationCore& op) noexcept;
   /// Makes and ends a close for which the pool has no thread. A callback thread always exists.
-  void close_on_callback_thread(IoOperation& op) noexcept;
+  void close_on_callback_thread(OperationCore& op) noexcept;
   void publish(const IoTally& tally) noexcept;
 
   Pressure pressure() const noexcept override;
@@ -74,7 +74,7 @@ class IoCore final : public ManagedPool {
 
   std::unique_ptr<Reactors> start_reactors(const IoPoolConfig& config, const PoolPlan& plan);
   void replace(std::unique_ptr<Reactors> next) noexcept;
-  bool outlasts(const IoOperation& op) const noexcept;
+  bool outlasts(const OperationCore& op) const noexcept;
   void add_gauges(Stats& stats) const override;
   void add_details(PoolMetrics& metrics) const override;
   void keep_times_of(const Reactors& set) noexcept;

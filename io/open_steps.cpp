@@ -19,7 +19,7 @@ namespace {
 // To free this much takes about as long as one cached transfer.
 constexpr std::uint64_t largest_to_free = std::uint64_t{1} << 20;
 
-bool only_reads(const IoOperation& op) noexcept { return (op.flags & O_ACCMODE) == O_RDONLY; }
+bool only_reads(const OperationCore& op) noexcept { return (op.flags & O_ACCMODE) == O_RDONLY; }
 
 /// Fails rather than ask a file system for a name.
 long open_if_cached(const char* path, int flags) noexcept {
@@ -39,7 +39,7 @@ int reopen(int descriptor_folder, int probe, int flags) noexcept {
       system_call(SYS_openat, descriptor_folder, number.data(), flags & ~O_NOFOLLOW));
 }
 
-struct statx status_of_opened(const IoOperation& op [[maybe_unused]], int fd) noexcept {
+struct statx status_of_opened(const OperationCore& op [[maybe_unused]], int fd) noexcept {
 #ifdef STATX_DIOALIGN
   if ((op.flags & O_DIRECT) != 0) return status_in_memory(fd, STATX_BASIC_STATS | STATX_DIOALIGN);
 #endif
@@ -57,7 +57,7 @@ unsigned direct_alignment(const struct statx& found [[maybe_unused]]) noexcept {
 
 /// Gives the descriptor to the operation's file, with what is known of it. May block, unless the
 /// file `is_local`.
-void take_descriptor(const IoOperation& op, int fd, const struct statx& found,
+void take_descriptor(const OperationCore& op, int fd, const struct statx& found,
                      bool is_local) noexcept {
   auto& file = *static_cast<FileCore*>(op.data);
   file.fd = fd;
@@ -77,7 +77,7 @@ void take_descriptor(const IoOperation& op, int fd, const struct statx& found,
 
 }  // namespace
 
-long open_file(const IoOperation& op) noexcept {
+long open_file(const OperationCore& op) noexcept {
   const int probe = std::exchange(static_cast<FileCore*>(op.data)->fd, -1);
   if (probe >= 0) system_call(SYS_close, probe);
   const auto fd = static_cast<int>(system_call(SYS_openat, AT_FDCWD, op.path, op.flags, op.mode));
@@ -89,7 +89,7 @@ long open_file(const IoOperation& op) noexcept {
   return fd;
 }
 
-bool try_open_file(IoOperation& op) noexcept {
+bool try_open_file(OperationCore& op) noexcept {
   const int descriptors = op.reactor->descriptor_folder();
   if (!only_reads(op) || op.needs_helper || descriptors < 0) return false;
   op.needs_helper = true;  // If this fails, it is not tried again.
@@ -112,7 +112,7 @@ bool try_open_file(IoOperation& op) noexcept {
   return true;
 }
 
-bool closes_at_once(const IoOperation& op) noexcept {
+bool closes_at_once(const OperationCore& op) noexcept {
   const auto& file = *static_cast<const FileCore*>(op.data);
   if (!file.is_local || !file.only_reads) return false;
   // The last close of a file that has lost its name frees its pages and blocks. A file may lose it

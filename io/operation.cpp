@@ -1,7 +1,9 @@
 // An operation as its caller sees it: how it is awaited, named and thrown.
 
 #include <array>
+#include <new>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/io_error.hpp"
 #include "io/io_core.hpp"
 #include "io/socket_core.hpp"
@@ -11,7 +13,7 @@
 
 namespace bulkhead::detail {
 
-const char* verb_of(const IoOperation& op) noexcept {
+const char* verb_of(const OperationCore& op) noexcept {
   constexpr std::array verbs{"open",           "close",        "read",    "write",     "read",
                              "write",          "stat",         "sync",    "rename",    "unlink",
                              "make directory", "resize",       "list",    "listen on", "accept on",
@@ -21,7 +23,7 @@ const char* verb_of(const IoOperation& op) noexcept {
   return is_rmdir ? "remove directory" : verbs[static_cast<std::size_t>(op.code)];
 }
 
-std::string summary_of(const IoOperation& op) {
+std::string summary_of(const OperationCore& op) {
   std::string text = verb_of(op);
   if (is_on_socket(op)) return text + ' ' + in_quotes(socket_of(op).address().to_string());
   text += op.path != nullptr ? ' ' + in_quotes(op.path) : " descriptor " + std::to_string(op.fd);
@@ -40,7 +42,7 @@ namespace {
 // A job that never has to wait still offers its worker to others after this many operations.
 constexpr int inline_operations_per_slice = 16;
 
-std::string account_of(const IoOperation& op) {
+std::string account_of(const OperationCore& op) {
   std::string text = summary_of(op);
   if (op.done != 0) text += " after " + std::to_string(op.done) + " bytes";
   if (op.error == EINVAL && op.alignment != 1 && op.size != 0) {
@@ -52,37 +54,55 @@ std::string account_of(const IoOperation& op) {
 
 }  // namespace
 
-IoOperation::IoOperation(IoCore& pool, const IoRequest& request) noexcept
-    : IoRequest(request), StopListener{}, pool(&pool) {
-  if (descriptor != nullptr) descriptor->retain();
+OperationCore& IoOperation::core() noexcept {
+  static_assert(sizeof(OperationCore) <= sizeof core_ && alignof(OperationCore) <= alignof(void*));
+  return *std::launder(reinterpret_cast<OperationCore*>(core_));
 }
 
-IoOperation::~IoOperation() {
+IoOperation::IoOperation(IoCore& pool, const IoRequest& request) noexcept {
+  if (request.descriptor != nullptr) request.descriptor->retain();
+  new (core_) OperationCore(pool, request);
+}
+
+IoOperation::IoOperation(IoOperation&& other) noexcept {
+  OperationCore& source = other.core();
+  BULKHEAD_ASSERT(!source.coroutine);
+  new (core_) OperationCore(*source.pool, source);
+  source.descriptor = nullptr;
+}
+
+IoOperation::~IoOperation() { core().~OperationCore(); }
+
+bool IoOperation::await_suspend(AwaitingTask caller) {
+  OperationCore& op = core();
+  op.pool->services().process.require_current();
+  op.capture(caller);
+  // If the use is refused, the pool sees that the descriptor is closed and makes no step.
+  op.uses_descriptor = op.descriptor != nullptr && op.descriptor->begin_use();
+  choose_first_step(op);
+  if (op.pool->submit(op)) return true;  // The caller may be running again from here on.
+  this_thread.slice_left -= slice / inline_operations_per_slice;
+  if (this_thread.slice_left > 0) return false;
+  op.dispatch();
+  return true;
+}
+
+std::size_t IoOperation::take_outcome() {
+  OperationCore& op = core();
+  if (std::exchange(op.uses_descriptor, false)) op.descriptor->end_use();
+  if (op.status != Status::ok) [[unlikely]] {
+    op.throw_outcome();
+  }
+  return op.done;
+}
+
+OperationCore::~OperationCore() {
   if (uses_descriptor) descriptor->end_use();
   if (descriptor != nullptr) descriptor->drop();
 }
 
-bool IoOperation::await_suspend(AwaitingTask caller) {
-  pool->services().process.require_current();
-  capture(caller);
-  // If the use is refused, the pool sees that the descriptor is closed and makes no step.
-  uses_descriptor = descriptor != nullptr && descriptor->begin_use();
-  choose_first_step(*this);
-  if (pool->submit(*this)) return true;
-  this_thread.slice_left -= slice / inline_operations_per_slice;
-  if (this_thread.slice_left > 0) return false;
-  dispatch();
-  return true;
-}
-
-void IoOperation::await_resume() {
-  if (std::exchange(uses_descriptor, false)) descriptor->end_use();
-  if (status != Status::ok) [[unlikely]] {
-    throw_outcome();
-  }
-}
-
-void IoOperation::throw_outcome() const {
+void OperationCore::throw_outcome() const {
+  BULKHEAD_ASSERT(status != Status::ok);
   if (status == Status::failed) throw IoError(error, account_of(*this), done);
   if (status == Status::rejected) {
     throw Rejected(account_of(*this) + ": pool " + in_quotes(pool->name()) + " has been shut down");

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bulkhead/file.hpp"
+#include "io/io_request.hpp"
 
 // What the operations that name a path have in common.
 

@@ -20,8 +20,8 @@ constexpr std::size_t helper_limit = 16;
 constexpr auto spin_length = 20us;
 constexpr unsigned longest_spin_penalty = 255;
 
-IoOperation& operation_of(Runnable& runnable) noexcept {
-  return static_cast<IoOperation&>(runnable);
+OperationCore& operation_of(Runnable& runnable) noexcept {
+  return static_cast<OperationCore&>(runnable);
 }
 
 const char* hint_for(const std::system_error& refusal) noexcept {
@@ -43,7 +43,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
                {.on_start = [this] { pool_.services().adopt_thread(Role::service); },
                 .serve =
                     [this](Runnable& runnable) {
-                      IoOperation& op = operation_of(runnable);
+                      OperationCore& op = operation_of(runnable);
                       op.helper_result = perform(op);
                       helpers_.about_to_finish();
                       submit(op);
@@ -113,7 +113,7 @@ void Reactor::wake() noexcept {
   });
 }
 
-void Reactor::submit(IoOperation& op) noexcept {
+void Reactor::submit(OperationCore& op) noexcept {
   inbox_.push(op);
   wake();
 }
@@ -145,7 +145,7 @@ void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
   for (std::size_t i = 0; i < batch_size; ++i) {
     Runnable* arrival = inbox_.pop(&reader);
     if (arrival == nullptr) return;
-    IoOperation& op = operation_of(*arrival);
+    OperationCore& op = operation_of(*arrival);
     if (op.stage == Stage::with_helper) {
       --with_helpers_;
       step_ended(op, op.helper_result);
@@ -164,7 +164,7 @@ void Reactor::obey_orders() noexcept {
   const unsigned orders = orders_.exchange(0, seq_cst);
   for (;;) {
     stops_lock_.lock();
-    IoOperation* op = stops_.pop_front();
+    OperationCore* op = stops_.pop_front();
     if (op != nullptr) op->is_stop_posted = false;
     stops_lock_.unlock();
     if (op == nullptr) break;
@@ -173,8 +173,8 @@ void Reactor::obey_orders() noexcept {
   retiring_ |= (orders & retire) != 0;
   if ((orders & (look_at_all | retire)) == 0) return;
   for (Operations* all : {&listening_, &fresh_}) {
-    for (IoOperation* next = all->front(); next != nullptr;) {
-      IoOperation& op = *std::exchange(next, all->after(*next));
+    for (OperationCore* next = all->front(); next != nullptr;) {
+      OperationCore& op = *std::exchange(next, all->after(*next));
       if (pool_.stop_reason(op) != Status::ok) {
         interrupt(op);
       } else if (retiring_) {
@@ -196,7 +196,7 @@ bool Reactor::can_start() const noexcept {
 void Reactor::start_queued() noexcept {
   for (std::size_t i = 0; i < batch_size && can_start(); ++i) {
     const bool helper_is_due = !for_helper_.empty() && with_helpers_ < most_helpers_;
-    IoOperation& op = *(helper_is_due ? for_helper_ : for_depth_).front();
+    OperationCore& op = *(helper_is_due ? for_helper_ : for_depth_).front();
     dequeue(op);
     op.closes_seen = closes_ended_;
     ++steps_;
@@ -227,14 +227,14 @@ void Reactor::take_ready(bool wait) noexcept {
   IoQueue ready;
   watch_.collect(wait, ready);
   if (wait) now_ = TimePoint::clock::now();
-  while (IoOperation* op = ready.pop_front()) {
+  while (OperationCore* op = ready.pop_front()) {
     is_on_socket(*op) && !op->needs_helper ? step_on_socket(*op) : enqueue(*op, for_depth_);
   }
 }
 
 /// Listening takes a lock, which the many operations that end in their first pass are spared.
 void Reactor::listen_for_stops() noexcept {
-  while (IoOperation* op = fresh_.pop_front()) {
+  while (OperationCore* op = fresh_.pop_front()) {
     listening_.push_back(*op);
     op->is_listening = true;
     op->on_stop = nullptr;
@@ -248,7 +248,7 @@ void Reactor::listen_for_stops() noexcept {
     if (op->code == IoCode::close || op->scope == nullptr || op->scope->tree == nullptr) continue;
     op->on_stop = &on_stop;
     op->describe = [](const StopListener& self) {
-      return summary_of(static_cast<const IoOperation&>(self));
+      return summary_of(static_cast<const OperationCore&>(self));
     };
     if (op->scope->listen(*op) == Status::ok) continue;
     op->on_stop = nullptr;
@@ -257,11 +257,11 @@ void Reactor::listen_for_stops() noexcept {
 }
 
 void Reactor::on_stop(StopListener& listener, Status /*reason*/) noexcept {
-  auto& op = static_cast<IoOperation&>(listener);
+  auto& op = static_cast<OperationCore&>(listener);
   op.reactor->post_stop(op);
 }
 
-void Reactor::post_stop(IoOperation& op) noexcept {
+void Reactor::post_stop(OperationCore& op) noexcept {
   // `let_go` waits for this call to end, so the operation and its reactor outlive it.
   {
     const Locked locked(stops_lock_);

@@ -34,10 +34,10 @@ class Reactor {
           bool pins);
   ~Reactor();
 
-  void submit(IoOperation& op) noexcept;
+  void submit(OperationCore& op) noexcept;
   void give(Order order) noexcept;
   /// Has `op` interrupted. The caller holds a lock that `let_go` takes for it.
-  void post_stop(IoOperation& op) noexcept;
+  void post_stop(OperationCore& op) noexcept;
 
   bool can_watch(int fd) const noexcept { return watch_.can_watch(fd); }
   /// The IO thread's `fd` folder in /proc, or -1 if there is none.
@@ -48,8 +48,8 @@ class Reactor {
   bool has_ended() const noexcept { return has_ended_.load(relaxed); }
 
  private:
-  using Stage = IoOperation::Stage;
-  using Operations = List<IoOperation, &IoOperation::in_reactor>;
+  using Stage = OperationCore::Stage;
+  using Operations = List<OperationCore, &OperationCore::in_reactor>;
   using Inbox = InjectQueue<Runnable, &Runnable::next>;
 
   /// Operations taken in, started or sent home at a time. Small enough that the workers have one
@@ -74,24 +74,24 @@ class Reactor {
   bool has_work() const noexcept;
 
   // The life of one operation.
-  void proceed(IoOperation& op, bool await_readiness) noexcept;
-  void enqueue(IoOperation& op, IoQueue& queue) noexcept;
-  void dequeue(IoOperation& op) noexcept;
-  void start(IoOperation& op) noexcept;
-  void park(IoOperation& op) noexcept;
-  void recall(IoOperation& op) noexcept;
-  void step_on_socket(IoOperation& op) noexcept;
+  void proceed(OperationCore& op, bool await_readiness) noexcept;
+  void enqueue(OperationCore& op, IoQueue& queue) noexcept;
+  void dequeue(OperationCore& op) noexcept;
+  void start(OperationCore& op) noexcept;
+  void park(OperationCore& op) noexcept;
+  void recall(OperationCore& op) noexcept;
+  void step_on_socket(OperationCore& op) noexcept;
   /// Gives 0, or why there is no helper thread.
   int ensure_helper() noexcept;
-  void give_to_helper(IoOperation& op) noexcept;
-  void close_without_helper(IoOperation& op) noexcept;
-  void step_ended(IoOperation& op, int result) noexcept;
-  void take_result(IoOperation& op, int result) noexcept;
-  bool outwait_closes(IoOperation& op) noexcept;
-  bool withdraw(IoOperation& op) noexcept;
-  void interrupt(IoOperation& op) noexcept;
-  void let_go(IoOperation& op) noexcept;
-  void finish(IoOperation& op, Status status) noexcept;
+  void give_to_helper(OperationCore& op) noexcept;
+  void close_without_helper(OperationCore& op) noexcept;
+  void step_ended(OperationCore& op, int result) noexcept;
+  void take_result(OperationCore& op, int result) noexcept;
+  bool outwait_closes(OperationCore& op) noexcept;
+  bool withdraw(OperationCore& op) noexcept;
+  void interrupt(OperationCore& op) noexcept;
+  void let_go(OperationCore& op) noexcept;
+  void finish(OperationCore& op, Status status) noexcept;
   void note_close_ended() noexcept;
   static void on_stop(StopListener& listener, Status reason) noexcept;
 
@@ -100,7 +100,7 @@ class Reactor {
   const OwnedFd wake_event_;  // An eventfd, since the thread sleeps in the ring or the epoll set.
   std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Parker`.
   Lock stops_lock_;
-  List<IoOperation, &IoOperation::in_stops> stops_;
+  List<OperationCore, &OperationCore::in_stops> stops_;
   bool has_ring_ = false;
   std::atomic<bool> has_ended_{false};
 

@@ -6,10 +6,10 @@
 
 namespace bulkhead::detail {
 
-using Approach = IoOperation::Approach;
+using Approach = OperationCore::Approach;
 
 /// For an operation that is between steps and waits nowhere.
-void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
+void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
   op.stage = Stage::arriving;
   if (const Status stop = pool_.stop_reason(op); stop != Status::ok) return finish(op, stop);
   // A close stays: the pool takes one even when it has no other thread left.
@@ -39,7 +39,7 @@ void Reactor::proceed(IoOperation& op, bool await_readiness) noexcept {
   enqueue(op, for_depth_);
 }
 
-void Reactor::enqueue(IoOperation& op, IoQueue& queue) noexcept {
+void Reactor::enqueue(OperationCore& op, IoQueue& queue) noexcept {
   op.stage = Stage::queued;
   op.stage_since = now_;
   op.queue = &queue;
@@ -47,13 +47,13 @@ void Reactor::enqueue(IoOperation& op, IoQueue& queue) noexcept {
   ++tally_.queued;
 }
 
-void Reactor::dequeue(IoOperation& op) noexcept {
+void Reactor::dequeue(OperationCore& op) noexcept {
   op.queue->remove(op);
   op.waited += now_ - std::exchange(op.stage_since, now_);
   --tally_.queued;
 }
 
-void Reactor::start(IoOperation& op) noexcept {
+void Reactor::start(OperationCore& op) noexcept {
   if (ring_ && ring_can_do(op) && (!is_append(op) || try_begin_append())) {
     ++working_;
     op.stage = Stage::in_ring;
@@ -69,19 +69,19 @@ void Reactor::start(IoOperation& op) noexcept {
   }
 }
 
-void Reactor::park(IoOperation& op) noexcept {
+void Reactor::park(OperationCore& op) noexcept {
   ++steps_;
   op.stage = Stage::parked;
   ring_->start(op);
 }
 
-void Reactor::recall(IoOperation& op) noexcept {
+void Reactor::recall(OperationCore& op) noexcept {
   if (op.stage != Stage::parked) return;
   op.stage = Stage::recalled;
   ring_->cancel(op);
 }
 
-void Reactor::step_on_socket(IoOperation& op) noexcept {
+void Reactor::step_on_socket(OperationCore& op) noexcept {
   ++steps_;
   take_result(op, perform(op));
 }
@@ -97,7 +97,7 @@ int Reactor::ensure_helper() noexcept {
   }
 }
 
-void Reactor::give_to_helper(IoOperation& op) noexcept {
+void Reactor::give_to_helper(OperationCore& op) noexcept {
   if (const int error = ensure_helper()) {
     if (op.code == IoCode::close) return close_without_helper(op);
     op.error = error;
@@ -110,13 +110,13 @@ void Reactor::give_to_helper(IoOperation& op) noexcept {
 }
 
 /// A descriptor must not leak for want of a thread, and this one must not wait for the close.
-void Reactor::close_without_helper(IoOperation& op) noexcept {
+void Reactor::close_without_helper(OperationCore& op) noexcept {
   let_go(op);
   note_close_ended();
   pool_.close_on_callback_thread(op);
 }
 
-void Reactor::step_ended(IoOperation& op, int result) noexcept {
+void Reactor::step_ended(OperationCore& op, int result) noexcept {
   --working_;
   if (op.stage == Stage::in_ring && is_append(op)) end_append();
   op.worked += now_ - op.stage_since;
@@ -124,7 +124,7 @@ void Reactor::step_ended(IoOperation& op, int result) noexcept {
   take_result(op, result);
 }
 
-void Reactor::take_result(IoOperation& op, int result) noexcept {
+void Reactor::take_result(OperationCore& op, int result) noexcept {
   if (op.has_turn) watch_.remove(op);
   if (result == -EMFILE && !is_on_socket(op) && outwait_closes(op)) return;
   // The result comes before any stop: work that was done is never thrown away.
@@ -134,7 +134,7 @@ void Reactor::take_result(IoOperation& op, int result) noexcept {
 }
 
 /// A dropped file is closed in the background, and an open must not fail for overtaking that.
-bool Reactor::outwait_closes(IoOperation& op) noexcept {
+bool Reactor::outwait_closes(OperationCore& op) noexcept {
   if (op.closes_seen != closes_ended_ || op.is_interrupted) {
     proceed(op, false);
   } else if (closes_begun_ != closes_ended_) {
@@ -146,20 +146,20 @@ bool Reactor::outwait_closes(IoOperation& op) noexcept {
 }
 
 /// Takes an operation out of where it waits. False if a step is under way.
-bool Reactor::withdraw(IoOperation& op) noexcept {
+bool Reactor::withdraw(OperationCore& op) noexcept {
   if (op.stage != Stage::queued && op.stage != Stage::watching) return false;
   if (op.stage == Stage::queued) dequeue(op);
   if (op.stage == Stage::watching || op.has_turn) watch_.remove(op);
   return true;
 }
 
-void Reactor::interrupt(IoOperation& op) noexcept {
+void Reactor::interrupt(OperationCore& op) noexcept {
   if (std::exchange(op.is_interrupted, true)) return;
   if (withdraw(op)) return finish(op, pool_.stop_reason(op));
   op.stage == Stage::in_ring ? ring_->cancel(op) : recall(op);
 }
 
-void Reactor::let_go(IoOperation& op) noexcept {
+void Reactor::let_go(OperationCore& op) noexcept {
   --tally_.held;
   if (!std::exchange(op.is_listening, false)) return fresh_.remove(op);
   listening_.remove(op);
@@ -171,7 +171,7 @@ void Reactor::let_go(IoOperation& op) noexcept {
   }
 }
 
-void Reactor::finish(IoOperation& op, Status status) noexcept {
+void Reactor::finish(OperationCore& op, Status status) noexcept {
   if (op.has_turn) watch_.remove(op);
   let_go(op);
   op.status = status;
@@ -184,7 +184,7 @@ void Reactor::finish(IoOperation& op, Status status) noexcept {
 
 void Reactor::note_close_ended() noexcept {
   ++closes_ended_;
-  while (IoOperation* open = for_descriptor_.front()) {
+  while (OperationCore* open = for_descriptor_.front()) {
     dequeue(*open);
     enqueue(*open, for_depth_);
   }

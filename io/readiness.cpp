@@ -53,7 +53,7 @@ int DescriptorWatch::update(int fd, const Directions& directions, int action, bo
   return 0;
 }
 
-int DescriptorWatch::add(IoOperation& op) noexcept {
+int DescriptorWatch::add(OperationCore& op) noexcept {
   try {
     const auto [entry, is_new] = watched_.try_emplace(op.fd);
     entry->second[is_output(op)].waiters.push_back(op);
@@ -66,7 +66,7 @@ int DescriptorWatch::add(IoOperation& op) noexcept {
   }
 }
 
-void DescriptorWatch::remove(IoOperation& op) noexcept {
+void DescriptorWatch::remove(OperationCore& op) noexcept {
   Directions& directions = watched_.find(op.fd)->second;
   Direction& own = directions[is_output(op)];
   const bool had_turn = std::exchange(op.has_turn, false);
@@ -89,7 +89,7 @@ void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {
       auto& [waiters, turn_is_taken] = entry->second[output];
       const bool is_ready = (events[i].events & (events_of[output] | EPOLLERR | EPOLLHUP)) != 0;
       if (!is_ready || turn_is_taken || waiters.empty()) continue;
-      IoOperation& op = *waiters.pop_front();
+      OperationCore& op = *waiters.pop_front();
       op.has_turn = turn_is_taken = true;
       ready.push_back(op);
     }

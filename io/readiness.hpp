@@ -30,9 +30,9 @@ class DescriptorWatch {
   bool can_watch(int descriptor) const noexcept;
 
   /// Gives 0 or an error. EPERM means that the descriptor is of a kind that is always ready.
-  int add(IoOperation& op) noexcept;
+  int add(OperationCore& op) noexcept;
   /// For an operation that waits, or has the turn.
-  void remove(IoOperation& op) noexcept;
+  void remove(OperationCore& op) noexcept;
 
   /// Gives the turn to waiters whose descriptors are ready, and moves them to `ready`.
   void collect(bool wait, IoQueue& ready) noexcept;

@@ -105,7 +105,7 @@ io_uring_sqe* Ring::entry(std::uint64_t tag) noexcept {
   return sqe;
 }
 
-void Ring::start(IoOperation& op) noexcept {
+void Ring::start(OperationCore& op) noexcept {
   io_uring_sqe* sqe = entry(reinterpret_cast<std::uintptr_t>(&op));
   if (is_on_socket(op)) ++parked_;
   switch (op.code) {
@@ -133,7 +133,7 @@ void Ring::start(IoOperation& op) noexcept {
     case IoCode::receive: {
       const Transfer step(op);
       io_uring_prep_recv(sqe, op.fd, step.data, step.size, 0);
-      if (op.approach == IoOperation::Approach::once_ready)
+      if (op.approach == OperationCore::Approach::once_ready)
         sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
       return;
     }
@@ -149,7 +149,7 @@ void Ring::start(IoOperation& op) noexcept {
   }
 }
 
-void Ring::cancel(IoOperation& op) noexcept {
+void Ring::cancel(OperationCore& op) noexcept {
   // The kernel takes entries in order and cancels on the spot, so this cannot hit a later
   // operation at the same address.
   io_uring_prep_cancel64(entry(cancel_tag), reinterpret_cast<std::uintptr_t>(&op), 0);
@@ -190,7 +190,7 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
         results_.push_back({nullptr, cqe->res});
         break;
       default:
-        results_.push_back({reinterpret_cast<IoOperation*>(cqe->user_data), cqe->res});
+        results_.push_back({reinterpret_cast<OperationCore*>(cqe->user_data), cqe->res});
         if (is_on_socket(*results_.back().op)) --parked_;
     }
   }

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <vector>
 
-#include "bulkhead/detail/io/io_operation.hpp"
+#include "io/operation_core.hpp"
 
 struct io_uring;
 struct io_uring_sqe;
@@ -22,7 +22,7 @@ namespace bulkhead::detail {
 class Ring {
  public:
   struct Result {
-    IoOperation* op;  ///< Null: the descriptor given to `watch` is readable.
+    OperationCore* op;  ///< Null: the descriptor given to `watch` is readable.
     int value;
   };
 
@@ -35,11 +35,11 @@ class Ring {
 
   std::error_code pin_kernel_threads(const std::vector<int>& cpus);
 
-  void start(IoOperation& op) noexcept;
+  void start(OperationCore& op) noexcept;
   /// Whether a step on a socket may be started. It waits in the kernel, outside the depth.
   bool has_parking() const noexcept { return parked_ + cancels_owed_ < parking_places_; }
   /// The step still gives a result, which may be a success.
-  void cancel(IoOperation& op) noexcept;
+  void cancel(OperationCore& op) noexcept;
   /// Each counts against the depth, as it may outlast its target.
   std::size_t cancels_owed() const noexcept { return cancels_owed_; }
   /// Asks for one `Result` when `fd` is readable, unless that is asked already.

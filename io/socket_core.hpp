@@ -36,7 +36,7 @@ class SocketCore final : public Descriptor {
 };
 
 /// For an operation that `is_on_socket`.
-inline SocketCore& socket_of(const IoOperation& op) noexcept {
+inline SocketCore& socket_of(const OperationCore& op) noexcept {
   return static_cast<SocketCore&>(*op.descriptor);
 }
 

@@ -30,7 +30,7 @@ bool remove_abandoned(SocketCore& socket) noexcept {
   return answer == -ECONNREFUSED && unlink(path) == 0;
 }
 
-long bind_and_listen(IoOperation& op) noexcept {
+long bind_and_listen(OperationCore& op) noexcept {
   SocketCore& socket = socket_of(op);
   const auto bind = [&] { return system_call(SYS_bind, op.fd, &socket.name, socket.name_size); };
   long result = bind();
@@ -44,7 +44,7 @@ bool names_a_file(const SocketCore& socket) noexcept {
 }
 
 /// Whether the same call is to be made again once the socket is ready.
-bool is_passing(const IoOperation& op, int error) noexcept {
+bool is_passing(const OperationCore& op, int error) noexcept {
   if (error == EINTR || error == ECANCELED) return true;
   // A Unix listener whose queue is full says EAGAIN, and no readiness follows.
   if (op.code == IoCode::connect) return error == EINPROGRESS || error == EALREADY;
@@ -68,16 +68,16 @@ void Gather::advance(std::size_t bytes) noexcept {
   message.msg_iovlen = std::min<std::size_t>(rest.size(), IOV_MAX);
 }
 
-void choose_first_step_on_socket(IoOperation& op) noexcept {
+void choose_first_step_on_socket(OperationCore& op) noexcept {
   const SocketCore& socket = socket_of(op);
   op.needs_helper =
       (op.code == IoCode::listen || op.code == IoCode::connect) && names_a_file(socket);
   if (op.code == IoCode::receive && socket.was_drained.load(relaxed)) {
-    op.approach = IoOperation::Approach::once_ready;
+    op.approach = OperationCore::Approach::once_ready;
   }
 }
 
-long call_on_socket(IoOperation& op) noexcept {
+long call_on_socket(OperationCore& op) noexcept {
   switch (op.code) {
     case IoCode::listen:
       return bind_and_listen(op);
@@ -99,15 +99,15 @@ long call_on_socket(IoOperation& op) noexcept {
   }
 }
 
-Next absorb_on_socket(IoOperation& op, int result) noexcept {
+Next absorb_on_socket(OperationCore& op, int result) noexcept {
   if (result < 0) {
     if (!is_passing(op, -result)) {
       op.error = -result;
       return Next::end;
     }
     // The ring was to wait and did not.
-    if (op.stage == IoOperation::Stage::parked) op.shuns_ring = true;
-    op.approach = IoOperation::Approach::once_ready;
+    if (op.stage == OperationCore::Stage::parked) op.shuns_ring = true;
+    op.approach = OperationCore::Approach::once_ready;
     return Next::readiness;
   }
   const auto bytes = static_cast<std::size_t>(result);
@@ -131,10 +131,10 @@ Next absorb_on_socket(IoOperation& op, int result) noexcept {
   }
 }
 
-bool try_inline(IoOperation& op) noexcept {
+bool try_inline(OperationCore& op) noexcept {
   if (!is_on_socket(op) || !socket_of(op).options.try_inline || op.needs_helper) return false;
-  return op.approach == IoOperation::Approach::without_waiting && op.size <= longest_inline_step &&
-         absorb(op, perform(op)) == Next::end;
+  return op.approach == OperationCore::Approach::without_waiting &&
+         op.size <= longest_inline_step && absorb(op, perform(op)) == Next::end;
 }
 
 }  // namespace bulkhead::detail

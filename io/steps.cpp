@@ -13,13 +13,13 @@
 namespace bulkhead::detail {
 namespace {
 
-using Approach = IoOperation::Approach;
+using Approach = OperationCore::Approach;
 
 // A cached transfer is copied on the IO thread. Between steps, others get a turn and stops are
 // seen.
 constexpr std::size_t longest_step = std::size_t{4} << 20;
 
-long make_call(IoOperation& op) noexcept {
+long make_call(OperationCore& op) noexcept {
   switch (op.code) {
     case IoCode::open:
       return open_file(op);
@@ -52,7 +52,7 @@ long make_call(IoOperation& op) noexcept {
   }
 }
 
-Next absorb_error(IoOperation& op, int error) noexcept {
+Next absorb_error(OperationCore& op, int error) noexcept {
   const bool can_wait =
       op.approach == Approach::once_ready || (is_stream(op) && op.approach != Approach::plainly);
   if (error == EAGAIN && can_wait) return Next::readiness;
@@ -60,7 +60,7 @@ Next absorb_error(IoOperation& op, int error) noexcept {
   if (error == EINTR && op.code != IoCode::close) return Next::step;
   // A ring gives up in these ways on O_NONBLOCK files, and when it cannot start a kernel thread.
   const bool ring_gave_up = error == EAGAIN || error == ECANCELED;
-  if (ring_gave_up && op.stage == IoOperation::Stage::in_ring) {
+  if (ring_gave_up && op.stage == OperationCore::Stage::in_ring) {
     op.needs_helper = true;
     return Next::step;
   }
@@ -70,34 +70,34 @@ Next absorb_error(IoOperation& op, int error) noexcept {
 
 }  // namespace
 
-Transfer::Transfer(const IoOperation& op) noexcept
+Transfer::Transfer(const OperationCore& op) noexcept
     : data(static_cast<std::byte*>(op.data) + op.done),
       size(static_cast<unsigned>(std::min(op.size - op.done, longest_step))),
       offset(is_stream(op) ? -1 : static_cast<std::int64_t>(op.offset + op.done)) {}
 
-long transfer(const IoOperation& op, int flags, std::size_t most) noexcept {
+long transfer(const OperationCore& op, int flags, std::size_t most) noexcept {
   const Transfer step(op);
   const iovec part{step.data, std::min<std::size_t>(step.size, most)};
   return system_call(is_output(op) ? SYS_pwritev2 : SYS_preadv2, op.fd, &part, 1L, step.offset, 0L,
                      flags);
 }
 
-bool is_ready(const IoOperation& op) noexcept {
+bool is_ready(const OperationCore& op) noexcept {
   pollfd query{op.fd, is_output(op) ? short{POLLOUT} : short{POLLIN}, 0};
   timespec at_once{};
   return system_call(SYS_ppoll, &query, 1L, &at_once, 0L, 0L) != 0;
 }
 
-void choose_first_step(IoOperation& op) noexcept {
+void choose_first_step(OperationCore& op) noexcept {
   if (is_on_socket(op)) return choose_first_step_on_socket(op);
   if (op.code != IoCode::read && op.code != IoCode::write) return;
   // The ring takes a file that polls as ready for one that cannot block, which is untrue of FUSE.
   op.needs_helper = file_of(op).is_pollable || (is_append(op) && op.size > longest_step);
 }
 
-int perform(IoOperation& op) noexcept { return static_cast<int>(make_call(op)); }
+int perform(OperationCore& op) noexcept { return static_cast<int>(make_call(op)); }
 
-bool try_perform(IoOperation& op, int& result) noexcept {
+bool try_perform(OperationCore& op, int& result) noexcept {
   if (is_stream(op)) return try_on_stream(op, result);
   if (op.code == IoCode::open) return try_open_file(op);
   if (op.code == IoCode::close && closes_at_once(op)) {
@@ -109,7 +109,7 @@ bool try_perform(IoOperation& op, int& result) noexcept {
   return result > 0;  // Linux 5.9 and 5.10 may answer 0 before the end of a file.
 }
 
-Next absorb(IoOperation& op, int result) noexcept {
+Next absorb(OperationCore& op, int result) noexcept {
   if (is_on_socket(op)) return absorb_on_socket(op, result);
   if (result < 0) return absorb_error(op, -result);
   switch (op.code) {

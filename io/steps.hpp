@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "bulkhead/detail/io/io_operation.hpp"
+#include "io/operation_core.hpp"
 
 // An operation is a series of steps, each one system call. What they are and what their results
 // mean is the same on both back ends. A new kind of operation needs a case in `make_call`, in
@@ -13,15 +13,15 @@
 
 namespace bulkhead::detail {
 
-using IoQueue = List<IoOperation, &IoOperation::in_queue>;
+using IoQueue = List<OperationCore, &OperationCore::in_queue>;
 
-inline bool is_on_socket(const IoOperation& op) noexcept { return op.code >= IoCode::listen; }
+inline bool is_on_socket(const OperationCore& op) noexcept { return op.code >= IoCode::listen; }
 
-inline bool is_stream(const IoOperation& op) noexcept {
+inline bool is_stream(const OperationCore& op) noexcept {
   return op.code == IoCode::read_some || op.code == IoCode::write_all;
 }
 
-inline bool is_output(const IoOperation& op) noexcept {
+inline bool is_output(const OperationCore& op) noexcept {
   return op.code == IoCode::write || op.code == IoCode::write_all || op.code == IoCode::connect ||
          op.code == IoCode::send || op.code == IoCode::send_vectored;
 }
@@ -29,13 +29,13 @@ inline bool is_output(const IoOperation& op) noexcept {
 /// The ring is given only steps that it neither makes on the IO thread, where they might block, nor
 /// gets wrong. It opens and closes in the call that submits. It leaves a descriptor's position
 /// where it was after a transfer that it queued or retried, so it gets no streams.
-inline bool ring_can_do(const IoOperation& op) noexcept {
+inline bool ring_can_do(const OperationCore& op) noexcept {
   return !op.needs_helper && !is_stream(op) && op.code != IoCode::open &&
          op.code != IoCode::close && op.code != IoCode::resize && op.code != IoCode::list;
 }
 
 /// A ring outlives its process for a moment, and would keep the port of a listener that it polls.
-inline bool ring_can_park(const IoOperation& op) noexcept {
+inline bool ring_can_park(const OperationCore& op) noexcept {
   return !op.shuns_ring && op.code != IoCode::listen && op.code != IoCode::accept &&
          op.code != IoCode::connect;
 }
@@ -44,12 +44,12 @@ inline bool ring_can_park(const IoOperation& op) noexcept {
 void require_room(std::span<std::byte> buffer, const char* call);
 
 /// Such as `read`, and `read "a.dat"`. They read only what never changes.
-const char* verb_of(const IoOperation& op) noexcept;
-std::string summary_of(const IoOperation& op);
+const char* verb_of(const OperationCore& op) noexcept;
+std::string summary_of(const OperationCore& op);
 
 /// The next step of a read or a write.
 struct Transfer {
-  explicit Transfer(const IoOperation& op) noexcept;
+  explicit Transfer(const OperationCore& op) noexcept;
 
   std::byte* data;
   unsigned size;
@@ -57,23 +57,23 @@ struct Transfer {
 };
 
 /// Makes the next step of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
-long transfer(const IoOperation& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
+long transfer(const OperationCore& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
 
 /// Whether the descriptor is ready in the operation's direction.
-bool is_ready(const IoOperation& op) noexcept;
+bool is_ready(const OperationCore& op) noexcept;
 
 /// Sets `approach` and `needs_helper` from what is known of the descriptor.
-void choose_first_step(IoOperation& op) noexcept;
+void choose_first_step(OperationCore& op) noexcept;
 
 /// The path to give statx, which takes an empty one with a descriptor.
-inline const char* stat_path(const IoOperation& op) noexcept { return op.fd < 0 ? op.path : ""; }
+inline const char* stat_path(const OperationCore& op) noexcept { return op.fd < 0 ? op.path : ""; }
 
 /// Makes the next step here, for as long as it takes. Gives its result, or minus the error.
-int perform(IoOperation& op) noexcept;
+int perform(OperationCore& op) noexcept;
 
 /// Makes the next step here if that cannot block. False if it is still to be made. `result` starts
 /// at 0.
-bool try_perform(IoOperation& op, int& result) noexcept;
+bool try_perform(OperationCore& op, int& result) noexcept;
 
 enum class Next : unsigned char {
   end,        ///< With `op.error` set if it failed.
@@ -82,30 +82,30 @@ enum class Next : unsigned char {
 };
 
 /// Takes in the result of a step.
-Next absorb(IoOperation& op, int result) noexcept;
+Next absorb(OperationCore& op, int result) noexcept;
 
 /// The one step of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
-int list_some(IoOperation& op) noexcept;
+int list_some(OperationCore& op) noexcept;
 
 /// A file that is leased to another process is left unopened, for `IoPool::open` to try again.
-long open_file(const IoOperation& op) noexcept;
+long open_file(const OperationCore& op) noexcept;
 /// True if it has opened the file, which it does only if that cannot block.
-bool try_open_file(IoOperation& op) noexcept;
+bool try_open_file(OperationCore& op) noexcept;
 /// Whether a close cannot block.
-bool closes_at_once(const IoOperation& op) noexcept;
+bool closes_at_once(const OperationCore& op) noexcept;
 
 // The part of `perform` and of `try_perform` that is for streams. The first also serves a `File`
 // that `may_wait`.
-long call_on_stream(IoOperation& op) noexcept;
-bool try_on_stream(IoOperation& op, int& result) noexcept;
+long call_on_stream(OperationCore& op) noexcept;
+bool try_on_stream(OperationCore& op, int& result) noexcept;
 
 // The part of `choose_first_step`, `perform` and `absorb` that is for sockets.
-void choose_first_step_on_socket(IoOperation& op) noexcept;
-long call_on_socket(IoOperation& op) noexcept;
-Next absorb_on_socket(IoOperation& op, int result) noexcept;
+void choose_first_step_on_socket(OperationCore& op) noexcept;
+long call_on_socket(OperationCore& op) noexcept;
+Next absorb_on_socket(OperationCore& op, int result) noexcept;
 
 /// Makes a socket's first step on its caller's thread, if that is allowed, short and likely to
 /// succeed. True if that ended the operation.
-bool try_inline(IoOperation& op) noexcept;
+bool try_inline(OperationCore& op) noexcept;
 
 }  // namespace bulkhead::detail

@@ -29,7 +29,7 @@ bool has_flag(int fd, int flag) noexcept {
   return flags >= 0 && (flags & flag) != 0;
 }
 
-long transfer_at_position(IoOperation& op) noexcept {
+long transfer_at_position(OperationCore& op) noexcept {
   FileCore* file = op.descriptor != nullptr ? &file_of(op) : nullptr;
   const bool appends =
       is_output(op) && (file != nullptr ? file->appends : has_flag(op.fd, O_APPEND));
@@ -42,7 +42,7 @@ long transfer_at_position(IoOperation& op) noexcept {
   return result;
 }
 
-bool has_position(const IoOperation& op) noexcept {
+bool has_position(const OperationCore& op) noexcept {
   if (op.descriptor != nullptr) return file_of(op).is_seekable;
   // Only one that has none is waited for before a helper has seen it.
   if (op.has_turn) return false;
@@ -52,7 +52,7 @@ bool has_position(const IoOperation& op) noexcept {
 
 /// Whether a read that is told not to wait obeys, even if the descriptor has a position. Under
 /// O_DIRECT it still waits for the disk.
-bool can_try_read(const IoOperation& op) noexcept {
+bool can_try_read(const OperationCore& op) noexcept {
   if (calls_on_others.load(relaxed) != 0) return false;
   if (op.descriptor == nullptr) {
     return !op.has_turn && calls_on_files.load(relaxed) == 0 && !has_flag(op.fd, O_DIRECT);
@@ -65,7 +65,7 @@ bool can_try_read(const IoOperation& op) noexcept {
 }
 
 /// Whether the result of a try stands. If not, a helper makes the call again.
-bool is_answer(const IoOperation& op, int result) noexcept {
+bool is_answer(const OperationCore& op, int result) noexcept {
   // Linux 5.9 and 5.10, which are too old for a ring, may answer 0 before the end of a file.
   if (result > 0 || (result == 0 && op.reactor->has_ring())) return true;
   return result != -EOPNOTSUPP && !has_position(op);
@@ -83,7 +83,7 @@ std::size_t longest_write(int fd, long capacity) noexcept {
 }
 
 /// Gives -EAGAIN unless the descriptor takes or gives something within a moment.
-long transfer_with_peer(const IoOperation& op) noexcept {
+long transfer_with_peer(const OperationCore& op) noexcept {
   const long pipe_capacity = is_output(op) ? system_call(SYS_fcntl, op.fd, F_GETPIPE_SZ) : -1;
   // A write to a device is simply tried, since some never say that they are ready for one.
   if ((!is_output(op) || pipe_capacity >= 0) && !is_ready(op)) return -EAGAIN;
@@ -96,7 +96,7 @@ long transfer_with_peer(const IoOperation& op) noexcept {
 
 }  // namespace
 
-bool try_on_stream(IoOperation& op, int& result) noexcept {
+bool try_on_stream(OperationCore& op, int& result) noexcept {
   if (op.needs_helper) return false;
   // A write at a position is never tried, since the kernel might split an append.
   if ((!is_output(op) && can_try_read(op)) || !has_position(op)) {
@@ -107,8 +107,8 @@ bool try_on_stream(IoOperation& op, int& result) noexcept {
   return false;
 }
 
-long call_on_stream(IoOperation& op) noexcept {
-  using enum IoOperation::Approach;
+long call_on_stream(OperationCore& op) noexcept {
+  using enum OperationCore::Approach;
   if (op.approach == without_waiting) {
     const bool may_wait = op.descriptor != nullptr ? op.descriptor->may_wait
                                                    : !is_storage(op.fd, status_in_memory(op.fd));
