@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "bulkhead/detail/base/assert.hpp"
-#include "io/steps.hpp"
+#include "io/calls.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {
@@ -28,9 +28,9 @@ void nap_until(Condition holds) noexcept {
 
 long write_rest(OperationCore& op) noexcept {
   for (;;) {
-    const Transfer step(op);
-    const iovec rest{step.data, op.size - op.done};
-    const long wrote = system_call(SYS_pwritev2, op.fd, &rest, 1L, step.offset, 0L, 0);
+    const Transfer next(op);
+    const iovec rest{next.data, op.size - op.done};
+    const long wrote = system_call(SYS_pwritev2, op.fd, &rest, 1L, next.offset, 0L, 0);
     if (wrote <= 0 || static_cast<std::size_t>(wrote) == rest.iov_len) return wrote;
     op.done += static_cast<std::size_t>(wrote);
   }

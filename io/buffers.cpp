@@ -29,9 +29,9 @@ BufferPool::BufferPool(std::size_t count, std::size_t bytes_each)
   spare_.reserve(count);  // So that a return cannot fail.
 }
 
-Task<BufferPool::Lease> BufferPool::acquire() { return detail::as_operation(lend()); }
+Task<BufferPool::Lease> BufferPool::acquire() { return detail::as_operation(make_lease()); }
 
-Task<BufferPool::Lease> BufferPool::lend() {
+Task<BufferPool::Lease> BufferPool::make_lease() {
   co_return Lease(*this, co_await available_.acquire());
 }
 

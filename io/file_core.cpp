@@ -13,7 +13,7 @@ FileCore& closed_by(Runnable& close) noexcept {
 
 }  // namespace
 
-/// The home of every close. It runs on the thread that finished the close.
+/// The `ResumeTarget` of every close. It runs on the thread that finished the close.
 struct FileCore::AfterClose final : Executor {
   void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
     for (Runnable* close : batch) {

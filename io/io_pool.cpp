@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
+#include "io/calls.hpp"
 #include "io/file_core.hpp"
 #include "io/io_core.hpp"
 #include "io/paths.hpp"
 #include "io/pauses.hpp"
-#include "io/steps.hpp"
 
 namespace bulkhead {
 

@@ -5,9 +5,9 @@
 
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/io_error.hpp"
+#include "io/calls.hpp"
 #include "io/io_core.hpp"
 #include "io/socket_core.hpp"
-#include "io/steps.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
@@ -77,9 +77,9 @@ bool IoOperation::await_suspend(AwaitingTask caller) {
   OperationCore& op = core();
   op.pool->services().process.require_current();
   op.capture(caller);
-  // If the use is refused, the pool sees that the descriptor is closed and makes no step.
+  // If the use is refused, the pool sees that the descriptor is closed and makes no call.
   op.uses_descriptor = op.descriptor != nullptr && op.descriptor->begin_use();
-  choose_first_step(op);
+  choose_first_call(op);
   if (op.pool->submit(op)) return true;  // The caller may be running again from here on.
   this_thread.slice_left -= slice / inline_operations_per_slice;
   if (this_thread.slice_left > 0) return false;

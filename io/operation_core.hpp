@@ -21,7 +21,7 @@ struct OperationCore : IoRequest, Resumption, StopListener {
     watching,
     in_ring,
     with_helper,
-    parked,    ///< In the ring, which waits for the socket and then makes the step.
+    parked,    ///< In the ring, which waits for the socket and then makes the call.
     recalled,  ///< Parked, and the ring has been asked to give it back.
   };
 

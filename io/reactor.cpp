@@ -135,7 +135,7 @@ void Reactor::serve() noexcept {
     take_results();
     listen_for_stops();
     publish();
-    send_home();
+    resume_callers();
     if (retiring_ && listening_.empty() && inbox_.empty()) break;
   }
   ThreadRecord::own()->rest();
@@ -148,7 +148,7 @@ void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
     OperationCore& op = operation_of(*arrival);
     if (op.stage == Stage::with_helper) {
       --with_helpers_;
-      step_ended(op, op.helper_result);
+      call_ended(op, op.helper_result);
       continue;
     }
     pool_.services().probes.tracer.note(TraceEvent::arrival, verb_of(op), &op);
@@ -199,7 +199,7 @@ void Reactor::start_queued() noexcept {
     OperationCore& op = *(helper_is_due ? for_helper_ : for_depth_).front();
     dequeue(op);
     op.closes_seen = closes_ended_;
-    ++steps_;
+    ++calls_;
     helper_is_due ? give_to_helper(op) : start(op);
   }
 }
@@ -217,7 +217,7 @@ void Reactor::take_results() noexcept {
     } else if (is_on_socket(*op)) {
       take_result(*op, result);
     } else {
-      step_ended(*op, result);
+      call_ended(*op, result);
     }
   }
   if (!watch_.empty()) ring_->watch(watch_.fd());
@@ -228,7 +228,7 @@ void Reactor::take_ready(bool wait) noexcept {
   watch_.collect(wait, ready);
   if (wait) now_ = TimePoint::clock::now();
   while (OperationCore* op = ready.pop_front()) {
-    is_on_socket(*op) && !op->needs_helper ? step_on_socket(*op) : enqueue(*op, for_depth_);
+    is_on_socket(*op) && !op->needs_helper ? call_here_on_socket(*op) : enqueue(*op, for_depth_);
   }
 }
 
@@ -283,8 +283,8 @@ void Reactor::publish() noexcept {
     held_ += tally_.held;
     metrics_.waiting += static_cast<std::uint64_t>(tally_.queued);
     metrics_.watching = static_cast<std::uint64_t>(held_) - metrics_.waiting - working_;
-    metrics_.batches += steps_ != 0 ? 1 : 0;
-    metrics_.steps += std::exchange(steps_, 0);
+    metrics_.batches += calls_ != 0 ? 1 : 0;
+    metrics_.steps += std::exchange(calls_, 0);
     metrics_.bytes_read += tally_.bytes_read;
     metrics_.bytes_written += tally_.bytes_written;
   }
@@ -298,17 +298,18 @@ RingMetrics Reactor::metrics() const noexcept {
   return metrics;
 }
 
-void Reactor::send_home() noexcept {
+void Reactor::resume_callers() noexcept {
   std::array<Runnable*, batch_size> batch;
   std::size_t size = 0;
-  ResumeTarget home;
+  ResumeTarget target;
   const auto flush = [&] {
-    if (size != 0) home.executor->schedule({batch.data(), std::exchange(size, 0)}, home.affinity);
+    if (size != 0)
+      target.executor->schedule({batch.data(), std::exchange(size, 0)}, target.affinity);
   };
   while (Runnable* runnable = finished_.pop_front()) {
     const ResumeTarget wanted = operation_of(*runnable).home;
-    if (wanted != home || size == batch.size()) flush();
-    home = wanted;
+    if (wanted != target || size == batch.size()) flush();
+    target = wanted;
     batch[size++] = runnable;
   }
   flush();

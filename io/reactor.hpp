@@ -13,10 +13,10 @@
 
 namespace bulkhead::detail {
 
-/// One IO thread. It takes operations through their steps and sends their callers home.
+/// One IO thread. It takes operations through their calls and has their callers resumed.
 ///
-/// A step is made by the ring, here if it cannot block, or else by a helper thread. The fallback
-/// back end is a reactor without a ring. A step on a socket needs no place of `depth`: it is parked
+/// A call is made by the ring, here if it cannot block, or else by a helper thread. The fallback
+/// back end is a reactor without a ring. A call on a socket needs no slot of `depth`: it is parked
 /// in the ring, or made here once the socket is ready. Other threads reach a reactor only through
 /// `inbox_`, `stops_` and `orders_`, and then call `wake`.
 class Reactor {
@@ -52,7 +52,7 @@ class Reactor {
   using Operations = List<OperationCore, &OperationCore::in_reactor>;
   using Inbox = InjectQueue<Runnable, &Runnable::next>;
 
-  /// Operations taken in, started or sent home at a time. Small enough that the workers have one
+  /// Operations taken in, started or resumed at a time. Small enough that the workers have one
   /// batch to resume while the kernel has the next.
   static constexpr std::size_t batch_size = 32;
 
@@ -66,7 +66,7 @@ class Reactor {
   void take_ready(bool wait) noexcept;
   void listen_for_stops() noexcept;
   void publish() noexcept;
-  void send_home() noexcept;
+  void resume_callers() noexcept;
   void rest() noexcept;
 
   bool has_room() const noexcept;
@@ -80,12 +80,12 @@ class Reactor {
   void start(OperationCore& op) noexcept;
   void park(OperationCore& op) noexcept;
   void recall(OperationCore& op) noexcept;
-  void step_on_socket(OperationCore& op) noexcept;
+  void call_here_on_socket(OperationCore& op) noexcept;
   /// Gives 0, or why there is no helper thread.
   int ensure_helper() noexcept;
   void give_to_helper(OperationCore& op) noexcept;
   void close_without_helper(OperationCore& op) noexcept;
-  void step_ended(OperationCore& op, int result) noexcept;
+  void call_ended(OperationCore& op, int result) noexcept;
   void take_result(OperationCore& op, int result) noexcept;
   bool outwait_closes(OperationCore& op) noexcept;
   bool withdraw(OperationCore& op) noexcept;
@@ -126,7 +126,7 @@ class Reactor {
   RunnableFifo finished_;
   TimePoint now_;  // Read once for a batch, not for each operation.
   IoTally tally_;
-  std::uint64_t steps_ = 0;  // Started in this pass.
+  std::uint64_t calls_ = 0;  // Started in this pass.
   std::int64_t held_ = 0;
   mutable Lock metrics_lock_;
   RingMetrics metrics_;

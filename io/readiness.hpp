@@ -3,7 +3,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "io/steps.hpp"
+#include "io/calls.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {

@@ -11,8 +11,8 @@
 #include <cstring>
 
 #include "io/appends.hpp"
+#include "io/calls.hpp"
 #include "io/socket_core.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
 #include "runtime/topology/id_mask.hpp"
 
@@ -34,9 +34,9 @@ constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER
 constexpr unsigned feature_no_iowait = 1U << 17;
 constexpr unsigned enter_no_iowait = 1U << 7;
 
-// 128 KiB, which may count as locked memory. Sockets that find no place wait in the epoll set.
+// 128 KiB, which may count as locked memory. Sockets that find no slot wait in the epoll set.
 constexpr unsigned least_completions = 8192;
-// Results of parked steps that are taken in at a time.
+// Results of parked calls that are taken in at a time.
 constexpr std::size_t parked_batch = 64;
 
 // Orders a ring after any whose addresses it was given. liburing unmaps them without the C library,
@@ -78,7 +78,7 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event)
       io_uring_queue_init_params(std::max<unsigned>(working, parked_batch), fresh.get(), &params),
       "io_uring_setup");
   static_cast<void>(rings_ended.load(acquire));
-  parking_places_ = (params.cq_entries - working) / 2;
+  parking_slots_ = (params.cq_entries - working) / 2;
   has_no_iowait_ = (params.features & feature_no_iowait) != 0;
   ring_.reset(fresh.release());
   // A filter may deny any one of the three calls.
@@ -111,9 +111,9 @@ void Ring::start(OperationCore& op) noexcept {
   switch (op.code) {
     case IoCode::read:
     case IoCode::write: {
-      const Transfer step(op);
-      io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd, step.data,
-                       step.size, static_cast<std::uint64_t>(step.offset));
+      const Transfer next(op);
+      io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd, next.data,
+                       next.size, static_cast<std::uint64_t>(next.offset));
       // A first try that must not wait could write a part, and let another append in behind it.
       if (is_append(op)) sqe->flags |= IOSQE_ASYNC;
       return;
@@ -131,15 +131,15 @@ void Ring::start(OperationCore& op) noexcept {
     case IoCode::make_directory:
       return io_uring_prep_mkdirat(sqe, AT_FDCWD, op.path, op.mode);
     case IoCode::receive: {
-      const Transfer step(op);
-      io_uring_prep_recv(sqe, op.fd, step.data, step.size, 0);
+      const Transfer next(op);
+      io_uring_prep_recv(sqe, op.fd, next.data, next.size, 0);
       if (op.approach == OperationCore::Approach::once_ready)
         sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
       return;
     }
     case IoCode::send: {
-      const Transfer step(op);
-      return io_uring_prep_send(sqe, op.fd, step.data, step.size, MSG_NOSIGNAL);
+      const Transfer next(op);
+      return io_uring_prep_send(sqe, op.fd, next.data, next.size, MSG_NOSIGNAL);
     }
     case IoCode::send_vectored:
       return io_uring_prep_sendmsg(sqe, op.fd, &static_cast<Gather*>(op.data)->message,

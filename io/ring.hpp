@@ -16,7 +16,7 @@ namespace bulkhead::detail {
 
 /// One io_uring, made and used by a single thread.
 ///
-/// Invariant: the completions owed are at most `depth` steps and `parking_places_` parked ones, a
+/// Invariant: the completions owed are at most `depth` calls and `parking_slots_` parked ones, a
 /// cancel for each, the wake-up and the poll. The completion queue has room for that, so nothing
 /// overflows.
 class Ring {
@@ -30,15 +30,15 @@ class Ring {
   Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event);
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
-  /// No step may be under way.
+  /// No call may be under way.
   ~Ring() = default;
 
   std::error_code pin_kernel_threads(const std::vector<int>& cpus);
 
   void start(OperationCore& op) noexcept;
-  /// Whether a step on a socket may be started. It waits in the kernel, outside the depth.
-  bool has_parking() const noexcept { return parked_ + cancels_owed_ < parking_places_; }
-  /// The step still gives a result, which may be a success.
+  /// Whether a call on a socket may be started. It waits in the kernel, outside the depth.
+  bool has_parking() const noexcept { return parked_ + cancels_owed_ < parking_slots_; }
+  /// The call still gives a result, which may be a success.
   void cancel(OperationCore& op) noexcept;
   /// Each counts against the depth, as it may outlast its target.
   std::size_t cancels_owed() const noexcept { return cancels_owed_; }
@@ -65,7 +65,7 @@ class Ring {
   std::vector<Result> results_;
   std::size_t cancels_owed_ = 0;
   std::size_t parked_ = 0;
-  std::size_t parking_places_ = 0;
+  std::size_t parking_slots_ = 0;
   int wake_event_;
   bool has_no_iowait_ = false;  // The kernel has that flag.
   bool wake_event_armed_ = false;

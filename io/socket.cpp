@@ -12,10 +12,10 @@
 #include "bulkhead/io_pool.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/timeout.hpp"
+#include "io/calls.hpp"
 #include "io/io_core.hpp"
 #include "io/pauses.hpp"
 #include "io/socket_core.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
 #include "runtime/base/text.hpp"
 

@@ -37,7 +37,7 @@ class BufferPool {
   Task<Lease> acquire();
 
  private:
-  Task<Lease> lend();
+  Task<Lease> make_lease();
 
   std::size_t bytes_each_;
   Semaphore available_;

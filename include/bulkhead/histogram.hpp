@@ -24,9 +24,9 @@ struct Histogram {
 
   void add(std::chrono::nanoseconds length) noexcept {
     length = length.count() > 0 ? length : std::chrono::nanoseconds();
-    const auto steps = static_cast<std::uint64_t>((length.count() - 1) / 64);
-    const std::size_t doublings = std::bit_width(steps >> 3);
-    const std::size_t bucket = 4 * doublings + (steps >> doublings);
+    const auto ticks = static_cast<std::uint64_t>((length.count() - 1) / 64);
+    const std::size_t doublings = std::bit_width(ticks >> 3);
+    const std::size_t bucket = 4 * doublings + (ticks >> doublings);
     ++buckets[bucket < bucket_count ? bucket : bucket_count - 1];
     total += length;
   }

@@ -19,7 +19,7 @@ struct SocketOptions {
   Duration keep_alive = Duration::never();  ///< TCP probes a peer that is silent for this long.
   std::size_t send_buffer = 0;              ///< 0: the kernel tunes it.
   std::size_t receive_buffer = 0;
-  /// true: a small step that cannot block is first tried on the caller's thread. That spares it two
+  /// true: a small call that cannot block is first tried on the caller's thread. That spares it two
   /// hand-offs, and puts the kernel's network code on the workers.
   bool try_inline = false;
 };

@@ -61,7 +61,7 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
       auto start = [&](Worker& worker) {
         ThreadSpec spec = spec_;
         spec.where = **next;
-        spec.seat = slot_of(*node, worker);
+        spec.thread_slot = slot_of(*node, worker);
         worker.thread.join();
         worker.thread = Thread(placer_, spec, [this, &worker, &node = *node, go] {
           if (!await_decision(*go)) return;

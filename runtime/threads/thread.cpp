@@ -60,7 +60,7 @@ struct Thread::State {
     State& state = *start->state;
     ThreadRecord record;
     ThreadRegistry& registry = start->placer->registry;
-    registry.join(record, start->name.text(), start->spec.pool, start->spec.seat);
+    registry.join(record, start->name.text(), start->spec.pool, start->spec.thread_slot);
     const bool may_run = state.begin(*start);
     count_started(*start->placer);
     own_starter = start->starter.get();
@@ -117,14 +117,14 @@ struct Thread::State {
 
   /// The creator touched the top of the stack, and the C library reuses old threads' stacks.
   void fetch_stack(PlacerState& placer, pthread_t thread) const {
-    const int home = placer.memory_node(node);
+    const int memory_node = placer.memory_node(node);
     pthread_attr_t attributes;
-    if (home < 0 || pthread_getattr_np(thread, &attributes) != 0) return;
+    if (memory_node < 0 || pthread_getattr_np(thread, &attributes) != 0) return;
     void* stack = nullptr;
     std::size_t bytes = 0;
     pthread_attr_getstack(&attributes, &stack, &bytes);
     pthread_attr_destroy(&attributes);
-    placer.check_binding(migrate_pages(stack, bytes, home));
+    placer.check_binding(migrate_pages(stack, bytes, memory_node));
   }
 
   void claim(PlacerState& placer, const std::vector<int>& cpus) {

@@ -44,7 +44,7 @@ struct ThreadSpec {
   std::optional<int> nice;  ///< Left out: the process's own.
   std::size_t stack_size = default_stack_size;
   bool runs_user_code = true;  ///< If not, every signal but a fault is blocked on it.
-  int seat = 0;                ///< See `ThreadRegistry::join`.
+  int thread_slot = 0;         ///< See `ThreadRegistry::join`.
 };
 
 /// A thread that has its name, mask, priority and memory policy before its body starts. Those of

@@ -45,13 +45,13 @@ ThreadTimes ThreadRecord::times() noexcept {
 }
 
 void ThreadRegistry::join(ThreadRecord& record, std::string_view name, std::string_view pool,
-                          int seat) noexcept {
+                          int slot) noexcept {
   const std::lock_guard locked(lock_);
   record.id_ = gettid();
   pthread_getcpuclockid(pthread_self(), &record.cpu_clock_);
   record.name_ = name;
   record.pool_ = pool;
-  record.seat_ = seat;
+  record.slot_ = slot;
   records_.push_back(record);
   ThreadRecord::own_ = &record;
 }
@@ -61,7 +61,7 @@ void ThreadRegistry::leave(ThreadRecord& record) noexcept {
   ThreadRecord::own_ = nullptr;
   records_.remove(record);
   try {
-    ended_[std::string(record.pool_)][record.seat_] += record.times();
+    ended_[std::string(record.pool_)][record.slot_] += record.times();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): only its times are lost
   }
 }
@@ -86,13 +86,13 @@ bool ThreadRegistry::is_any_working(std::string_view pool) const noexcept {
 }
 
 std::map<int, ThreadTimes> ThreadRegistry::times_by_slot(std::string_view pool) const {
-  std::map<int, ThreadTimes> seats;
+  std::map<int, ThreadTimes> slots;
   const std::lock_guard locked(lock_);
-  if (const auto ended = ended_.find(pool); ended != ended_.end()) seats = ended->second;
+  if (const auto ended = ended_.find(pool); ended != ended_.end()) slots = ended->second;
   for (ThreadRecord* one = records_.front(); one != nullptr; one = records_.after(*one)) {
-    if (one->pool_ == pool) seats[one->seat_] += one->times();
+    if (one->pool_ == pool) slots[one->slot_] += one->times();
   }
-  return seats;
+  return slots;
 }
 
 }  // namespace bulkhead::detail

@@ -68,7 +68,7 @@ class ThreadRecord {
   clockid_t cpu_clock_{};
   std::string_view name_;
   std::string_view pool_;
-  int seat_ = 0;
+  int slot_ = 0;
   std::chrono::nanoseconds busy_seen_{};
   ListLink<ThreadRecord> link_{};
 };
@@ -77,8 +77,8 @@ class ThreadRecord {
 class ThreadRegistry {
  public:
   /// For the calling thread. The texts must last until it leaves. Threads that follow one another
-  /// in a `seat` of their pool share a total.
-  void join(ThreadRecord& record, std::string_view name, std::string_view pool, int seat) noexcept;
+  /// in a `slot` of their pool share a total.
+  void join(ThreadRecord& record, std::string_view name, std::string_view pool, int slot) noexcept;
   void leave(ThreadRecord& record) noexcept;
 
   std::vector<ThreadSnapshot> snapshots() const;

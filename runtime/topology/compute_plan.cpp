@@ -21,7 +21,7 @@ struct Claim : ComputeRequest {
   bool may_use(const Cpu& cpu) const { return std::ranges::binary_search(allowed_ids, cpu.id); }
 
   /// The CPUs among `cpus` on which workers would run.
-  Cpus seats(const Cpus& cpus) const {
+  Cpus usable(const Cpus& cpus) const {
     if (config->smt) return cpus;
     Cpus firsts;
     for (const Cpus& core : by_core(cpus)) firsts.push_back(core.front());
@@ -89,16 +89,16 @@ class Division {
     pool.name = claim.config->name;
     pool.max_threads = claim.workers;
     pool.nice = claim.config->nice;
-    const Cpus seats = claim.seats(claim.held);
+    const Cpus usable = claim.usable(claim.held);
     std::string how;
-    if (claim.workers == seats.size() && unclaimed(claim).empty()) {
-      for (const Cpus& core : by_core(seats)) {
+    if (claim.workers == usable.size() && unclaimed(claim).empty()) {
+      for (const Cpus& core : by_core(usable)) {
         for (const Cpu& cpu : core) pool.threads.push_back(thread_on({cpu}));
       }
       how = "they fill their CPUs, so each is pinned to one";
     } else {
-      pool.threads = node_sets(seats, claim.workers);
-      how = claim.workers > seats.size() ? "they outnumber their CPUs" : "there are CPUs to spare";
+      pool.threads = node_sets(usable, claim.workers);
+      how = claim.workers > usable.size() ? "they outnumber their CPUs" : "there are CPUs to spare";
       how += ", so each may move within its node";
     }
     pool.reasons = {claim.size_reason, how};
@@ -137,13 +137,13 @@ class Division {
       confined += std::ranges::includes(claim.allowed_ids, other->allowed_ids);
       for (const Cpu& cpu : unclaimed(*other)) free_to_any.insert(cpu.id);
     }
-    const std::size_t seats = claim.seats(free).size();
-    std::size_t share = seats;
+    const std::size_t usable = claim.usable(free).size();
+    std::size_t share = usable;
     if (claim.config->cpus.empty()) {
-      share = std::min(divide_up(seats, confined), divide_up(free_to_any.size(), automatic));
+      share = std::min(divide_up(usable, confined), divide_up(free_to_any.size(), automatic));
     }
     const std::string unit = claim.config->smt ? "CPU" : "core";
-    if (share == claim.seats(claim.allowed).size()) {
+    if (share == claim.usable(claim.allowed).size()) {
       claim.size_reason = "one worker for each " + unit + " that it may use";
     } else if (share > 0) {
       claim.size_reason = "one worker for each " + unit + " that the other pools leave";
@@ -164,7 +164,7 @@ class Division {
     if (claim.settled != nullptr) return held_by_settled(claim);
     if (!claim.config->cpus.empty()) return claim.allowed;
     const Cpus free = unclaimed(claim);
-    if (claim.seats(free).size() < claim.workers) return least_loaded(claim);
+    if (claim.usable(free).size() < claim.workers) return least_loaded(claim);
 
     std::size_t rivals_demand = 0;
     for (const Claim* other : waiting) {
@@ -209,7 +209,7 @@ class Division {
   /// For a pool that cannot have enough CPUs to itself: the free ones, then the least busy.
   Cpus least_loaded(const Claim& claim) const {
     const std::vector<int> nodes = nodes_from_caller(machine_, claim.allowed);
-    Cpus cpus = claim.seats(claim.allowed);
+    Cpus cpus = claim.usable(claim.allowed);
     std::ranges::sort(cpus, {}, [&](const Cpu& cpu) {
       const auto load = load_.find(cpu.id);
       return std::tuple(load == load_.end() ? 0 : load->second, std::ranges::find(nodes, cpu.node),
@@ -262,20 +262,20 @@ class Division {
     }
   }
 
-  /// Workers that each have a node's part of `seats`: evenly, and cores before SMT siblings.
-  std::vector<ThreadPlan> node_sets(const Cpus& seats, std::size_t workers) const {
+  /// Workers that each have a node's part of `usable`: evenly, and cores before SMT siblings.
+  std::vector<ThreadPlan> node_sets(const Cpus& usable, std::size_t workers) const {
     struct Part {
       ThreadPlan where;
       std::size_t cores = 0;
       std::size_t workers = 0;
     };
-    std::vector<int> nodes = nodes_from_caller(machine_, seats);
+    std::vector<int> nodes = nodes_from_caller(machine_, usable);
     std::map<int, std::size_t> room;
-    for (const Cpus& core : by_core(seats)) ++room[core.front().node];
+    for (const Cpus& core : by_core(usable)) ++room[core.front().node];
     put_fewest_first(nodes, room, workers);
     std::vector<Part> parts;
     for (std::size_t held = 0, i = 0; i < nodes.size() && held < workers; ++i) {
-      parts.push_back({thread_on(on_node(seats, nodes[i])), room[nodes[i]]});
+      parts.push_back({thread_on(on_node(usable, nodes[i])), room[nodes[i]]});
       held += room[nodes[i]];
     }
     const auto crowding = [](const Part& part) {

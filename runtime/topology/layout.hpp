@@ -74,9 +74,9 @@ inline int distance(const Machine& machine, int from, int to) {
 /// The nodes of `cpus`: the caller's first, then by distance from it.
 inline std::vector<int> nodes_from_caller(const Machine& machine, const Cpus& cpus) {
   std::vector<int> nodes = distinct(cpus, &Cpu::node);
-  const int home = machine.caller_node;
+  const int own = machine.caller_node;
   std::ranges::sort(nodes, {}, [&](int node) {
-    return std::tuple(node != home, distance(machine, home, node), node < home, node);
+    return std::tuple(node != own, distance(machine, own, node), node < own, node);
   });
   return nodes;
 }

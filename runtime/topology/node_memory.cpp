@@ -98,9 +98,9 @@ struct Resources {
     const bool binds = machine.is_this_host && machine.nodes.size() > 1;
     std::vector<int> with_memory;
     for (const Machine::Node& node : machine.nodes) {
-      const int home = binds ? nearest_memory(machine, node.id) : -1;
-      by_node.try_emplace(node.id, home < 0 ? std::vector<int>{} : std::vector{home});
-      if (home == node.id) with_memory.push_back(home);
+      const int nearest = binds ? nearest_memory(machine, node.id) : -1;
+      by_node.try_emplace(node.id, nearest < 0 ? std::vector<int>{} : std::vector{nearest});
+      if (nearest == node.id) with_memory.push_back(nearest);
     }
     interleaved.emplace(with_memory);
   }

@@ -99,7 +99,7 @@ std::optional<CpuLimit> QuotaReader::tightest() const {
       fs::path folder = mount.folder;
       tighten(folder, mount.v2);
       if (below == ".") continue;
-      for (const fs::path& step : below) tighten(folder /= step, mount.v2);
+      for (const fs::path& child : below) tighten(folder /= child, mount.v2);
     }
   }
   return least;

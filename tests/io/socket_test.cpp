@@ -461,9 +461,9 @@ TEST_CASE("accept outwaits the errors that the kernel passes on from a dead conn
       bh::Runtime rt(io_config(backend));
       const bh::Listener listener = rt.run(rt.io().listen(any_port()));
       const bh::Socket client = rt.run(rt.io().connect(listener.local_address()));
-      const std::uint64_t steps_before = steps_made(rt);
+      const std::uint64_t calls_before = calls_made(rt);
       auto accepting = rt.cpu().submit(listener.accept());
-      until([&] { return accepting.ready() || steps_made(rt) > steps_before + 10; });
+      until([&] { return accepting.ready() || calls_made(rt) > calls_before + 10; });
       accepting.cancel();
       CHECK(accepting.result().status() == bh::Status::cancelled);
     });

@@ -53,9 +53,9 @@ TEST_CASE("no operation on a stalled mount holds up a socket, a pipe or another 
     decltype(rt.cpu().submit(std::move(work))) stalled;
     {
       const Stall stall;
-      const std::uint64_t before = steps_made(rt);
+      const std::uint64_t before = calls_made(rt);
       stalled = rt.cpu().submit(std::move(work));
-      until([&] { return steps_made(rt) > before; });
+      until([&] { return calls_made(rt) > before; });
       check_round_trip(rt, link);
       rt.run(io.write_all(pipe.in, "piped"));
       CHECK(rt.run(read_text(io, pipe.out)) == "piped");
@@ -97,9 +97,9 @@ TEST_CASE("read_some holds up no socket while the user's own thread is stalled a
       return text.find("State:\tS") != std::string::npos ||
              text.find("State:\tD") != std::string::npos;
     });
-    const std::uint64_t before = steps_made(rt);
+    const std::uint64_t before = calls_made(rt);
     second = rt.cpu().submit(read_text(rt.io(), file.fd()));
-    until([&] { return steps_made(rt) > before; });
+    until([&] { return calls_made(rt) > before; });
     check_round_trip(rt, link);
   }
   own.join();

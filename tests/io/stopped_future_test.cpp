@@ -144,12 +144,12 @@ TEST_CASE_FIXTURE(Stopper, "a future that ends in its stop says what was done, a
     CAPTURE(stop);
     std::string buffer = "..";
     auto result = outcome_of(link.server.receive_all(bytes_of(buffer)), stop, [&] {
-      const std::uint64_t before = steps_made(rt);
+      const std::uint64_t before = calls_made(rt);
       until_active(rt.io(), 1);
       send_byte(link.client);
       std::array<char, 1> peeked{};
       until([&] {
-        return steps_made(rt) > before &&
+        return calls_made(rt) > before &&
                recv(link.server.fd(), peeked.data(), 1, MSG_PEEK | MSG_DONTWAIT) < 0;
       });
     });

@@ -56,7 +56,7 @@ struct Terminal {
 
 }  // namespace
 
-TEST_CASE("8 MiB pass exactly through tiny buffers, on one place of depth") {
+TEST_CASE("8 MiB pass exactly through tiny buffers, on one slot of depth") {
   const std::string data = random_bytes(std::size_t{8} << 20);
   bh::Runtime rt(io_config(each_backend(), 1));
   for (const Channel::Kind kind : channel_kinds) {
@@ -98,7 +98,7 @@ TEST_CASE("streams work on regular files, eventfds, terminals and non-blocking d
   CHECK(line.get() == "typed\n");
 }
 
-TEST_CASE("idle reads hold no place of depth, so the writes that feed them get through") {
+TEST_CASE("idle reads hold no slot of depth, so the writes that feed them get through") {
   bh::Runtime rt(io_config(each_backend(), 8));
   bh::IoPool& io = rt.io();
   std::deque<Channel> channels;
@@ -152,7 +152,7 @@ TEST_CASE("a deadline ends a write, which says how many bytes were done") {
   CHECK(rt.io().stats().timed_out == 3);
 }
 
-TEST_CASE("a deadline cancels a read that the kernel holds, and one that waits for its place") {
+TEST_CASE("a deadline cancels a read that the kernel holds, and one that waits for its slot") {
   if (!has_io_uring()) return skip("io_uring is denied here");
   bh::Config config = io_config(bh::IoBackend::io_uring, 1);
   const auto clock = config.clock = std::make_shared<bh::ManualClock>();
@@ -278,16 +278,16 @@ TEST_CASE("streams move a file's position, with and without O_DIRECT") {
   }
 }
 
-TEST_CASE("a write to a file, or to a FIFO that has room, takes one step") {
+TEST_CASE("a write to a file, or to a FIFO that has room, takes one call") {
   const Folder folder;
   const std::string data = random_bytes(std::size_t{64} << 10);
   bh::Runtime rt(io_config(each_backend()));
   const bh::File file = rt.run(rt.io().open(folder / "a", {.create = true}));
   Channel fifo(Channel::fifo);
   for (const int fd : {file.fd(), fifo.in}) {
-    const std::uint64_t before = steps_made(rt);
+    const std::uint64_t before = calls_made(rt);
     rt.run(rt.io().write_all(fd, data));
-    CHECK(steps_made(rt) == before + 1);
+    CHECK(calls_made(rt) == before + 1);
   }
   CHECK((fifo.rest() == data));
 }
@@ -304,7 +304,7 @@ TEST_CASE("a paused terminal holds no thread and no socket, and its write heeds 
         rt.cpu().submit(rt.io().write_all(to_master ? terminal.master : terminal.slave, data));
     REQUIRE(poll(&reader, 1, -1) == 1);
     check_round_trip(rt, link);
-    CHECK(rt.run(rt.io().stat("/")).type == bh::FileType::directory);  // Needs the one place.
+    CHECK(rt.run(rt.io().stat("/")).type == bh::FileType::directory);  // Needs the one slot.
     write.cancel();
     const std::size_t done = error_of<bh::Cancelled>(rt, std::move(write)).bytes_done();
     std::string shown;
@@ -321,10 +321,10 @@ TEST_CASE("a read of a device that has a position, and nothing to give, heeds a 
   std::string line(8192, '\0');
   for (const bool by_number : {false, true}) {
     REQUIRE(lseek(log.fd(), 0, SEEK_END) >= 0);
-    const std::uint64_t before = steps_made(rt);
+    const std::uint64_t before = calls_made(rt);
     auto read = rt.cpu().submit(by_number ? rt.io().read_some(log.fd(), bytes_of(line))
                                           : log.read(bytes_of(line), 0));
-    until([&] { return steps_made(rt) > before; });
+    until([&] { return calls_made(rt) > before; });
     read.cancel();
     read.wait_for(bh::Duration::never());
     CHECK(rt.io().stats().active == 0);

@@ -183,12 +183,12 @@ inline void until_active(bh::IoPool& io, std::uint64_t operations) {
 }
 
 /// By the runtime's IO threads, so far.
-inline std::uint64_t steps_made(const bh::Runtime& rt) {
-  std::uint64_t steps = 0;
+inline std::uint64_t calls_made(const bh::Runtime& rt) {
+  std::uint64_t calls = 0;
   for (const bh::PoolMetrics& pool : rt.metrics().pools) {
-    for (const bh::RingMetrics& ring : pool.rings) steps += ring.steps;
+    for (const bh::RingMetrics& ring : pool.rings) calls += ring.steps;
   }
-  return steps;
+  return calls;
 }
 
 inline bh::Address any_port() { return bh::Address::parse("127.0.0.1:0"); }

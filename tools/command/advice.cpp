@@ -226,20 +226,20 @@ Verdict small_capacity(const Evidence& pool) {
 // IO pools.
 
 Verdict shallow_ring(const Evidence& pool) {
-  const auto places = static_cast<double>(pool.after.capacity);
+  const auto slots = static_cast<double>(pool.after.capacity);
   const double waiting = population(pool, pool.timing.wait),
                working = population(pool, pool.timing.run);
-  if (pool.after.stats.most_queued == 0 || waiting < std::max(1.0, places / 2)) return {};
-  const double rings = pool.threads(), depth = places / rings;
+  if (pool.after.stats.most_queued == 0 || waiting < std::max(1.0, slots / 2)) return {};
+  const double rings = pool.threads(), depth = slots / rings;
   Finding finding = about(
       pool, "shallow_ring",
-      "is too shallow: operations wait for a place in a ring of depth " + integer(depth) + '.');
+      "is too shallow: operations wait for a slot in a ring of depth " + integer(depth) + '.');
   const double rate = pool.per_second(pool.runs());
   const double wanted = std::max((waiting + working) / rings, 2 * depth);
   const auto proposed =
       std::bit_ceil(static_cast<unsigned>(round_up(std::min(wanted, most_depth))));
   finding.arithmetic = {"waiting = " + figure(rate) + " operations/s x " +
-                            brief(pool.timing.wait.mean()) + " for a place = " + figure(waiting),
+                            brief(pool.timing.wait.mean()) + " for a slot = " + figure(waiting),
                         "in the kernel = " + figure(rate) + "/s x " +
                             brief(pool.timing.run.mean()) + " = " + figure(working),
                         "depth = (" + figure(waiting) + " + " + figure(working) + ") / " +
@@ -295,7 +295,7 @@ Verdict slow_io(const Evidence& pool) {
   for (const RingMetrics& ring : pool.after.rings) watching += ring.watching;
   finding.arithmetic = {trouble, std::to_string(watching) +
                                      " wait for a descriptor to be ready, and " +
-                                     std::to_string(pool.after.stats.queued) + " for a place"};
+                                     std::to_string(pool.after.stats.queued) + " for a slot"};
   finding.remedy =
       "More threads or depth would not help. Look at the other end: `bulkhead dump` "
       "lists what each job waits on.";

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t longest_history = 120;
 
-/// Of the threads; in an IO pool, of the rings' places if that is more.
+/// Of the threads; in an IO pool, of the rings' slots if that is more.
 double busy_share(const Interval& pool) {
   double share =
       ratio(pool.per_second(pool.busy.count()), static_cast<double>(pool.after.max_threads));

@@ -1,4 +1,4 @@
-#include "io/steps.hpp"
+#include "io/calls.hpp"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -15,9 +15,9 @@ namespace {
 
 using Approach = OperationCore::Approach;
 
-// A cached transfer is copied on the IO thread. Between steps, others get a turn and stops are
+// A cached transfer is copied on the IO thread. Between calls, others get a turn and stops are
 // seen.
-constexpr std::size_t longest_step = std::size_t{4} << 20;
+constexpr std::size_t longest_transfer = std::size_t{4} << 20;
 
 long make_call(OperationCore& op) noexcept {
   switch (op.code) {
@@ -57,12 +57,12 @@ Next absorb_error(OperationCore& op, int error) noexcept {
       op.approach == Approach::once_ready || (is_stream(op) && op.approach != Approach::plainly);
   if (error == EAGAIN && can_wait) return Next::readiness;
   // The descriptor is gone whatever close says, and its number may be another's by now.
-  if (error == EINTR && op.code != IoCode::close) return Next::step;
+  if (error == EINTR && op.code != IoCode::close) return Next::call;
   // A ring gives up in these ways on O_NONBLOCK files, and when it cannot start a kernel thread.
   const bool ring_gave_up = error == EAGAIN || error == ECANCELED;
   if (ring_gave_up && op.stage == OperationCore::Stage::in_ring) {
     op.needs_helper = true;
-    return Next::step;
+    return Next::call;
   }
   op.error = error;
   return Next::end;
@@ -72,13 +72,13 @@ Next absorb_error(OperationCore& op, int error) noexcept {
 
 Transfer::Transfer(const OperationCore& op) noexcept
     : data(static_cast<std::byte*>(op.data) + op.done),
-      size(static_cast<unsigned>(std::min(op.size - op.done, longest_step))),
+      size(static_cast<unsigned>(std::min(op.size - op.done, longest_transfer))),
       offset(is_stream(op) ? -1 : static_cast<std::int64_t>(op.offset + op.done)) {}
 
 long transfer(const OperationCore& op, int flags, std::size_t most) noexcept {
-  const Transfer step(op);
-  const iovec part{step.data, std::min<std::size_t>(step.size, most)};
-  return system_call(is_output(op) ? SYS_pwritev2 : SYS_preadv2, op.fd, &part, 1L, step.offset, 0L,
+  const Transfer next(op);
+  const iovec part{next.data, std::min<std::size_t>(next.size, most)};
+  return system_call(is_output(op) ? SYS_pwritev2 : SYS_preadv2, op.fd, &part, 1L, next.offset, 0L,
                      flags);
 }
 
@@ -88,11 +88,11 @@ bool is_ready(const OperationCore& op) noexcept {
   return system_call(SYS_ppoll, &query, 1L, &at_once, 0L, 0L) != 0;
 }
 
-void choose_first_step(OperationCore& op) noexcept {
-  if (is_on_socket(op)) return choose_first_step_on_socket(op);
+void choose_first_call(OperationCore& op) noexcept {
+  if (is_on_socket(op)) return choose_first_call_on_socket(op);
   if (op.code != IoCode::read && op.code != IoCode::write) return;
   // The ring takes a file that polls as ready for one that cannot block, which is untrue of FUSE.
-  op.needs_helper = file_of(op).is_pollable || (is_append(op) && op.size > longest_step);
+  op.needs_helper = file_of(op).is_pollable || (is_append(op) && op.size > longest_transfer);
 }
 
 int perform(OperationCore& op) noexcept { return static_cast<int>(make_call(op)); }
@@ -120,12 +120,12 @@ Next absorb(OperationCore& op, int result) noexcept {
       op.done += static_cast<std::size_t>(result);
       // Under O_DIRECT only the end of the file is ragged, and a read from there is an error.
       return result == 0 || op.done == op.size || op.done % op.alignment != 0 ? Next::end
-                                                                              : Next::step;
+                                                                              : Next::call;
     case IoCode::write:
     case IoCode::write_all:
       op.done += static_cast<std::size_t>(result);
       if (op.done == op.size) return Next::end;
-      if (result != 0) return Next::step;
+      if (result != 0) return Next::call;
       op.error = EIO;
       return Next::end;
     default:

@@ -8,7 +8,7 @@ namespace bulkhead::detail {
 
 using Approach = OperationCore::Approach;
 
-/// For an operation that is between steps and waits nowhere.
+/// For an operation that is between calls and waits nowhere.
 void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
   op.stage = Stage::arriving;
   if (const Status stop = pool_.stop_reason(op); stop != Status::ok) return finish(op, stop);
@@ -24,7 +24,7 @@ void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
   await_readiness |= is_on_socket(op) && op.approach == Approach::once_ready;
   if (is_on_socket(op) && !op.needs_helper) {
     if (ring_ && ring_->has_parking() && ring_can_park(op)) return park(op);
-    if (!await_readiness) return step_on_socket(op);
+    if (!await_readiness) return call_here_on_socket(op);
   }
   if (await_readiness) {
     op.error = watch_.add(op);
@@ -61,16 +61,16 @@ void Reactor::start(OperationCore& op) noexcept {
   } else if (int result = 0; try_perform(op, result)) {
     ++working_;
     now_ = TimePoint::clock::now();
-    step_ended(op, result);
+    call_ended(op, result);
   } else if (with_helpers_ < most_helpers_) {
     give_to_helper(op);
   } else {
-    enqueue(op, for_helper_);  // Here, and not in the crew's queue, a stop can still reach it.
+    enqueue(op, for_helper_);  // Here, and not in the helpers' queue, a stop can still reach it.
   }
 }
 
 void Reactor::park(OperationCore& op) noexcept {
-  ++steps_;
+  ++calls_;
   op.stage = Stage::parked;
   ring_->start(op);
 }
@@ -81,8 +81,8 @@ void Reactor::recall(OperationCore& op) noexcept {
   ring_->cancel(op);
 }
 
-void Reactor::step_on_socket(OperationCore& op) noexcept {
-  ++steps_;
+void Reactor::call_here_on_socket(OperationCore& op) noexcept {
+  ++calls_;
   take_result(op, perform(op));
 }
 
@@ -116,7 +116,7 @@ void Reactor::close_without_helper(OperationCore& op) noexcept {
   pool_.close_on_callback_thread(op);
 }
 
-void Reactor::step_ended(OperationCore& op, int result) noexcept {
+void Reactor::call_ended(OperationCore& op, int result) noexcept {
   --working_;
   if (op.stage == Stage::in_ring && is_append(op)) end_append();
   op.worked += now_ - op.stage_since;
@@ -145,7 +145,7 @@ bool Reactor::outwait_closes(OperationCore& op) noexcept {
   return true;
 }
 
-/// Takes an operation out of where it waits. False if a step is under way.
+/// Takes an operation out of where it waits. False if a call is under way.
 bool Reactor::withdraw(OperationCore& op) noexcept {
   if (op.stage != Stage::queued && op.stage != Stage::watching) return false;
   if (op.stage == Stage::queued) dequeue(op);

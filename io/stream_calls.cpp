@@ -9,10 +9,10 @@
 #include <climits>
 
 #include "io/appends.hpp"
+#include "io/calls.hpp"
 #include "io/file_status.hpp"
 #include "io/interruptions.hpp"
 #include "io/reactor.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {

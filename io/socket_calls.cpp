@@ -1,5 +1,5 @@
 // The system calls of operations on sockets, and what their results mean. Every socket is
-// non-blocking, so only a step that looks a path up can hold its thread.
+// non-blocking, so only a call that looks a path up can hold its thread.
 
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <climits>
 
+#include "io/calls.hpp"
 #include "io/socket_core.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
 // What a worker may copy in place: some microseconds' worth.
-constexpr std::size_t longest_inline_step = std::size_t{64} << 10;
+constexpr std::size_t longest_inline_transfer = std::size_t{64} << 10;
 
 /// Removes the file of a Unix socket whose process has gone. False if the path is anything else.
 bool remove_abandoned(SocketCore& socket) noexcept {
@@ -68,7 +68,7 @@ void Gather::advance(std::size_t bytes) noexcept {
   message.msg_iovlen = std::min<std::size_t>(rest.size(), IOV_MAX);
 }
 
-void choose_first_step_on_socket(OperationCore& op) noexcept {
+void choose_first_call_on_socket(OperationCore& op) noexcept {
   const SocketCore& socket = socket_of(op);
   op.needs_helper =
       (op.code == IoCode::listen || op.code == IoCode::connect) && names_a_file(socket);
@@ -92,9 +92,9 @@ long call_on_socket(OperationCore& op) noexcept {
     case IoCode::send_vectored:
       return system_call(SYS_sendmsg, op.fd, &static_cast<Gather*>(op.data)->message, MSG_NOSIGNAL);
     default: {
-      const Transfer step(op);
-      return system_call(is_output(op) ? SYS_sendto : SYS_recvfrom, op.fd, step.data,
-                         std::size_t{step.size}, is_output(op) ? MSG_NOSIGNAL : 0, 0L, 0L);
+      const Transfer next(op);
+      return system_call(is_output(op) ? SYS_sendto : SYS_recvfrom, op.fd, next.data,
+                         std::size_t{next.size}, is_output(op) ? MSG_NOSIGNAL : 0, 0L, 0L);
     }
   }
 }
@@ -134,7 +134,7 @@ Next absorb_on_socket(OperationCore& op, int result) noexcept {
 bool try_inline(OperationCore& op) noexcept {
   if (!is_on_socket(op) || !socket_of(op).options.try_inline || op.needs_helper) return false;
   return op.approach == OperationCore::Approach::without_waiting &&
-         op.size <= longest_inline_step && absorb(op, perform(op)) == Next::end;
+         op.size <= longest_inline_transfer && absorb(op, perform(op)) == Next::end;
 }
 
 }  // namespace bulkhead::detail

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "bulkhead/aligned_buffer.hpp"
+#include "io/calls.hpp"
 #include "io/file_core.hpp"
 #include "io/file_status.hpp"
 #include "io/reactor.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {

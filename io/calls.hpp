@@ -7,7 +7,7 @@
 
 #include "io/operation_core.hpp"
 
-// An operation is a series of steps, each one system call. What they are and what their results
+// An operation is a series of system calls. What they are and what their results
 // mean is the same on both back ends. A new kind of operation needs a case in `make_call`, in
 // `absorb` and in `Ring::start`, and a word in `verb_of`.
 
@@ -26,7 +26,7 @@ inline bool is_output(const OperationCore& op) noexcept {
          op.code == IoCode::send || op.code == IoCode::send_vectored;
 }
 
-/// The ring is given only steps that it neither makes on the IO thread, where they might block, nor
+/// The ring is given only calls that it neither makes on the IO thread, where they might block, nor
 /// gets wrong. It opens and closes in the call that submits. It leaves a descriptor's position
 /// where it was after a transfer that it queued or retried, so it gets no streams.
 inline bool ring_can_do(const OperationCore& op) noexcept {
@@ -47,7 +47,7 @@ void require_room(std::span<std::byte> buffer, const char* call);
 const char* verb_of(const OperationCore& op) noexcept;
 std::string summary_of(const OperationCore& op);
 
-/// The next step of a read or a write.
+/// The next call of a read or a write.
 struct Transfer {
   explicit Transfer(const OperationCore& op) noexcept;
 
@@ -56,35 +56,35 @@ struct Transfer {
   std::int64_t offset;  ///< -1: the descriptor's own position.
 };
 
-/// Makes the next step of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
+/// Makes the next call of a read or a write, of `most` bytes at most. `flags` are as for preadv2.
 long transfer(const OperationCore& op, int flags = 0, std::size_t most = SIZE_MAX) noexcept;
 
 /// Whether the descriptor is ready in the operation's direction.
 bool is_ready(const OperationCore& op) noexcept;
 
 /// Sets `approach` and `needs_helper` from what is known of the descriptor.
-void choose_first_step(OperationCore& op) noexcept;
+void choose_first_call(OperationCore& op) noexcept;
 
 /// The path to give statx, which takes an empty one with a descriptor.
 inline const char* stat_path(const OperationCore& op) noexcept { return op.fd < 0 ? op.path : ""; }
 
-/// Makes the next step here, for as long as it takes. Gives its result, or minus the error.
+/// Makes the next call here, for as long as it takes. Gives its result, or minus the error.
 int perform(OperationCore& op) noexcept;
 
-/// Makes the next step here if that cannot block. False if it is still to be made. `result` starts
+/// Makes the next call here if that cannot block. False if it is still to be made. `result` starts
 /// at 0.
 bool try_perform(OperationCore& op, int& result) noexcept;
 
 enum class Next : unsigned char {
   end,        ///< With `op.error` set if it failed.
-  step,       ///< Make another.
+  call,       ///< Make another.
   readiness,  ///< Make another when the descriptor is ready.
 };
 
-/// Takes in the result of a step.
+/// Takes in the result of a call.
 Next absorb(OperationCore& op, int result) noexcept;
 
-/// The one step of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
+/// The one call of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
 int list_some(OperationCore& op) noexcept;
 
 /// A file that is leased to another process is left unopened, for `IoPool::open` to try again.
@@ -99,12 +99,12 @@ bool closes_at_once(const OperationCore& op) noexcept;
 long call_on_stream(OperationCore& op) noexcept;
 bool try_on_stream(OperationCore& op, int& result) noexcept;
 
-// The part of `choose_first_step`, `perform` and `absorb` that is for sockets.
-void choose_first_step_on_socket(OperationCore& op) noexcept;
+// The part of `choose_first_call`, `perform` and `absorb` that is for sockets.
+void choose_first_call_on_socket(OperationCore& op) noexcept;
 long call_on_socket(OperationCore& op) noexcept;
 Next absorb_on_socket(OperationCore& op, int result) noexcept;
 
-/// Makes a socket's first step on its caller's thread, if that is allowed, short and likely to
+/// Makes a socket's first call on its caller's thread, if that is allowed, short and likely to
 /// succeed. True if that ended the operation.
 bool try_inline(OperationCore& op) noexcept;
 
