@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/appends.hpp"
 #include "io/file_core.hpp"
 #include "io/system.hpp"
@@ -76,6 +77,7 @@ Transfer::Transfer(const OperationCore& op) noexcept
       offset(is_stream(op) ? -1 : static_cast<std::int64_t>(op.offset + op.done)) {}
 
 long transfer(const OperationCore& op, int flags, std::size_t most) noexcept {
+  BULKHEAD_ASSERT(op.done <= op.size);
   const Transfer next(op);
   const iovec part{next.data, std::min<std::size_t>(next.size, most)};
   return system_call(is_output(op) ? SYS_pwritev2 : SYS_preadv2, op.fd, &part, 1L, next.offset, 0L,

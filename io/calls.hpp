@@ -84,7 +84,8 @@ enum class Next : unsigned char {
 /// Takes in the result of a call.
 Next absorb(OperationCore& op, int result) noexcept;
 
-/// The one call of `IoCode::list`. It opens the descriptor if need be and closes it at the end.
+/// All the calls of `IoCode::list`, for one batch of entries. It opens the descriptor if need be
+/// and closes it at the end.
 int list_some(OperationCore& op) noexcept;
 
 /// A file that is leased to another process is left unopened, for `IoPool::open` to try again.

@@ -1,5 +1,6 @@
 #include "io/descriptor.hpp"
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/file_core.hpp"
 #include "io/reactor.hpp"
 #include "io/socket_core.hpp"
@@ -25,7 +26,9 @@ bool Descriptor::begin_use() noexcept {
 void Descriptor::end_use() noexcept {
   note_release(&state_);
   // Each use releases its calls to the last, in this same subtraction.
-  if (state_.fetch_sub(one_use, acq_rel) != (closed | one_use)) return;
+  const unsigned before = state_.fetch_sub(one_use, acq_rel);
+  BULKHEAD_ASSERT(before > one_use);  // Being open is itself a use.
+  if (before != (closed | one_use)) return;
   note_acquire(&state_);
   close_fd();
 }

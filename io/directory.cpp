@@ -58,12 +58,12 @@ int list_some(OperationCore& op) noexcept {
     if (opened < 0) return static_cast<int>(opened);
     fd = static_cast<int>(opened);
   }
-  // Reading on to the end lets most directories take one call and hold no descriptor after it.
+  // Reading on to the end lets most directories take one batch and hold no descriptor after it.
   constexpr std::size_t room_for_any_record = 2048;
   while (!batch.is_last && batch.records.size() - batch.size >= room_for_any_record) {
     const long got = system_call(SYS_getdents64, fd, &batch.records[batch.size],
                                  batch.records.size() - batch.size);
-    // With records in hand, an error is left for the next call to meet.
+    // With records in hand, an error is left for the next batch to meet.
     if (got < 0) return batch.size == 0 ? static_cast<int>(got) : 0;
     batch.is_last = got == 0;
     for (const std::size_t end = batch.size + static_cast<std::size_t>(got); batch.size < end;) {

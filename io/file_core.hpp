@@ -3,9 +3,11 @@
 #include <memory>
 #include <string>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/file.hpp"
 #include "bulkhead/mutex.hpp"
+#include "io/calls.hpp"
 #include "io/descriptor.hpp"
 
 namespace bulkhead::detail {
@@ -51,6 +53,7 @@ class FileCore final : public Descriptor {
 
 /// For an operation of a `File`.
 inline FileCore& file_of(const OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(op.descriptor != nullptr && !is_on_socket(op));
   return static_cast<FileCore&>(*op.descriptor);
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/file_core.hpp"
 
 namespace bulkhead::detail {
@@ -10,6 +11,7 @@ namespace bulkhead::detail {
 class FileTable {
  public:
   void add(FileCore& file) noexcept {
+    BULKHEAD_ASSERT(file.fd >= 0 && !file.is_in_table);
     Bucket& bucket = bucket_of(file.fd);
     const Locked locked(bucket.lock);
     bucket.files.push_front(file);
@@ -19,6 +21,7 @@ class FileTable {
 
   /// Call it before the descriptor is closed, and while the file still has a count.
   void remove(FileCore& file) noexcept {
+    BULKHEAD_ASSERT(file.is_in_table);
     Bucket& bucket = bucket_of(file.fd);
     const Locked locked(bucket.lock);
     bucket.files.remove(file);

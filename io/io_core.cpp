@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/appends.hpp"
 #include "io/reactor.hpp"
 #include "runtime/topology/layout.hpp"
@@ -67,6 +68,7 @@ std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& con
 
 /// `sets_` must have room for `next`.
 void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
+  BULKHEAD_ASSERT(!next || sets_.size() < sets_.capacity());
   note_release(&current_);
   const Reactors* old = current_.exchange(next.get(), seq_cst);
   threads_.store(next ? next->all.size() : 0, relaxed);
@@ -141,6 +143,7 @@ bool IoCore::submit(OperationCore& op) noexcept {
 }
 
 void IoCore::close_on_callback_thread(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(op.code == IoCode::close);
   op.run = [](Runnable& runnable) noexcept {
     auto& op = static_cast<OperationCore&>(runnable);
     op.error = -perform(op);

@@ -1,5 +1,6 @@
 // How a reactor takes one operation from its arrival to its end.
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/appends.hpp"
 #include "io/descriptor.hpp"
 #include "io/reactor.hpp"
@@ -10,6 +11,7 @@ using Approach = OperationCore::Approach;
 
 /// For an operation that is between calls and waits nowhere.
 void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
+  BULKHEAD_ASSERT(op.reactor == this && op.queue == nullptr);
   op.stage = Stage::arriving;
   if (const Status stop = pool_.stop_reason(op); stop != Status::ok) return finish(op, stop);
   // A close stays: the pool takes one even when it has no other thread left.
@@ -40,6 +42,7 @@ void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
 }
 
 void Reactor::enqueue(OperationCore& op, IoQueue& queue) noexcept {
+  BULKHEAD_ASSERT(op.queue == nullptr);
   op.stage = Stage::queued;
   op.stage_since = now_;
   op.queue = &queue;
@@ -48,12 +51,14 @@ void Reactor::enqueue(OperationCore& op, IoQueue& queue) noexcept {
 }
 
 void Reactor::dequeue(OperationCore& op) noexcept {
-  op.queue->remove(op);
+  BULKHEAD_ASSERT(op.stage == Stage::queued);
+  std::exchange(op.queue, nullptr)->remove(op);
   op.waited += now_ - std::exchange(op.stage_since, now_);
   --tally_.queued;
 }
 
 void Reactor::start(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(has_room());
   if (ring_ && ring_can_do(op) && (!is_append(op) || try_begin_append())) {
     ++working_;
     op.stage = Stage::in_ring;
@@ -98,6 +103,7 @@ int Reactor::ensure_helper() noexcept {
 }
 
 void Reactor::give_to_helper(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(with_helpers_ < most_helpers_);
   if (const int error = ensure_helper()) {
     if (op.code == IoCode::close) return close_without_helper(op);
     op.error = error;
@@ -117,6 +123,7 @@ void Reactor::close_without_helper(OperationCore& op) noexcept {
 }
 
 void Reactor::call_ended(OperationCore& op, int result) noexcept {
+  BULKHEAD_ASSERT(working_ != 0);
   --working_;
   if (op.stage == Stage::in_ring && is_append(op)) end_append();
   op.worked += now_ - op.stage_since;
@@ -154,6 +161,7 @@ bool Reactor::withdraw(OperationCore& op) noexcept {
 }
 
 void Reactor::interrupt(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(op.code != IoCode::close);
   if (std::exchange(op.is_interrupted, true)) return;
   if (withdraw(op)) return finish(op, pool_.stop_reason(op));
   op.stage == Stage::in_ring ? ring_->cancel(op) : recall(op);
@@ -172,6 +180,7 @@ void Reactor::let_go(OperationCore& op) noexcept {
 }
 
 void Reactor::finish(OperationCore& op, Status status) noexcept {
+  BULKHEAD_ASSERT(op.queue == nullptr);
   if (op.has_turn) watch_.remove(op);
   let_go(op);
   op.status = status;
@@ -183,6 +192,7 @@ void Reactor::finish(OperationCore& op, Status status) noexcept {
 }
 
 void Reactor::note_close_ended() noexcept {
+  BULKHEAD_ASSERT(closes_ended_ != closes_begun_);
   ++closes_ended_;
   while (OperationCore* open = for_descriptor_.front()) {
     dequeue(*open);

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <new>
 
+#include "bulkhead/detail/base/assert.hpp"
+
 namespace bulkhead::detail {
 namespace {
 
@@ -54,6 +56,7 @@ int DescriptorWatch::update(int fd, const Directions& directions, int action, bo
 }
 
 int DescriptorWatch::add(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(!op.has_turn);
   try {
     const auto [entry, is_new] = watched_.try_emplace(op.fd);
     entry->second[is_output(op)].waiters.push_back(op);
@@ -67,6 +70,7 @@ int DescriptorWatch::add(OperationCore& op) noexcept {
 }
 
 void DescriptorWatch::remove(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(watched_.contains(op.fd));
   Directions& directions = watched_.find(op.fd)->second;
   Direction& own = directions[is_output(op)];
   const bool had_turn = std::exchange(op.has_turn, false);

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/appends.hpp"
 #include "io/calls.hpp"
 #include "io/socket_core.hpp"
@@ -91,6 +92,8 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event)
     require(io_uring_register_eventfd(ring_.get(), wake_event), "io_uring_register");
 }
 
+Ring::~Ring() { BULKHEAD_ASSERT(parked_ == 0); }
+
 std::error_code Ring::pin_kernel_threads(const std::vector<int>& cpus) {
   IdMask mask(cpus);
   return {-io_uring_register_iowq_aff(ring_.get(), mask.bytes(), mask.cpu_set()),
@@ -106,6 +109,7 @@ io_uring_sqe* Ring::entry(std::uint64_t tag) noexcept {
 }
 
 void Ring::start(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(is_on_socket(op) ? has_parking() && ring_can_park(op) : ring_can_do(op));
   io_uring_sqe* sqe = entry(reinterpret_cast<std::uintptr_t>(&op));
   if (is_on_socket(op)) ++parked_;
   switch (op.code) {

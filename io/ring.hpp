@@ -31,7 +31,7 @@ class Ring {
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
   /// No call may be under way.
-  ~Ring() = default;
+  ~Ring();
 
   std::error_code pin_kernel_threads(const std::vector<int>& cpus);
 

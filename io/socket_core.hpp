@@ -5,7 +5,9 @@
 #include <memory>
 #include <span>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/socket.hpp"
+#include "io/calls.hpp"
 #include "io/descriptor.hpp"
 #include "io/system.hpp"
 
@@ -37,6 +39,7 @@ class SocketCore final : public Descriptor {
 
 /// For an operation that `is_on_socket`.
 inline SocketCore& socket_of(const OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(is_on_socket(op));
   return static_cast<SocketCore&>(*op.descriptor);
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "runtime/base/stopwatch_clock.hpp"
 #include "runtime/threads/thread.hpp"
 
@@ -46,6 +47,7 @@ ThreadTimes ThreadRecord::times() noexcept {
 
 void ThreadRegistry::join(ThreadRecord& record, std::string_view name, std::string_view pool,
                           int slot) noexcept {
+  BULKHEAD_ASSERT(ThreadRecord::own_ == nullptr);
   const std::lock_guard locked(lock_);
   record.id_ = gettid();
   pthread_getcpuclockid(pthread_self(), &record.cpu_clock_);
@@ -57,6 +59,7 @@ void ThreadRegistry::join(ThreadRecord& record, std::string_view name, std::stri
 }
 
 void ThreadRegistry::leave(ThreadRecord& record) noexcept {
+  BULKHEAD_ASSERT(ThreadRecord::own_ == &record);
   const std::lock_guard locked(lock_);
   ThreadRecord::own_ = nullptr;
   records_.remove(record);

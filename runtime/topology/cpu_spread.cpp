@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "bulkhead/detail/base/assert.hpp"
+
 namespace bulkhead::detail {
 
 CpuSpread::CpuSpread(const Machine& machine) {
@@ -36,6 +38,7 @@ void CpuSpread::count(Peers& peers, int cpu, int change) noexcept {
 CpuSpread::Claim::Claim(CpuSpread& spread, const std::string& pool, const std::vector<int>& mask,
                         std::atomic<bool>& changed)
     : spread_(spread), changed_(changed) {
+  BULKHEAD_ASSERT(!mask.empty());
   const std::lock_guard lock(spread.mutex_);
   group_ = spread.groups_.try_emplace({pool, mask}).first;
   Peers& peers = group_->second;

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "bulkhead/detail/base/assert.hpp"
+
 namespace bulkhead::detail {
 
 /// CPU or node numbers in the form that system calls take, without cpu_set_t's limit of 1,024.
@@ -24,6 +26,7 @@ class IdMask {
 
   /// Leaves `id` alone in the mask, which must have room for it.
   void assign(std::size_t id) noexcept {
+    BULKHEAD_ASSERT(id < bits());
     std::ranges::fill(words_, 0);
     words_[id / word_bits] = 1UL << (id % word_bits);
   }
