@@ -13,13 +13,16 @@ struct sockaddr;
 
 namespace bulkhead {
 
-/// Where a socket listens or connects. The three makers throw std::invalid_argument for text that
-/// is no address, and look up no names: `resolve` does that.
+/// Where a socket listens or connects: a plain value, for any thread. The three makers throw
+/// std::invalid_argument for text that is no address, and look up no names: `resolve` does that.
 class Address {
  public:
+  /// `local` is a Unix socket, and `none` an empty address.
   enum class Family : unsigned char { none, ipv4, ipv6, local };
 
+  /// An empty one.
   Address() = default;
+  /// For system calls. It points into this object.
   Address(const sockaddr* native, std::size_t size);
 
   /// "127.0.0.1:80", "[::1]:80", "unix:/run/app.sock", or "unix:@name" for an abstract socket.
@@ -52,7 +55,7 @@ class Address {
   unsigned size_ = 0;
 };
 
-/// With control characters escaped.
+/// As `to_string`, with control characters escaped.
 std::ostream& operator<<(std::ostream& out, const Address& address);
 
 }  // namespace bulkhead

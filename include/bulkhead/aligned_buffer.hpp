@@ -8,13 +8,16 @@
 
 namespace bulkhead {
 
-/// Uninitialised bytes at an address that O_DIRECT accepts. Converts to a std::span.
+/// Uninitialised bytes at an address that O_DIRECT accepts. Converts to a std::span. It owns them,
+/// and is as safe between threads as an array.
 class AlignedBuffer {
  public:
   static constexpr std::size_t default_alignment = 4096;
 
+  /// An empty one.
   AlignedBuffer() = default;
-  /// `alignment` is a power of two, such as `File::alignment()`.
+  /// Throws `UsageError` unless `alignment` is a power of two, such as `File::alignment()`, and
+  /// `std::bad_alloc`.
   explicit AlignedBuffer(std::size_t size, std::size_t alignment = default_alignment);
   AlignedBuffer(AlignedBuffer&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   AlignedBuffer& operator=(AlignedBuffer other) noexcept {

@@ -12,6 +12,7 @@ namespace bulkhead {
 
 /// A fixed number of aligned buffers that coroutines borrow in turn. Each is made on first need,
 /// and the one returned last, likely still in a cache, is lent first. It must outlive its leases.
+/// Any thread may use it.
 class BufferPool {
  public:
   /// Returns its buffer when it ends.
@@ -20,6 +21,7 @@ class BufferPool {
     Lease(Lease&&) noexcept = default;
     ~Lease();
 
+    /// The buffer, which holds whatever its last user left.
     std::span<std::byte> span() const noexcept { return buffer_.span(); }
 
    private:
@@ -31,9 +33,11 @@ class BufferPool {
     AlignedBuffer buffer_;
   };
 
+  /// Throws `UsageError` if `count` is 0.
   BufferPool(std::size_t count, std::size_t bytes_each);
 
-  /// Waits until a buffer is free. A stop ends the wait.
+  /// Waits until a buffer is free. Throws `TimedOut` or `Cancelled` if a stop ends the wait, and
+  /// `std::bad_alloc` if the buffer cannot be made.
   Task<Lease> acquire();
 
  private:

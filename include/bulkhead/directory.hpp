@@ -11,6 +11,7 @@
 
 namespace bulkhead {
 
+/// One name in a directory.
 struct DirectoryEntry {
   std::string name;
   FileType type = FileType::unknown;  ///< Of the entry itself: a symlink is not followed.
@@ -20,11 +21,14 @@ struct DirectoryEntry {
 /// It holds a few kilobytes of them at a time.
 class Directory {
  public:
+  /// For the library's own use.
   Directory(std::shared_ptr<detail::IoCore> pool, std::string path);
 
-  /// Empty at the end. One call at a time.
+  /// The next entry; empty at the end. Any task may await it, one call at a time. Throws as the
+  /// operations of `IoPool` do.
   Task<std::optional<DirectoryEntry>> next();
 
+  /// As it was given to `list`.
   const std::string& path() const noexcept;
 
  private:
@@ -37,6 +41,7 @@ class Directory {
   bool is_last_batch_ = false;
 };
 
+/// One path that a walk has reached. It starts with its root.
 struct WalkEntry {
   std::string path;
   FileType type = FileType::unknown;
@@ -47,9 +52,12 @@ struct WalkEntry {
 /// its contents. A symlink is followed only if it is a root, so no loop is possible.
 class Walk {
  public:
+  /// For the library's own use.
   Walk(std::shared_ptr<detail::IoCore> pool, std::vector<std::string> roots);
 
-  /// Empty at the end. What cannot be read gives an entry with an `error`, and the walk goes on.
+  /// The next entry; empty at the end. What cannot be read gives an entry with an `error`, and the
+  /// walk goes on. Any task may await it, one call at a time. Throws `TimedOut`, `Cancelled` and
+  /// `Rejected` as the operations of `IoPool` do.
   Task<std::optional<WalkEntry>> next();
 
  private:

@@ -7,11 +7,14 @@
 
 namespace bulkhead {
 
+/// A moment on the steady clock. `max()` means "never".
 using TimePoint = std::chrono::steady_clock::time_point;
 
-/// Any std::chrono duration, saturated to nanoseconds, so that `hours::max()` means "never".
+/// Any std::chrono duration, saturated to nanoseconds, so that `hours::max()` means "never". A
+/// plain value, none of whose members throws.
 class Duration {
  public:
+  /// Zero.
   constexpr Duration() = default;
 
   template <class Rep, class Period>
@@ -28,12 +31,14 @@ class Duration {
     }
   }
 
+  /// Longer than any other.
   static constexpr Duration never() {
     Duration longest;
     longest.value_ = std::chrono::nanoseconds::max();
     return longest;
   }
 
+  /// `nanoseconds::max()` for `never`.
   constexpr std::chrono::nanoseconds chrono() const { return value_; }
 
   /// The time this long after `start`: never before it, and `TimePoint::max()` on overflow.

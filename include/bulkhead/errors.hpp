@@ -19,6 +19,7 @@ enum class [[nodiscard("a full pool may refuse a job")]] Status : unsigned char 
   cancelled
 };
 
+/// The enumerator's name.
 std::string_view to_string(Status status) noexcept;
 
 /// Every enumeration of the library that has a `to_string` prints as that.
@@ -54,17 +55,19 @@ class Stopped : public std::runtime_error {
   std::size_t bytes_done_;
 };
 
+/// Work was stopped by a deadline.
 class TimedOut : public Stopped {
  public:
   using Stopped::Stopped;
 };
 
+/// Work was stopped by a cancel, a shutdown, or the close of what it waited on.
 class Cancelled : public Stopped {
  public:
   using Stopped::Stopped;
 };
 
-/// The `what()` of an error, or an empty string if there is none.
+/// The `what()` of an error, or an empty string if there is none. From any thread.
 std::string message_of(const std::exception_ptr& error);
 
 namespace detail {

@@ -16,6 +16,7 @@
 
 namespace bulkhead {
 
+/// What kind of thing a name or a descriptor stands for.
 enum class FileType : unsigned char {
   unknown,
   regular,
@@ -27,13 +28,15 @@ enum class FileType : unsigned char {
   block_device,
 };
 
+/// The enumerator's name.
 std::string_view to_string(FileType type) noexcept;
 
+/// What `stat` says of a file.
 struct FileStatus {
   FileType type = FileType::unknown;
   std::uint64_t size = 0;
-  unsigned permissions = 0;
-  unsigned links = 0;
+  unsigned permissions = 0;  ///< The low twelve bits of the mode.
+  unsigned links = 0;        ///< How many names it has.
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
   std::chrono::system_clock::time_point modified{};
@@ -55,12 +58,18 @@ struct OpenOptions {
 /// An open file, from `IoPool::open`. Any thread may call its members, and any number of operations
 /// may be under way at once. It may outlive its runtime; its operations but `close` are then
 /// rejected.
+///
+/// An operation starts when a `Task` awaits it, and throws as those of `IoPool` do. On an empty
+/// `File`, every member but `close`, `fd` and the test for being open throws `UsageError`.
 class File {
  public:
+  /// An empty one.
   File() = default;
+  /// For the library's own use.
   explicit File(detail::Owned<detail::FileCore> core) noexcept : core_(std::move(core)) {}
 
-  /// Gives the number of bytes read, which is short only at the end of the file.
+  /// Fills the buffer from `offset`. Gives the number of bytes read, which is short only at the end
+  /// of the file.
   detail::IoRead read(detail::BorrowedBuffer buffer BULKHEAD_BORROWED, std::uint64_t offset) const;
 
   /// Writes all of the bytes, or throws an error that has `bytes_done()`.
@@ -73,7 +82,9 @@ class File {
 
   detail::IoOperation sync() const;       ///< fsync
   detail::IoOperation sync_data() const;  ///< fdatasync
+  /// Cuts the file to `size` bytes, or extends it with zeros.
   detail::IoOperation resize(std::uint64_t size) const;
+  /// Of the open file, whatever has become of its name.
   Task<FileStatus> stat() const;
 
   /// Lets pending operations finish, but cancels those on a FIFO, a terminal or the like. Later
@@ -86,7 +97,9 @@ class File {
   explicit operator bool() const noexcept { return fd() >= 0; }
   /// -1 if not open.
   int fd() const noexcept;
+  /// As it was given to `open`.
   const std::string& path() const;
+  /// As it was found at the open.
   FileType type() const;
   /// What addresses, lengths and offsets must be multiples of: 1 unless opened `direct`.
   std::size_t alignment() const;

@@ -10,7 +10,8 @@
 
 namespace bulkhead {
 
-/// Durations, counted in buckets. From 256 ns up there are four to each doubling.
+/// Durations, counted in buckets. From 256 ns up there are four to each doubling. A plain value,
+/// with no lock of its own.
 struct Histogram {
   static constexpr std::size_t bucket_count = 144;
 
@@ -22,6 +23,7 @@ struct Histogram {
                                                : (4 + quarters) << (5 + bucket / 4));
   }
 
+  /// Counts one duration. A negative one counts as zero.
   void add(std::chrono::nanoseconds length) noexcept {
     length = length.count() > 0 ? length : std::chrono::nanoseconds();
     const auto ticks = static_cast<std::uint64_t>((length.count() - 1) / 64);
@@ -31,14 +33,16 @@ struct Histogram {
     total += length;
   }
 
+  /// How many were added.
   std::uint64_t count() const noexcept;
   /// Zero if empty.
   std::chrono::nanoseconds mean() const noexcept;
   /// For p99, pass 0.99. Interpolated inside its bucket; zero if empty.
   std::chrono::nanoseconds quantile(double share) const noexcept;
 
+  /// Adds all that `other` has counted.
   Histogram& operator+=(const Histogram& other) noexcept;
-  /// What was added since an `earlier` copy was taken.
+  /// What was added since an `earlier` copy was taken. All of it, if the count has started again.
   Histogram since(const Histogram& earlier) const noexcept;
 
   std::array<std::uint64_t, bucket_count> buckets{};

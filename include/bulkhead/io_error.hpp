@@ -11,6 +11,7 @@ namespace bulkhead {
 /// The system refused an operation. The message names the operation and the path or descriptor.
 class IoError : public std::system_error {
  public:
+  /// `error` is an `errno` value, and `action` heads the message.
   IoError(int error, const std::string& action, std::size_t bytes_done = 0)
       : std::system_error(error, std::generic_category(), action), bytes_done_(bytes_done) {}
 

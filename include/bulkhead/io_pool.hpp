@@ -16,33 +16,45 @@
 
 namespace bulkhead {
 
-/// Threads that each own an io_uring, and do IO for coroutines of any pool.
+/// Threads that each own an io_uring, and do IO for coroutines of any pool. Any thread may call its
+/// members.
 ///
-/// An operation starts when it is awaited, and ends only once the kernel has let go of its buffer.
-/// It throws `IoError` if it fails, `TimedOut` or `Cancelled` if a stop comes before its end, and
-/// `Rejected` after a shutdown.
+/// An operation starts when a `Task` awaits it, and ends only once the kernel has let go of its
+/// buffer. It throws `IoError` if it fails, `TimedOut` or `Cancelled` if a stop comes before its
+/// end, `Rejected` after a shutdown, and `UsageError` in a forked child.
 class IoPool final : public PoolBase {
  public:
+  /// For the library's own use: get one from `Runtime::io`.
   explicit IoPool(std::shared_ptr<detail::ManagedPool> pool) noexcept : PoolBase(std::move(pool)) {}
 
-  /// Never waits for the other end of a FIFO.
+  /// Opens a file, without waiting for the other end of a FIFO. Throws `UsageError` if the options
+  /// neither read nor write.
   Task<File> open(std::string path, OpenOptions options = {});
+  /// Examines what a path stands for, following symlinks.
   Task<FileStatus> stat(std::string path);
   /// As `stat`, but of a symlink itself.
   Task<FileStatus> lstat(std::string path);
+  /// Replaces a file that is at `to`.
   Task<> rename(std::string from, std::string to);
+  /// Removes a name that is not a directory's.
   Task<> unlink(std::string path);
+  /// Makes one directory, whose parent must exist. The umask is taken from `permissions`.
   Task<> make_directory(std::string path, unsigned permissions = 0777);
+  /// Removes an empty directory.
   Task<> remove_directory(std::string path);
 
+  /// The entries of a directory. It is not opened until the first is asked for.
   Directory list(std::string path);
+  /// The roots and all that lies under them. Nothing is examined until an entry is asked for.
   Walk walk(std::vector<std::string> roots);
 
   /// Port 0 lets the kernel choose: see `local_address`. A Unix socket's file is replaced if
-  /// nothing listens there any more.
+  /// nothing listens there any more. An empty address is a `UsageError`.
   Task<Listener> listen(Address address, ListenOptions options = {});
+  /// Gives the socket once it is connected. An empty address is a `UsageError`.
   Task<Socket> connect(Address address, SocketOptions options = {});
-  /// Tries each in turn, with an equal share of the time that is left. Throws the first failure.
+  /// Tries each in turn, with an equal share of the time that is left. Throws the first failure. An
+  /// empty list is a `UsageError`.
   Task<Socket> connect(std::vector<Address> addresses, SocketOptions options = {});
 
   // On any descriptor, blocking or not, at its own position. It must stay open until they end,
@@ -59,9 +71,11 @@ class IoPool final : public PoolBase {
 
   /// `io_uring` if every thread has a ring, else `fallback`.
   IoBackend backend() const;
+  /// The settings in force, with the number of threads that the plan chose in place of 0.
   IoPoolConfig config() const;
   /// Applies all of `config`, or throws and applies none. Operations under way carry on. `name`,
-  /// `nice` and `stack_size` are fixed.
+  /// `nice` and `stack_size` are fixed. Throws `UsageError` for a bad setting or after a shutdown,
+  /// and `std::system_error` if a thread or a ring cannot be had.
   void reconfigure(const IoPoolConfig& config);
 
  private:

@@ -6,14 +6,17 @@
 
 namespace bulkhead {
 
-/// The part of a machine that this process may use, as a plain value. Ids are the kernel's.
+/// The part of a machine that this process may use, as a plain value. Ids are the kernel's. Any
+/// thread may make one.
 struct Machine {
+  /// One hardware thread.
   struct Cpu {
     int id = 0;
     int core = 0;         ///< Equal for SMT siblings.
     int cache_group = 0;  ///< Equal for CPUs that share a last-level cache.
     int node = 0;
   };
+  /// One NUMA node.
   struct Node {
     int id = 0;
     bool has_memory = true;
@@ -28,6 +31,7 @@ struct Machine {
   int nice = 0;               ///< The process's own.
 
   /// This host as it is now. The process's mask is its main thread's together with the caller's.
+  /// Throws `std::system_error` if hwloc cannot read it.
   static Machine detect();
   /// From an hwloc XML file or a synthetic description such as "pack:2 numa:1 core:8 pu:2".
   /// Throws `UsageError` if it is neither.

@@ -13,8 +13,10 @@
 
 namespace bulkhead {
 
+/// Which list of a `Config` a pool is in.
 enum class PoolKind : unsigned char { cpu, io, blocking };
 
+/// The enumerator's name.
 std::string_view to_string(PoolKind kind) noexcept;
 
 /// Where one thread runs.
@@ -26,6 +28,7 @@ struct ThreadPlan {
   friend bool operator==(const ThreadPlan&, const ThreadPlan&) = default;
 };
 
+/// Where one pool's threads run, and why.
 struct PoolPlan {
   std::string name;
   PoolKind kind = PoolKind::cpu;
@@ -36,6 +39,7 @@ struct PoolPlan {
   std::vector<std::string> reasons;
 };
 
+/// Where all of a runtime's threads run, and why: a plain value.
 struct Plan {
   Machine machine;
   std::vector<PoolPlan> pools;        ///< Compute, then IO, then blocking, in the config's order.
@@ -44,12 +48,15 @@ struct Plan {
   std::vector<std::string> reasons;   ///< For choices that concern no single pool.
   std::vector<std::string> refusals;  ///< What the system denied, and what is in use instead.
 
+  /// Throws `UsageError` if there is no pool of this name.
   const PoolPlan& pool(std::string_view name) const;
 };
 
-/// A pure function of its arguments. Throws `UsageError` for a setting the machine cannot meet.
+/// Places the pools of `config` on `machine`, and starts nothing. A pure function, for any thread.
+/// Throws `UsageError` for a setting the machine cannot meet.
 Plan make_plan(const Machine& machine, const Config& config);
 
+/// For people: the machine, each pool, the reasons and the refusals.
 std::ostream& operator<<(std::ostream& out, const Plan& plan);
 
 }  // namespace bulkhead

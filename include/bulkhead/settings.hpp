@@ -14,7 +14,8 @@ struct Setting {
   std::string value;
 };
 
-/// In the order of the fields, without `name` and `hooks`.
+/// Each setting as a config file would give it, in the order of the fields, without `name` and
+/// `hooks`. For any thread; throws only `std::bad_alloc`.
 std::vector<Setting> settings_of(const CpuPoolConfig& config);
 std::vector<Setting> settings_of(const IoPoolConfig& config);
 std::vector<Setting> settings_of(const BlockingPoolConfig& config);

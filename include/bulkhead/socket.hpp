@@ -14,6 +14,7 @@
 
 namespace bulkhead {
 
+/// Of one connection.
 struct SocketOptions {
   bool no_delay = true;                     ///< TCP_NODELAY
   Duration keep_alive = Duration::never();  ///< TCP probes a peer that is silent for this long.
@@ -24,6 +25,7 @@ struct SocketOptions {
   bool try_inline = false;
 };
 
+/// Of a listener. `accepted` is for the connections that it gives.
 struct ListenOptions {
   int backlog = 65535;  ///< The kernel cuts it to net.core.somaxconn.
   bool reuse_port = false;
@@ -32,6 +34,9 @@ struct ListenOptions {
 };
 
 /// What a `Socket` and a `Listener` can both do. Any thread may call the const members, at once.
+///
+/// An operation starts when a `Task` awaits it, and throws as those of `IoPool` do. On an empty
+/// socket, every member but `close`, `fd` and the test for being open throws `UsageError`.
 class SocketBase {
  public:
   /// Pending and later operations throw `Cancelled`. The descriptor is closed as soon as the
@@ -42,9 +47,10 @@ class SocketBase {
   explicit operator bool() const noexcept { return fd() >= 0; }
   /// -1 if not open.
   int fd() const noexcept;
+  /// The address that it is bound to. Throws `IoError` once closed.
   Address local_address() const;
 
-  /// setsockopt and getsockopt, for what the options do not cover.
+  /// setsockopt and getsockopt, for what the options do not cover. They throw `IoError`.
   void set_option(int level, int name, int value) const;
   int option(int level, int name) const;
 
@@ -65,12 +71,16 @@ class SocketBase {
 /// outlive its runtime; its operations then throw `Rejected`.
 class Socket : public SocketBase {
  public:
+  /// Which half of a connection `shutdown` ends.
   enum class Direction : unsigned char { receive, send, both };
 
+  /// An empty one.
   Socket() = default;
+  /// For the library's own use.
   explicit Socket(detail::Owned<detail::SocketCore> core) noexcept : SocketBase(std::move(core)) {}
 
   /// Waits for at least one byte and gives the number received; 0 once the peer has sent its last.
+  /// An empty buffer is a `UsageError`.
   detail::IoRead receive(detail::BorrowedBuffer buffer BULKHEAD_BORROWED) const;
   /// Fills the buffer, unless the peer's bytes end first. An error has `bytes_done()`.
   Task<std::size_t> receive_all(detail::BorrowedBuffer buffer BULKHEAD_BORROWED) const;
@@ -83,20 +93,24 @@ class Socket : public SocketBase {
   /// As `send_all` of the parts joined, without copying them.
   Task<> send_vectored(std::vector<std::span<const std::byte>> parts) const;
 
-  /// Does nothing if the connection has ended already.
+  /// Ends one half of the connection, or both, at once. Does nothing if it has ended already.
   void shutdown(Direction direction = Direction::send) const;
 
+  /// The other end, as it was when the connection was made.
   Address peer_address() const;
 };
 
 /// From `IoPool::listen`. Dropping it closes it.
 class Listener : public SocketBase {
  public:
+  /// An empty one.
   Listener() = default;
+  /// For the library's own use.
   explicit Listener(detail::Owned<detail::SocketCore> core) noexcept
       : SocketBase(std::move(core)) {}
 
-  /// While the process has no descriptor to spare, it logs that and waits for one.
+  /// Waits for the next connection. While the process has no descriptor to spare, it logs that and
+  /// waits for one.
   Task<Socket> accept() const;
 };
 

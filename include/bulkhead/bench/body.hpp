@@ -23,15 +23,18 @@ class Call {
     if (std::exchange(running_, false)) on_pause(static_cast<std::int64_t>(now - resumed_at_));
   }
 
+  /// Starts the clocks again. Does nothing if they run.
   [[gnu::always_inline]] void resume() {
     if (std::exchange(running_, true)) return;
     on_resume();
     resumed_at_ = detail::fenced_ticks();
   }
 
-  /// Manual timing: this call took `time`, whatever the clocks say.
+  /// Manual timing: this call took `time`, whatever the clocks say. Throws `UsageError` if it is
+  /// negative.
   virtual void set_time(Duration time) = 0;
-  /// Adds to a counter, which is reported as a mean per call.
+  /// Adds to a counter, which is reported as a mean per call. Throws `UsageError` unless `amount`
+  /// is finite.
   virtual void count(std::string_view name, double amount = 1) = 0;
 
  protected:
@@ -109,6 +112,7 @@ class Body {
             }};
   }
 
+  /// For the harness: does the work `calls` times. Passes on what the callable throws.
   void run(Call& call, std::size_t calls) const { run_(loop_.get(), call, calls); }
 
  private:

@@ -20,6 +20,7 @@ class RequestLedger;
 
 namespace bulkhead::bench {
 
+/// The gaps between requests are random, or all alike.
 enum class Arrivals { poisson, even };
 
 /// Requests arrive on a schedule that takes no notice of how the system is coping.
@@ -36,6 +37,7 @@ struct Load {
 /// It is safe to end one after the measurement is over.
 class Request {
  public:
+  /// The system has served it.
   void done() const noexcept;
   /// The system refused or failed it. It is counted, and left out of the percentiles.
   void fail() const noexcept;
@@ -69,6 +71,7 @@ class Service {
           request.done();
         }) {}
 
+  /// For the harness: hands one request to the callable.
   void start(Request request) const { start_(std::move(request)); }
 
  private:
@@ -86,13 +89,16 @@ struct Latency {
   std::vector<double> sorted_ns{};
   std::vector<std::string> notes{};
 
-  /// By nearest rank, for `percent` from 0 to 100. Infinite if every request failed.
+  /// By nearest rank, for `percent` from 0 to 100. Infinite if every request failed. Throws
+  /// `UsageError` for any other `percent`.
   double percentile_ns(double percent) const;
 };
 
 /// Starts requests from the calling thread, which is not pinned and spins before each arrival.
+/// Returns once they have ended or `drain` has passed. Throws `UsageError` for a bad `load`.
 Latency measure_latency(const Service& service, const Load& load = {});
 
+/// A table for a terminal.
 std::ostream& operator<<(std::ostream& out, const Latency& latency);
 
 }  // namespace bulkhead::bench

@@ -40,6 +40,7 @@ enum class CycleSource {
   estimated,  ///< From elapsed time and a chain of dependent adds timed beside each batch.
 };
 
+/// Statistics of a set of values.
 struct Summary {
   double median = 0;
   double low = 0, high = 0;  ///< The median's confidence interval, whatever the distribution.
@@ -48,7 +49,8 @@ struct Summary {
   double mean = 0, min = 0, max = 0;
 };
 
-/// Throws UsageError if `values` is empty or holds a NaN.
+/// From any thread. Throws `UsageError` if `values` is empty or holds a NaN, or unless `confidence`
+/// lies between 0 and 1.
 Summary summarize(std::vector<double> values, double confidence = 0.95);
 
 /// One round's batch, per call.
@@ -80,6 +82,7 @@ struct Measurement {
   std::vector<std::string> notes{};
 };
 
+/// How a contender compares with its baseline.
 enum class Verdict {
   same,  ///< Shown to be within the tolerance.
   faster,
@@ -93,14 +96,17 @@ struct Ratio {
   Summary time{};  ///< The contender's wall time over the baseline's: below 1 is faster.
   Verdict verdict = Verdict::unclear;
 
+  /// Whether it was shown to be faster or slower.
   bool different() const { return verdict == Verdict::faster || verdict == Verdict::slower; }
 };
 
+/// A body to compare, under a name of its own.
 struct Contender {
   std::string name;
   Body body;
 };
 
+/// What `compare` found.
 struct Comparison {
   std::vector<Measurement> measurements{};  ///< In the order given.
   std::vector<Ratio> ratios{};              ///< Of each later contender to the first.
@@ -109,20 +115,25 @@ struct Comparison {
   const Measurement& operator[](std::string_view name) const;
 };
 
-/// Times `body` on the calling thread, whose affinity is afterwards what it was before.
+/// Times `body` on the calling thread, whose affinity is afterwards what it was before. Throws
+/// `UsageError` for bad options, and passes on what the body throws.
 Measurement measure(const Body& body, const Options& options = {});
 
-/// Times the contenders in interleaved rounds, so that drift and noise reach all of them alike.
+/// Times the contenders in interleaved rounds, so that drift and noise reach all of them alike. It
+/// runs and throws as `measure` does, and also refuses an empty list or a repeated name.
 Comparison compare(const std::vector<Contender>& contenders, const Options& options = {});
 
-/// Judges any two measurements from the same comparison.
+/// Judges any two measurements from the same comparison. Throws `UsageError` if their rounds do not
+/// pair up.
 Ratio ratio(const Measurement& contender, const Measurement& baseline,
             double tolerance = Options{}.tolerance);
 
+/// The enumerator's name, which is also how it prints.
 std::string_view to_string(CycleSource source) noexcept;
 std::string_view to_string(Verdict verdict) noexcept;
 std::ostream& operator<<(std::ostream& out, CycleSource source);
 std::ostream& operator<<(std::ostream& out, Verdict verdict);
+/// Tables for a terminal.
 std::ostream& operator<<(std::ostream& out, const Measurement& measurement);
 std::ostream& operator<<(std::ostream& out, const Comparison& comparison);
 

@@ -32,10 +32,12 @@ struct Build {
 #endif
 };
 
+/// A benchmark that threw, and what it said.
 struct Failure {
   std::string name, message;
 };
 
+/// All that a run of a suite found.
 struct Report {
   Build build{};
   std::map<std::string, std::string> context{};  ///< Your own facts about the run.
@@ -62,7 +64,9 @@ struct Settings {
 };
 
 /// Takes measurements for one benchmark and adds them to the report, under the benchmark's name
-/// followed by "/label" or "/contender".
+/// followed by "/label" or "/contender". Use it on the thread that runs the benchmark. Each member
+/// throws as the free function of its name does, and `UsageError` for a name that was measured
+/// already.
 class Run {
  public:
   Measurement measure(const Body& body, const Options& options = {});
@@ -84,11 +88,13 @@ class Run {
   Report& report_;
 };
 
+/// Named benchmarks, which run one after another on the calling thread. For one thread at a time.
 class Suite {
  public:
   explicit Suite(Build build = {}) : build_(std::move(build)) {}
 
   /// `benchmark` runs only if selected. Its locals are the set-up; if it throws, it has failed.
+  /// Throws `UsageError` if the name is empty or taken, or there is no function.
   void add(std::string name, std::function<void(Run&)> benchmark);
 
   /// Adds "name/value", which calls `benchmark(run, value)`, for each number or string.
@@ -103,7 +109,10 @@ class Suite {
   /// Adds a fact, such as a commit, to the report's context.
   void set_context(std::string key, std::string value);
 
+  /// The names that match. Throws `UsageError` if `filter` is not a regular expression.
   std::vector<std::string> list(const std::string& filter = {}) const;
+  /// Runs the benchmarks that match. Throws as `list` does; what a benchmark throws goes into
+  /// `failures`.
   Report run(const Settings& settings = {}) const;
 
   /// The whole program: flags, progress, table and JSON. Returns the exit status.
@@ -135,7 +144,8 @@ class Suite {
   std::vector<Benchmark> benchmarks_;
 };
 
-/// `first`, `first * factor` and so on, ending with `last`.
+/// `first`, `first * factor` and so on, ending with `last`. Throws `UsageError` unless 1 <= `first`
+/// <= `last` and `factor` >= 2.
 std::vector<std::int64_t> powers(std::int64_t first, std::int64_t last, std::int64_t factor = 2);
 
 }  // namespace bulkhead::bench
