@@ -1,5 +1,6 @@
 #include "io/descriptor.hpp"
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/file_core.hpp"
 #include "io/reactor.hpp"
 #include "io/socket_core.hpp"
@@ -25,7 +26,9 @@ bool Descriptor::begin_use() noexcept {
 void Descriptor::end_use() noexcept {
   note_release(&state_);
   // Each use releases its calls to the last, in this same subtraction.
-  if (state_.fetch_sub(one_use, acq_rel) != (closed | one_use)) return;
+  const unsigned before = state_.fetch_sub(one_use, acq_rel);
+  BULKHEAD_ASSERT(before > one_use);  // Being open is itself a use.
+  if (before != (closed | one_use)) return;
   note_acquire(&state_);
   close_fd();
 }
@@ -34,19 +37,19 @@ void Descriptor::close() noexcept {
   if ((state_.fetch_or(closed, relaxed) & closed) != 0) return;
   if (pool->services().process.is_current()) {
     const Locked locked(lock_);  // Orders the mark against `enlist`.
-    for (IoOperation* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
+    for (OperationCore* op = waiting_.front(); op != nullptr; op = waiting_.after(*op)) {
       op->reactor->post_stop(*op);
     }
   }
   end_use();
 }
 
-void Descriptor::enlist(IoOperation& op) noexcept {
+void Descriptor::enlist(OperationCore& op) noexcept {
   const Locked locked(lock_);
   waiting_.push_back(op);
 }
 
-void Descriptor::delist(IoOperation& op) noexcept {
+void Descriptor::delist(OperationCore& op) noexcept {
   const Locked locked(lock_);
   waiting_.remove(op);
 }

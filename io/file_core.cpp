@@ -8,12 +8,12 @@ namespace bulkhead::detail {
 namespace {
 
 FileCore& closed_by(Runnable& close) noexcept {
-  return *static_cast<FileCore*>(static_cast<IoOperation&>(close).data);
+  return *static_cast<FileCore*>(static_cast<OperationCore&>(close).data);
 }
 
 }  // namespace
 
-/// The home of every close. It runs on the thread that finished the close.
+/// The `ResumeTarget` of every close. It runs on the thread that finished the close.
 struct FileCore::AfterClose final : Executor {
   void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
     for (Runnable* close : batch) {
@@ -38,7 +38,7 @@ Task<> FileCore::close_and_wait(Ref<FileCore> file) {
   auto closed = file->has_closed_.wait("the close of a file");
   closed.ignore_stop();
   co_await closed;
-  file->close_.await_resume();
+  if (file->close_.status != Status::ok) file->close_.throw_outcome();
 }
 
 void FileCore::close_fd() noexcept {

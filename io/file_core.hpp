@@ -3,9 +3,11 @@
 #include <memory>
 #include <string>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/file.hpp"
 #include "bulkhead/mutex.hpp"
+#include "io/calls.hpp"
 #include "io/descriptor.hpp"
 
 namespace bulkhead::detail {
@@ -28,7 +30,11 @@ class FileCore final : public Descriptor {
   bool is_seekable = true;
   bool is_pollable = false;
   bool appends = false;
-  bool only_reads_locally = false;  ///< It is a regular file on one of the `LocalDevices`.
+  bool only_reads = false;
+  bool is_local = false;  ///< It is a regular file on one of the `LocalDevices`.
+
+  /// Helpers' calls at this file's position. Each holds the kernel's lock on that.
+  std::atomic<unsigned> calls_at_position{0};
 
   ListLink<FileCore> in_table{};
   bool is_in_table = false;
@@ -39,14 +45,15 @@ class FileCore final : public Descriptor {
   void close_fd() noexcept override;
   void destroy() noexcept override;
 
-  IoOperation close_;  // Its `data` is this.
+  OperationCore close_;  // Its `data` is this.
   Signal has_closed_;
   Mutex closers_;  // Held by the one that waits for `has_closed_`.
   bool is_close_awaited_ = false;
 };
 
 /// For an operation of a `File`.
-inline FileCore& file_of(const IoOperation& op) noexcept {
+inline FileCore& file_of(const OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(op.descriptor != nullptr && !is_on_socket(op));
   return static_cast<FileCore&>(*op.descriptor);
 }
 

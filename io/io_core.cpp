@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "bulkhead/detail/base/assert.hpp"
+#include "io/appends.hpp"
 #include "io/reactor.hpp"
 #include "runtime/topology/layout.hpp"
 
@@ -10,7 +12,7 @@ namespace bulkhead::detail {
 namespace {
 
 /// Which of a node's reactors takes an operation.
-std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
+std::size_t choose(const OperationCore& op, std::size_t count) noexcept {
   if (count == 1) return 0;
   // Waiters on one descriptor take turns, which they can do only in one reactor.
   if (is_stream(op)) return static_cast<unsigned>(op.fd) % count;
@@ -19,7 +21,7 @@ std::size_t choose(const IoOperation& op, std::size_t count) noexcept {
   return (own_shard() + submitted++ / run_length) % count;
 }
 
-Status own_stop(const IoOperation& op) noexcept {
+Status own_stop(const OperationCore& op) noexcept {
   const Status stop = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
   const bool is_closed = is_cancelled_by_close(op) && op.descriptor->is_closed();
   return stop == Status::ok && is_closed ? Status::cancelled : stop;
@@ -31,6 +33,7 @@ IoCore::IoCore(const RuntimeParts& runtime, const IoPoolConfig& config, const Pl
     : ManagedPool(runtime, config.name, PoolKind::io),
       machine_(plan.machine),
       is_strict_(settings().config().strict) {
+  prepare_appends();
   sets_.reserve(1);
   replace(start_reactors(config, plan.pool(config.name)));
 }
@@ -65,6 +68,7 @@ std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& con
 
 /// `sets_` must have room for `next`.
 void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
+  BULKHEAD_ASSERT(!next || sets_.size() < sets_.capacity());
   note_release(&current_);
   const Reactors* old = current_.exchange(next.get(), seq_cst);
   threads_.store(next ? next->all.size() : 0, relaxed);
@@ -83,7 +87,7 @@ void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
   for (const Placed<Reactor>& reactor : old->all) reactor->give(Reactor::retire);
 }
 
-bool IoCore::route(IoOperation& op) noexcept {
+bool IoCore::route(OperationCore& op) noexcept {
   Routing& shard = routing_[own_shard()];
   shard.threads.fetch_add(1, seq_cst);
   const Reactors* set = current_.load(seq_cst);
@@ -99,22 +103,32 @@ bool IoCore::route(IoOperation& op) noexcept {
   return set != nullptr;
 }
 
-Status IoCore::stop_reason(const IoOperation& op) const noexcept {
-  if (op.code == IoCode::close) return Status::ok;
-  const Status own = own_stop(op);
-  return own == Status::ok && is_cancelled_.load(seq_cst) ? Status::cancelled : own;
+/// While the whole runtime shuts down, IO outlasts its jobs: only their own stops end their
+/// operations, so shielded work can finish. A scope outlives the operations inside it.
+bool IoCore::outlasts(const OperationCore& op) const noexcept {
+  const JobIdentity* job = job_in(op.scope);
+  return job != nullptr && &job->environment->services() == &services() &&
+         services().draining.load(seq_cst);
 }
 
-bool IoCore::submit(IoOperation& op) noexcept {
+Status IoCore::stop_reason(const OperationCore& op) const noexcept {
+  if (op.code == IoCode::close) return Status::ok;
+  if (const Status own = own_stop(op); own != Status::ok) return own;
+  // An interruption stands, even if the runtime has begun to shut down since.
+  const bool is_cancelled = op.is_interrupted || (is_cancelled_.load(seq_cst) && !outlasts(op));
+  return is_cancelled ? Status::cancelled : Status::ok;
+}
+
+bool IoCore::submit(OperationCore& op) noexcept {
   ledger.open();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
   services().probes.watchdog.trip();
   if (op.code == IoCode::close) {
-    if (!route(op)) close_elsewhere(op);
+    if (!route(op)) close_on_callback_thread(op);
     return true;
   }
-  // A shutdown cancels jobs before IO, so a job that it ends hears of its stop, not of a refusal.
-  const bool admitted = state() == State::running || (is_follow_up() && !is_cancelled_.load());
+  const bool admitted = state() == State::running || (outlasts(op) && threads_.load(relaxed) != 0);
+  // A job that a shutdown ends hears of its stop, not of a refusal.
   op.status = own_stop(op);
   if (op.status == Status::ok && admitted && try_inline(op)) {
     op.status = op.error == 0 ? Status::ok : Status::failed;
@@ -128,10 +142,10 @@ bool IoCore::submit(IoOperation& op) noexcept {
   return false;
 }
 
-/// The IO threads are gone, and the caller may be a worker.
-void IoCore::close_elsewhere(IoOperation& op) noexcept {
+void IoCore::close_on_callback_thread(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(op.code == IoCode::close);
   op.run = [](Runnable& runnable) noexcept {
-    auto& op = static_cast<IoOperation&>(runnable);
+    auto& op = static_cast<OperationCore&>(runnable);
     op.error = -perform(op);
     op.status = op.error == 0 ? Status::ok : Status::failed;
     op.pool->ledger.count(op.status);
@@ -205,7 +219,7 @@ void IoCore::cancel_running() noexcept {
   is_cancelled_.store(true, seq_cst);
   const std::lock_guard locked(sets_lock_);
   for (const auto& set : sets_) {
-    for (const Placed<Reactor>& reactor : set->all) reactor->give(Reactor::cancel_everything);
+    for (const Placed<Reactor>& reactor : set->all) reactor->give(Reactor::look_at_all);
   }
 }
 

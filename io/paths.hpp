@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bulkhead/file.hpp"
+#include "io/io_request.hpp"
 
 // What the operations that name a path have in common.
 
@@ -13,8 +14,6 @@ namespace bulkhead::detail {
 inline int path_error(const std::string& path) noexcept {
   return path.find('\0') == std::string::npos ? 0 : EINVAL;
 }
-
-FileType type_of_mode(unsigned mode) noexcept;
 
 /// Keeps `path` for as long as the request needs it.
 Task<> on_path(IoCore& pool, std::string path, IoRequest request);

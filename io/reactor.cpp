@@ -1,5 +1,7 @@
 #include "io/reactor.hpp"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <future>
 
@@ -18,8 +20,8 @@ constexpr std::size_t helper_limit = 16;
 constexpr auto spin_length = 20us;
 constexpr unsigned longest_spin_penalty = 255;
 
-IoOperation& operation_of(Runnable& runnable) noexcept {
-  return static_cast<IoOperation&>(runnable);
+OperationCore& operation_of(Runnable& runnable) noexcept {
+  return static_cast<OperationCore&>(runnable);
 }
 
 const char* hint_for(const std::system_error& refusal) noexcept {
@@ -31,7 +33,8 @@ const char* hint_for(const std::system_error& refusal) noexcept {
 
 Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spec,
                  bool must_have_ring, bool pins)
-    : pool_(pool),
+    : wake_event_(required_fd(eventfd(0, EFD_CLOEXEC), "eventfd for an IO thread")),
+      pool_(pool),
       depth_(config.depth),
       most_helpers_(std::min(depth_, helper_limit)),
       helpers_(pool.services().placer, spec,
@@ -40,7 +43,7 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
                {.on_start = [this] { pool_.services().adopt_thread(Role::service); },
                 .serve =
                     [this](Runnable& runnable) {
-                      IoOperation& op = operation_of(runnable);
+                      OperationCore& op = operation_of(runnable);
                       op.helper_result = perform(op);
                       helpers_.about_to_finish();
                       submit(op);
@@ -56,7 +59,8 @@ Reactor::Reactor(IoCore& pool, const IoPoolConfig& config, const ThreadSpec& spe
       if (config.backend != IoBackend::fallback) {
         set_up_ring(must_have_ring, pins ? spec.where.cpus : std::vector<int>());
       }
-      if (!ring_) watch_.add_doorbell(doorbell_.fd());
+      if (!ring_) watch_.add_wake_event(wake_event_.get());
+      descriptor_folder_ = private_fd(open("/proc/thread-self/fd", O_PATH | O_CLOEXEC));
     } catch (...) {
       ring_.reset();
       note_release(started.get());
@@ -85,7 +89,7 @@ void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
   Services& services = pool_.services();
   const std::string name = "pool " + in_quotes(pool_.name());
   try {
-    ring_.emplace(depth_, static_cast<unsigned>(most_helpers_), doorbell_.fd());
+    ring_.emplace(depth_, static_cast<unsigned>(most_helpers_), wake_event_.get());
   } catch (const std::system_error& refusal) {
     const std::string what = "io_uring for " + name + hint_for(refusal);
     if (required) throw std::system_error(refusal.code(), what);
@@ -102,14 +106,21 @@ void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
   }
 }
 
-void Reactor::submit(IoOperation& op) noexcept {
+void Reactor::wake() noexcept {
+  parker_.trip([this] {
+    const std::uint64_t one = 1;
+    system_call(SYS_write, wake_event_.get(), &one, sizeof one);
+  });
+}
+
+void Reactor::submit(OperationCore& op) noexcept {
   inbox_.push(op);
-  doorbell_.ring();
+  wake();
 }
 
 void Reactor::give(Order order) noexcept {
   orders_.fetch_or(order, seq_cst);
-  doorbell_.ring();
+  wake();
 }
 
 // The loop.
@@ -124,7 +135,7 @@ void Reactor::serve() noexcept {
     take_results();
     listen_for_stops();
     publish();
-    send_home();
+    resume_callers();
     if (retiring_ && listening_.empty() && inbox_.empty()) break;
   }
   ThreadRecord::own()->rest();
@@ -134,10 +145,10 @@ void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
   for (std::size_t i = 0; i < batch_size; ++i) {
     Runnable* arrival = inbox_.pop(&reader);
     if (arrival == nullptr) return;
-    IoOperation& op = operation_of(*arrival);
+    OperationCore& op = operation_of(*arrival);
     if (op.stage == Stage::with_helper) {
       --with_helpers_;
-      step_ended(op, op.helper_result);
+      call_ended(op, op.helper_result);
       continue;
     }
     pool_.services().probes.tracer.note(TraceEvent::arrival, verb_of(op), &op);
@@ -153,23 +164,21 @@ void Reactor::obey_orders() noexcept {
   const unsigned orders = orders_.exchange(0, seq_cst);
   for (;;) {
     stops_lock_.lock();
-    IoOperation* op = stops_.pop_front();
+    OperationCore* op = stops_.pop_front();
     if (op != nullptr) op->is_stop_posted = false;
     stops_lock_.unlock();
     if (op == nullptr) break;
     interrupt(*op);
   }
   retiring_ |= (orders & retire) != 0;
-  if ((orders & (cancel_everything | retire)) == 0) return;
+  if ((orders & (look_at_all | retire)) == 0) return;
   for (Operations* all : {&listening_, &fresh_}) {
-    for (IoOperation* next = all->front(); next != nullptr;) {
-      IoOperation& op = *std::exchange(next, all->after(*next));
-      if ((orders & cancel_everything) != 0 && op.code != IoCode::close) {
+    for (OperationCore* next = all->front(); next != nullptr;) {
+      OperationCore& op = *std::exchange(next, all->after(*next));
+      if (pool_.stop_reason(op) != Status::ok) {
         interrupt(op);
-      } else if (withdraw(op)) {
-        proceed(op, false);
-      } else {
-        recall(op);
+      } else if (retiring_) {
+        withdraw(op) ? proceed(op, false) : recall(op);
       }
     }
   }
@@ -187,10 +196,10 @@ bool Reactor::can_start() const noexcept {
 void Reactor::start_queued() noexcept {
   for (std::size_t i = 0; i < batch_size && can_start(); ++i) {
     const bool helper_is_due = !for_helper_.empty() && with_helpers_ < most_helpers_;
-    IoOperation& op = *(helper_is_due ? for_helper_ : for_depth_).front();
+    OperationCore& op = *(helper_is_due ? for_helper_ : for_depth_).front();
     dequeue(op);
     op.closes_seen = closes_ended_;
-    ++steps_;
+    ++calls_;
     helper_is_due ? give_to_helper(op) : start(op);
   }
 }
@@ -208,7 +217,7 @@ void Reactor::take_results() noexcept {
     } else if (is_on_socket(*op)) {
       take_result(*op, result);
     } else {
-      step_ended(*op, result);
+      call_ended(*op, result);
     }
   }
   if (!watch_.empty()) ring_->watch(watch_.fd());
@@ -218,14 +227,14 @@ void Reactor::take_ready(bool wait) noexcept {
   IoQueue ready;
   watch_.collect(wait, ready);
   if (wait) now_ = TimePoint::clock::now();
-  while (IoOperation* op = ready.pop_front()) {
-    is_on_socket(*op) && !op->needs_helper ? step_on_socket(*op) : enqueue(*op, for_depth_);
+  while (OperationCore* op = ready.pop_front()) {
+    is_on_socket(*op) && !op->needs_helper ? call_here_on_socket(*op) : enqueue(*op, for_depth_);
   }
 }
 
 /// Listening takes a lock, which the many operations that end in their first pass are spared.
 void Reactor::listen_for_stops() noexcept {
-  while (IoOperation* op = fresh_.pop_front()) {
+  while (OperationCore* op = fresh_.pop_front()) {
     listening_.push_back(*op);
     op->is_listening = true;
     op->on_stop = nullptr;
@@ -239,7 +248,7 @@ void Reactor::listen_for_stops() noexcept {
     if (op->code == IoCode::close || op->scope == nullptr || op->scope->tree == nullptr) continue;
     op->on_stop = &on_stop;
     op->describe = [](const StopListener& self) {
-      return WaitInfo{summary_of(static_cast<const IoOperation&>(self))};
+      return WaitInfo{summary_of(static_cast<const OperationCore&>(self))};
     };
     if (op->scope->listen(*op) == Status::ok) continue;
     op->on_stop = nullptr;
@@ -248,11 +257,11 @@ void Reactor::listen_for_stops() noexcept {
 }
 
 void Reactor::on_stop(StopListener& listener, Status /*reason*/) noexcept {
-  auto& op = static_cast<IoOperation&>(listener);
+  auto& op = static_cast<OperationCore&>(listener);
   op.reactor->post_stop(op);
 }
 
-void Reactor::post_stop(IoOperation& op) noexcept {
+void Reactor::post_stop(OperationCore& op) noexcept {
   // `let_go` waits for this call to end, so the operation and its reactor outlive it.
   {
     const Locked locked(stops_lock_);
@@ -274,8 +283,8 @@ void Reactor::publish() noexcept {
     held_ += tally_.held;
     metrics_.waiting += static_cast<std::uint64_t>(tally_.queued);
     metrics_.watching = static_cast<std::uint64_t>(held_) - metrics_.waiting - working_;
-    metrics_.batches += steps_ != 0 ? 1 : 0;
-    metrics_.steps += std::exchange(steps_, 0);
+    metrics_.batches += calls_ != 0 ? 1 : 0;
+    metrics_.steps += std::exchange(calls_, 0);
     metrics_.bytes_read += tally_.bytes_read;
     metrics_.bytes_written += tally_.bytes_written;
   }
@@ -289,17 +298,18 @@ RingMetrics Reactor::metrics() const noexcept {
   return metrics;
 }
 
-void Reactor::send_home() noexcept {
+void Reactor::resume_callers() noexcept {
   std::array<Runnable*, batch_size> batch;
   std::size_t size = 0;
-  ResumeTarget home;
+  ResumeTarget target;
   const auto flush = [&] {
-    if (size != 0) home.executor->schedule({batch.data(), std::exchange(size, 0)}, home.affinity);
+    if (size != 0)
+      target.executor->schedule({batch.data(), std::exchange(size, 0)}, target.affinity);
   };
   while (Runnable* runnable = finished_.pop_front()) {
     const ResumeTarget wanted = operation_of(*runnable).home;
-    if (wanted != home || size == batch.size()) flush();
-    home = wanted;
+    if (wanted != target || size == batch.size()) flush();
+    target = wanted;
     batch[size++] = runnable;
   }
   flush();
@@ -330,9 +340,9 @@ void Reactor::rest() noexcept {
   ThreadRecord::own()->rest();
   const auto is_needed = [this] { return has_work(); };
   if (ring_) {
-    while (!has_work()) doorbell_.sleep_unless(is_needed, [this] { ring_->sleep(); });
+    while (!has_work()) parker_.sleep_unless(is_needed, [this] { ring_->sleep(); });
   } else {
-    doorbell_.sleep_unless(is_needed, [this] { take_ready(true); });
+    parker_.sleep_unless(is_needed, [this] { take_ready(true); });
   }
   ThreadRecord::own()->work();
 }

@@ -3,26 +3,28 @@
 #include <array>
 #include <optional>
 
-#include "io/doorbell.hpp"
 #include "io/io_core.hpp"
 #include "io/readiness.hpp"
 #include "io/ring.hpp"
+#include "runtime/base/owned_fd.hpp"
+#include "runtime/base/parker.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
 #include "runtime/threads/elastic_threads.hpp"
 
 namespace bulkhead::detail {
 
-/// One IO thread. It takes operations through their steps and sends their callers home.
+/// One IO thread. It takes operations through their calls and has their callers resumed.
 ///
-/// A step is made by the ring, here if it cannot block, or else by a helper thread. The fallback
-/// back end is a reactor without a ring. A step on a socket needs no place of `depth`: it is parked
+/// A call is made by the ring, here if it cannot block, or else by a helper thread. The fallback
+/// back end is a reactor without a ring. A call on a socket needs no slot of `depth`: it is parked
 /// in the ring, or made here once the socket is ready. Other threads reach a reactor only through
-/// `inbox_`, `stops_` and `orders_`, and then ring the doorbell.
+/// `inbox_`, `stops_` and `orders_`, and then call `wake`.
 class Reactor {
  public:
   enum Order : unsigned {
     look_at_stops = 1,
-    cancel_everything = 2,
+    /// The pool has been cancelled: interrupt each operation that has a `stop_reason`.
+    look_at_all = 2,
     /// Nothing more will be submitted: pass on what can move, finish the rest, and end.
     retire = 4,
   };
@@ -32,26 +34,29 @@ class Reactor {
           bool pins);
   ~Reactor();
 
-  void submit(IoOperation& op) noexcept;
+  void submit(OperationCore& op) noexcept;
   void give(Order order) noexcept;
   /// Has `op` interrupted. The caller holds a lock that `let_go` takes for it.
-  void post_stop(IoOperation& op) noexcept;
+  void post_stop(OperationCore& op) noexcept;
 
   bool can_watch(int fd) const noexcept { return watch_.can_watch(fd); }
+  /// The IO thread's `fd` folder in /proc, or -1 if there is none.
+  int descriptor_folder() const noexcept { return descriptor_folder_.get(); }
   bool has_ring() const noexcept { return has_ring_; }
   std::size_t depth() const noexcept { return depth_; }
   RingMetrics metrics() const noexcept;
   bool has_ended() const noexcept { return has_ended_.load(relaxed); }
 
  private:
-  using Stage = IoOperation::Stage;
-  using Operations = List<IoOperation, &IoOperation::in_reactor>;
+  using Stage = OperationCore::Stage;
+  using Operations = List<OperationCore, &OperationCore::in_reactor>;
   using Inbox = InjectQueue<Runnable, &Runnable::next>;
 
-  /// Operations taken in, started or sent home at a time. Small enough that the workers have one
+  /// Operations taken in, started or resumed at a time. Small enough that the workers have one
   /// batch to resume while the kernel has the next.
   static constexpr std::size_t batch_size = 32;
 
+  void wake() noexcept;
   void set_up_ring(bool required, const std::vector<int>& pin_to);
   void serve() noexcept;
   void take_arrivals(Inbox::Reader& reader) noexcept;
@@ -61,7 +66,7 @@ class Reactor {
   void take_ready(bool wait) noexcept;
   void listen_for_stops() noexcept;
   void publish() noexcept;
-  void send_home() noexcept;
+  void resume_callers() noexcept;
   void rest() noexcept;
 
   bool has_room() const noexcept;
@@ -69,30 +74,33 @@ class Reactor {
   bool has_work() const noexcept;
 
   // The life of one operation.
-  void proceed(IoOperation& op, bool await_readiness) noexcept;
-  void enqueue(IoOperation& op, IoQueue& queue) noexcept;
-  void dequeue(IoOperation& op) noexcept;
-  void start(IoOperation& op) noexcept;
-  void park(IoOperation& op) noexcept;
-  void recall(IoOperation& op) noexcept;
-  void step_on_socket(IoOperation& op) noexcept;
+  void proceed(OperationCore& op, bool await_readiness) noexcept;
+  void enqueue(OperationCore& op, IoQueue& queue) noexcept;
+  void dequeue(OperationCore& op) noexcept;
+  void start(OperationCore& op) noexcept;
+  void park(OperationCore& op) noexcept;
+  void recall(OperationCore& op) noexcept;
+  void call_here_on_socket(OperationCore& op) noexcept;
   /// Gives 0, or why there is no helper thread.
   int ensure_helper() noexcept;
-  void give_to_helper(IoOperation& op) noexcept;
-  void step_ended(IoOperation& op, int result) noexcept;
-  void take_result(IoOperation& op, int result) noexcept;
-  bool outwait_closes(IoOperation& op) noexcept;
-  bool withdraw(IoOperation& op) noexcept;
-  void interrupt(IoOperation& op) noexcept;
-  void let_go(IoOperation& op) noexcept;
-  void finish(IoOperation& op, Status status) noexcept;
+  void give_to_helper(OperationCore& op) noexcept;
+  void close_without_helper(OperationCore& op) noexcept;
+  void call_ended(OperationCore& op, int result) noexcept;
+  void take_result(OperationCore& op, int result) noexcept;
+  bool outwait_closes(OperationCore& op) noexcept;
+  bool withdraw(OperationCore& op) noexcept;
+  void interrupt(OperationCore& op) noexcept;
+  void let_go(OperationCore& op) noexcept;
+  void finish(OperationCore& op, Status status) noexcept;
+  void note_close_ended() noexcept;
   static void on_stop(StopListener& listener, Status reason) noexcept;
 
   Inbox inbox_;
-  Doorbell doorbell_;
-  std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Doorbell`.
+  Parker<> parker_;
+  const OwnedFd wake_event_;  // An eventfd, since the thread sleeps in the ring or the epoll set.
+  std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Parker`.
   Lock stops_lock_;
-  List<IoOperation, &IoOperation::in_stops> stops_;
+  List<OperationCore, &OperationCore::in_stops> stops_;
   bool has_ring_ = false;
   std::atomic<bool> has_ended_{false};
 
@@ -101,6 +109,7 @@ class Reactor {
   const std::size_t most_helpers_;
   std::optional<Ring> ring_;
   DescriptorWatch watch_;
+  OwnedFd descriptor_folder_;
 
   // Every operation here is in one of these two.
   Operations fresh_;
@@ -117,7 +126,7 @@ class Reactor {
   RunnableFifo finished_;
   TimePoint now_;  // Read once for a batch, not for each operation.
   IoTally tally_;
-  std::uint64_t steps_ = 0;  // Started in this pass.
+  std::uint64_t calls_ = 0;  // Started in this pass.
   std::int64_t held_ = 0;
   mutable Lock metrics_lock_;
   RingMetrics metrics_;

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <new>
 
+#include "bulkhead/detail/base/assert.hpp"
+
 namespace bulkhead::detail {
 namespace {
 
@@ -18,11 +20,11 @@ int control(int epoll, int action, int fd, std::uint32_t events) noexcept {
 }  // namespace
 
 DescriptorWatch::DescriptorWatch()
-    : epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create for an IO thread") {}
+    : epoll_(required_fd(epoll_create1(EPOLL_CLOEXEC), "epoll_create for an IO thread")) {}
 
-void DescriptorWatch::add_doorbell(int doorbell) {
+void DescriptorWatch::add_wake_event(int wake_event) {
   // Each write is an edge, so the count need never be read.
-  if (const int error = control(fd(), EPOLL_CTL_ADD, doorbell, EPOLLIN | EPOLLET)) {
+  if (const int error = control(fd(), EPOLL_CTL_ADD, wake_event, EPOLLIN | EPOLLET)) {
     throw std::system_error(error, std::generic_category(), "epoll_ctl for an IO thread");
   }
 }
@@ -53,7 +55,8 @@ int DescriptorWatch::update(int fd, const Directions& directions, int action, bo
   return 0;
 }
 
-int DescriptorWatch::add(IoOperation& op) noexcept {
+int DescriptorWatch::add(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(!op.has_turn);
   try {
     const auto [entry, is_new] = watched_.try_emplace(op.fd);
     entry->second[is_output(op)].waiters.push_back(op);
@@ -66,7 +69,8 @@ int DescriptorWatch::add(IoOperation& op) noexcept {
   }
 }
 
-void DescriptorWatch::remove(IoOperation& op) noexcept {
+void DescriptorWatch::remove(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(watched_.contains(op.fd));
   Directions& directions = watched_.find(op.fd)->second;
   Direction& own = directions[is_output(op)];
   const bool had_turn = std::exchange(op.has_turn, false);
@@ -84,12 +88,12 @@ void DescriptorWatch::collect(bool wait, IoQueue& ready) noexcept {
   for (int i = 0; i < count; ++i) {
     const int fd = events[i].data.fd;
     const auto entry = watched_.find(fd);
-    if (entry == watched_.end()) continue;  // As for the doorbell.
+    if (entry == watched_.end()) continue;  // As for the wake-up.
     for (const bool output : {false, true}) {
       auto& [waiters, turn_is_taken] = entry->second[output];
       const bool is_ready = (events[i].events & (events_of[output] | EPOLLERR | EPOLLHUP)) != 0;
       if (!is_ready || turn_is_taken || waiters.empty()) continue;
-      IoOperation& op = *waiters.pop_front();
+      OperationCore& op = *waiters.pop_front();
       op.has_turn = turn_is_taken = true;
       ready.push_back(op);
     }

@@ -3,7 +3,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "io/steps.hpp"
+#include "io/calls.hpp"
 #include "io/system.hpp"
 
 namespace bulkhead::detail {
@@ -23,16 +23,16 @@ class DescriptorWatch {
   bool empty() const noexcept { return watched_.empty(); }
 
   /// Makes `collect` also return when this eventfd is written to.
-  void add_doorbell(int doorbell);
+  void add_wake_event(int wake_event);
 
   /// Whether the descriptor is of a kind that can be polled. From any thread, for one that is not
   /// in the set.
   bool can_watch(int descriptor) const noexcept;
 
   /// Gives 0 or an error. EPERM means that the descriptor is of a kind that is always ready.
-  int add(IoOperation& op) noexcept;
+  int add(OperationCore& op) noexcept;
   /// For an operation that waits, or has the turn.
-  void remove(IoOperation& op) noexcept;
+  void remove(OperationCore& op) noexcept;
 
   /// Gives the turn to waiters whose descriptors are ready, and moves them to `ready`.
   void collect(bool wait, IoQueue& ready) noexcept;
@@ -46,7 +46,7 @@ class DescriptorWatch {
 
   int update(int fd, const Directions& directions, int action, bool stays = false) noexcept;
 
-  PrivateFd epoll_;
+  OwnedFd epoll_;
   std::unordered_map<int, Directions> watched_;
 };
 

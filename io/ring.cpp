@@ -10,9 +10,10 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "io/appends.hpp"
+#include "io/calls.hpp"
 #include "io/socket_core.hpp"
-#include "io/steps.hpp"
 #include "io/system.hpp"
 #include "runtime/topology/id_mask.hpp"
 
@@ -23,7 +24,7 @@ namespace bulkhead::detail {
 namespace {
 
 // Any other tag is the address of an operation.
-enum : std::uint64_t { doorbell_tag = 1, watch_tag, cancel_tag };
+enum : std::uint64_t { wake_event_tag = 1, watch_tag, cancel_tag };
 
 // Completions are processed only when this thread asks, and a flag says when it should.
 constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
@@ -34,9 +35,9 @@ constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER
 constexpr unsigned feature_no_iowait = 1U << 17;
 constexpr unsigned enter_no_iowait = 1U << 7;
 
-// 128 KiB, which may count as locked memory. Sockets that find no place wait in the epoll set.
+// 128 KiB, which may count as locked memory. Sockets that find no slot wait in the epoll set.
 constexpr unsigned least_completions = 8192;
-// Results of parked steps that are taken in at a time.
+// Results of parked calls that are taken in at a time.
 constexpr std::size_t parked_batch = 64;
 
 // Orders a ring after any whose addresses it was given. liburing unmaps them without the C library,
@@ -66,7 +67,8 @@ void Ring::Exit::operator()(io_uring* ring) const noexcept {
   delete ring;
 }
 
-Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : doorbell_(doorbell) {
+Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event)
+    : wake_event_(wake_event) {
   results_.reserve(depth + 1 + parked_batch);
   auto fresh = std::make_unique<io_uring>();
   const auto working = static_cast<unsigned>(2 * depth + 2);
@@ -77,18 +79,20 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell) : door
       io_uring_queue_init_params(std::max<unsigned>(working, parked_batch), fresh.get(), &params),
       "io_uring_setup");
   static_cast<void>(rings_ended.load(acquire));
-  parking_places_ = (params.cq_entries - working) / 2;
+  parking_slots_ = (params.cq_entries - working) / 2;
   has_no_iowait_ = (params.features & feature_no_iowait) != 0;
   ring_.reset(fresh.release());
   // A filter may deny any one of the three calls.
   require(io_uring_get_events(ring_.get()), "io_uring_enter");
   unsigned limits[] = {most_kernel_threads, most_kernel_threads};
   require(io_uring_register_iowq_max_workers(ring_.get(), limits), "io_uring_register");
-  // The thread then sleeps on its doorbell, which the ring must ring too. A poll of the ring itself
-  // would not do: some kernels do not wake it for completions that are deferred.
+  // The thread then sleeps on its eventfd, which the ring must write to too. A poll of the ring
+  // itself would not do: some kernels do not wake it for completions that are deferred.
   if (!has_no_iowait_)
-    require(io_uring_register_eventfd(ring_.get(), doorbell), "io_uring_register");
+    require(io_uring_register_eventfd(ring_.get(), wake_event), "io_uring_register");
 }
+
+Ring::~Ring() { BULKHEAD_ASSERT(parked_ == 0); }
 
 std::error_code Ring::pin_kernel_threads(const std::vector<int>& cpus) {
   IdMask mask(cpus);
@@ -104,15 +108,16 @@ io_uring_sqe* Ring::entry(std::uint64_t tag) noexcept {
   return sqe;
 }
 
-void Ring::start(IoOperation& op) noexcept {
+void Ring::start(OperationCore& op) noexcept {
+  BULKHEAD_ASSERT(is_on_socket(op) ? has_parking() && ring_can_park(op) : ring_can_do(op));
   io_uring_sqe* sqe = entry(reinterpret_cast<std::uintptr_t>(&op));
   if (is_on_socket(op)) ++parked_;
   switch (op.code) {
     case IoCode::read:
     case IoCode::write: {
-      const Transfer step(op);
-      io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd, step.data,
-                       step.size, static_cast<std::uint64_t>(step.offset));
+      const Transfer next(op);
+      io_uring_prep_rw(is_output(op) ? IORING_OP_WRITE : IORING_OP_READ, sqe, op.fd, next.data,
+                       next.size, static_cast<std::uint64_t>(next.offset));
       // A first try that must not wait could write a part, and let another append in behind it.
       if (is_append(op)) sqe->flags |= IOSQE_ASYNC;
       return;
@@ -130,15 +135,15 @@ void Ring::start(IoOperation& op) noexcept {
     case IoCode::make_directory:
       return io_uring_prep_mkdirat(sqe, AT_FDCWD, op.path, op.mode);
     case IoCode::receive: {
-      const Transfer step(op);
-      io_uring_prep_recv(sqe, op.fd, step.data, step.size, 0);
-      if (op.approach == IoOperation::Approach::once_ready)
+      const Transfer next(op);
+      io_uring_prep_recv(sqe, op.fd, next.data, next.size, 0);
+      if (op.approach == OperationCore::Approach::once_ready)
         sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
       return;
     }
     case IoCode::send: {
-      const Transfer step(op);
-      return io_uring_prep_send(sqe, op.fd, step.data, step.size, MSG_NOSIGNAL);
+      const Transfer next(op);
+      return io_uring_prep_send(sqe, op.fd, next.data, next.size, MSG_NOSIGNAL);
     }
     case IoCode::send_vectored:
       return io_uring_prep_sendmsg(sqe, op.fd, &static_cast<Gather*>(op.data)->message,
@@ -148,7 +153,7 @@ void Ring::start(IoOperation& op) noexcept {
   }
 }
 
-void Ring::cancel(IoOperation& op) noexcept {
+void Ring::cancel(OperationCore& op) noexcept {
   // The kernel takes entries in order and cancels on the spot, so this cannot hit a later
   // operation at the same address.
   io_uring_prep_cancel64(entry(cancel_tag), reinterpret_cast<std::uintptr_t>(&op), 0);
@@ -178,8 +183,8 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
     if (results_.size() == results_.capacity()) break;
     ++seen;
     switch (cqe->user_data) {
-      case doorbell_tag:
-        doorbell_armed_ = (cqe->flags & IORING_CQE_F_MORE) != 0;
+      case wake_event_tag:
+        wake_event_armed_ = (cqe->flags & IORING_CQE_F_MORE) != 0;
         break;
       case cancel_tag:
         --cancels_owed_;
@@ -189,7 +194,7 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
         results_.push_back({nullptr, cqe->res});
         break;
       default:
-        results_.push_back({reinterpret_cast<IoOperation*>(cqe->user_data), cqe->res});
+        results_.push_back({reinterpret_cast<OperationCore*>(cqe->user_data), cqe->res});
         if (is_on_socket(*results_.back().op)) --parked_;
     }
   }
@@ -201,10 +206,10 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
 void Ring::sleep() noexcept {
   if (!has_no_iowait_) {
     std::uint64_t count = 0;
-    system_call(SYS_read, doorbell_, &count, sizeof count);
-  } else if (!std::exchange(doorbell_armed_, true)) {
+    system_call(SYS_read, wake_event_, &count, sizeof count);
+  } else if (!std::exchange(wake_event_armed_, true)) {
     // Each write to the eventfd gives a completion, so its count need never be read.
-    io_uring_prep_poll_multishot(entry(doorbell_tag), doorbell_, POLLIN);
+    io_uring_prep_poll_multishot(entry(wake_event_tag), wake_event_, POLLIN);
   } else {
     check_entered(static_cast<int>(system_call(SYS_io_uring_enter, ring_->ring_fd, 0, 1,
                                                IORING_ENTER_GETEVENTS | enter_no_iowait, 0L, 0L)));

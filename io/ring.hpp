@@ -7,7 +7,7 @@
 #include <system_error>
 #include <vector>
 
-#include "bulkhead/detail/io/io_operation.hpp"
+#include "io/operation_core.hpp"
 
 struct io_uring;
 struct io_uring_sqe;
@@ -16,30 +16,30 @@ namespace bulkhead::detail {
 
 /// One io_uring, made and used by a single thread.
 ///
-/// Invariant: the completions owed are at most `depth` steps and `parking_places_` parked ones, a
-/// cancel for each, the doorbell and the poll. The completion queue has room for that, so nothing
+/// Invariant: the completions owed are at most `depth` calls and `parking_slots_` parked ones, a
+/// cancel for each, the wake-up and the poll. The completion queue has room for that, so nothing
 /// overflows.
 class Ring {
  public:
   struct Result {
-    IoOperation* op;  ///< Null: the descriptor given to `watch` is readable.
+    OperationCore* op;  ///< Null: the descriptor given to `watch` is readable.
     int value;
   };
 
   /// Throws std::system_error if the system denies a ring, or is older than Linux 6.1.
-  Ring(std::size_t depth, unsigned most_kernel_threads, int doorbell);
+  Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event);
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
-  /// No step may be under way.
-  ~Ring() = default;
+  /// No call may be under way.
+  ~Ring();
 
   std::error_code pin_kernel_threads(const std::vector<int>& cpus);
 
-  void start(IoOperation& op) noexcept;
-  /// Whether a step on a socket may be started. It waits in the kernel, outside the depth.
-  bool has_parking() const noexcept { return parked_ + cancels_owed_ < parking_places_; }
-  /// The step still gives a result, which may be a success.
-  void cancel(IoOperation& op) noexcept;
+  void start(OperationCore& op) noexcept;
+  /// Whether a call on a socket may be started. It waits in the kernel, outside the depth.
+  bool has_parking() const noexcept { return parked_ + cancels_owed_ < parking_slots_; }
+  /// The call still gives a result, which may be a success.
+  void cancel(OperationCore& op) noexcept;
   /// Each counts against the depth, as it may outlast its target.
   std::size_t cancels_owed() const noexcept { return cancels_owed_; }
   /// Asks for one `Result` when `fd` is readable, unless that is asked already.
@@ -49,8 +49,8 @@ class Ring {
   bool has_news() const noexcept;
   /// Submits what was started, and gives the results that are in. They last until the next call.
   std::span<const Result> exchange() noexcept;
-  /// Until there is a result or the doorbell rings. May return for no reason. Only while there
-  /// is no news.
+  /// Until there is a result or `wake_event` is written to. May return for no reason. Only while
+  /// there is no news.
   void sleep() noexcept;
 
  private:
@@ -65,10 +65,10 @@ class Ring {
   std::vector<Result> results_;
   std::size_t cancels_owed_ = 0;
   std::size_t parked_ = 0;
-  std::size_t parking_places_ = 0;
-  int doorbell_;
+  std::size_t parking_slots_ = 0;
+  int wake_event_;
   bool has_no_iowait_ = false;  // The kernel has that flag.
-  bool doorbell_armed_ = false;
+  bool wake_event_armed_ = false;
   bool watching_ = false;
 };
 
