@@ -39,22 +39,6 @@ threads = dependency('threads')
 hwloc = dependency('hwloc', version: '>=2.4', include_type: 'system')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
-# ConcurrentQueue has no pkg-config file, and a checkout, its own installer and Debian each put the
-# header somewhere else. A forwarding header makes <concurrentqueue.h> right for all three.
-if not cxx.has_header('concurrentqueue.h')
-  queue_header = 'concurrentqueue/moodycamel/concurrentqueue.h'
-  if not cxx.has_header(queue_header)
-    queue_header = 'concurrentqueue/concurrentqueue.h'
-  endif
-  if not cxx.has_header(queue_header)
-    error('Bulkhead needs moodycamel ConcurrentQueue (apt install libconcurrentqueue-dev).')
-  endif
-  configure_file(output: 'concurrentqueue.h', command: ['echo', f'#include <@queue_header@>'], capture: true)
-endif
-
-# Renamed, or the linker would merge its inline functions with those of a program's own version.
-add_project_arguments('-Dmoodycamel=bulkhead_moodycamel', language: 'cpp')
-
 public_headers = include_directories('include')
 private_headers = include_directories('.')
 

@@ -92,7 +92,7 @@ Worker::Found Worker::take_from(Node& node, bool strict) noexcept {
   const bool jobs_first = turn_ % 4 == 0;
   Runnable* runnable = jobs_first ? intake_->take({node.index, strict}) : nullptr;
   if (runnable == nullptr) {
-    runnable = node.resumptions[strict].pop(&node == &node_ ? &readers_[strict] : nullptr);
+    runnable = node.resumptions[strict].pop();
   }
   if (runnable == nullptr && !jobs_first) runnable = intake_->take({node.index, strict});
   return {.runnable = runnable, .strict = strict};

@@ -28,11 +28,7 @@ struct Preempted : Runnable, Pooled {
 }  // namespace
 
 Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
-    : scheduler_(scheduler),
-      probes_(scheduler.probes()),
-      node_(node),
-      slot_(slot),
-      readers_{node.resumptions[0], node.resumptions[1]} {}
+    : scheduler_(scheduler), probes_(scheduler.probes()), node_(node), slot_(slot) {}
 
 void Worker::serve(Intake& intake) noexcept {
   intake_ = &intake;

@@ -112,7 +112,6 @@ class Worker : public WorkQueues {
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
   ThreadRecord* record_ = nullptr;
-  std::array<ResumptionQueue::Reader, 2> readers_;
   unsigned turn_ = 0;
   Ancestors stolen_under_{};  // The ancestry that goes with the fork just stolen.
 };

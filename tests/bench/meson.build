@@ -31,9 +31,6 @@ endif
 
 # These archives hold the objects of the installed libraries, static or shared.
 check_namespaces = files('check_namespaces.py')
-if get_option('default_library') == 'static'
-  test('core-namespaces', python, args: [check_namespaces, libbulkhead, 'moodycamel'], suite: 'package')
-endif
 test('bench-namespaces', python, args: [check_namespaces, harness, 'CLI', 'nlohmann'], suite: 'package')
 if not is_disabler(bulkhead_admin)
   test('admin-namespaces', python, args: [check_namespaces, admin_parts, admin_renamed], suite: 'package')

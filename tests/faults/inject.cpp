@@ -1,5 +1,5 @@
 // The linker's --wrap sends calls here. Unlike a replaced operator new, that also works under the
-// sanitizers, and reaches the malloc calls of ConcurrentQueue.
+// sanitizers, and reaches plain calls of malloc.
 
 #include "tests/faults/inject.hpp"
 

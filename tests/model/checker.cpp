@@ -26,7 +26,6 @@ namespace {
 [[gnu::used]] const std::array<void* (*)(std::size_t), 2> emit_new{operator new, operator new[] };
 [[gnu::used]] const std::array<void (*)(void*), 2> emit_delete{operator delete, operator delete[] };
 
-constexpr unsigned random_executions = 20'000;
 constexpr unsigned longest_stall = 60;
 
 const std::function<std::unique_ptr<Scenario>()>* make_scenario;
@@ -96,7 +95,7 @@ Verdict explore(const std::function<std::unique_ptr<Scenario>()>& make, const Se
   Output progress;
   rl::test_params params;
   params.search_type = setup.search == Search::random ? rl::sched_random : rl::sched_full;
-  params.iteration_count = random_executions;
+  params.iteration_count = setup.executions;
   params.execution_depth_limit = 20'000;
   params.output_stream = &history;
   params.progress_stream = &progress;

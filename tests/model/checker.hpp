@@ -43,6 +43,7 @@ struct Setup {
   Search search = Search::random;
   Weakening weaken{};
   bool has_heavy_fence = true;
+  unsigned executions = 20'000;  ///< Of a random search.
 };
 
 enum class Finding : unsigned char { none, broken_rule, data_race, deadlock, other };
@@ -167,6 +168,21 @@ struct Sync {
 
   /// A random search switches threads too evenly to find long delays by itself, so it stalls here.
   static void weak_point();
+};
+
+/// Takes the place of `Lock`.
+class Mutex {
+ public:
+  void lock() {
+    while (is_held_.exchange(1, std::memory_order_acquire) != 0) Sync::wait(is_held_, 1);
+  }
+  void unlock() {
+    is_held_.exchange(0, std::memory_order_release);
+    Sync::wake(is_held_);
+  }
+
+ private:
+  Sync::Word is_held_{0};
 };
 
 /// Lets one thread of a scenario wait for another.

@@ -9,17 +9,20 @@ if not cxx.has_header('relacy/relacy.hpp', required: tests_option)
 endif
 
 # Always optimised, to keep the search short. Fortified longjmp refuses to switch stacks.
+# Not as one unit, since Relacy's macros break the standard headers that follow them.
 test(
   'model',
   executable(
     'model-test',
     'checker.cpp',
+    'inject_queue_test.cpp',
     'pools_test.cpp',
     'scheduler_test.cpp',
+    files('../../runtime/base/assert.cpp'),
     include_directories: public_headers,
     dependencies: test_support,
     cpp_args: '-U_FORTIFY_SOURCE',
-    override_options: ['optimization=1'],
+    override_options: ['optimization=1', 'unity=off'],
   ),
   suite: 'model',
 )

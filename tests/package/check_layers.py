@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = re.compile(r'^#include ["<](.*)[">]', re.MULTILINE)
-THIRD_PARTY = re.compile(r"hwloc|liburing|concurrentqueue|httplib|toml|CLI/|nlohmann")
+THIRD_PARTY = re.compile(r"hwloc|liburing|httplib|toml|CLI/|nlohmann")
 EXIT_SKIPPED = 77
 
 # From the bottom up. Each is a folder of runtime/ and of include/bulkhead/detail/, or a path.

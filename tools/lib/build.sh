@@ -10,8 +10,8 @@ source "$root/tools/lib/packages.sh"
 reference_compiler=clang++-19
 
 build_tools=(meson ninja-build pkg-config)
-libraries=(libhwloc-dev liburing-dev libconcurrentqueue-dev libssl-dev libcli11-dev
-  nlohmann-json3-dev zlib1g-dev libhttp-parser-dev)
+libraries=(libhwloc-dev liburing-dev libssl-dev libcli11-dev nlohmann-json3-dev zlib1g-dev
+  libhttp-parser-dev)
 admin_libraries=(libtomlplusplus-dev libcpp-httplib-dev prometheus-cpp-dev libdw-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
 test_tools=(cmake git mergerfs)
