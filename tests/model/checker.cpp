@@ -78,6 +78,8 @@ Finding finding_of(rl::test_result_e result) {
       return Finding::data_race;
     case rl::test_result_deadlock:
       return Finding::deadlock;
+    case rl::test_result_access_to_freed_memory:
+      return Finding::use_after_free;
     default:
       return Finding::other;
   }

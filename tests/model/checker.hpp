@@ -46,7 +46,7 @@ struct Setup {
   unsigned executions = 20'000;  ///< Of a random search.
 };
 
-enum class Finding : unsigned char { none, broken_rule, data_race, deadlock, other };
+enum class Finding : unsigned char { none, broken_rule, data_race, deadlock, use_after_free, other };
 
 struct Verdict {
   Finding finding;

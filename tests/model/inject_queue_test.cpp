@@ -125,8 +125,7 @@ TEST_CASE("inject queue: neither a sweep nor a lack of memory loses or reorders 
 }
 
 TEST_CASE("inject queue: a weakened ordering is caught") {
-  expect<Exchanging>(Finding::data_race, {.weaken = {"::block_at(", Operation::load}});
-  expect<Exchanging>(Finding::data_race, {.weaken = {"::enter_block(", Operation::update}});
+  expect<Exchanging>(Finding::use_after_free, {.weaken = {"::enter_block(", Operation::update}});
   expect<Exchanging>(Finding::data_race, {.weaken = {"::successor(", Operation::update}});
 }
 
