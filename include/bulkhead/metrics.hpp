@@ -83,6 +83,9 @@ struct PoolMetrics {
   std::chrono::nanoseconds cpu_time{};
 
   Timing timing;  ///< Of all its jobs, or operations.
+  /// From when suspended work could go on to when a thread took it up. This is a sample, so its
+  /// count is not that of the resumptions. Empty in an IO pool.
+  Histogram resumption_wait;
   std::vector<JobMetrics> jobs;
   Timing other_names;
   std::vector<WorkerMetrics> workers;

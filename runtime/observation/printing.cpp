@@ -58,7 +58,8 @@ std::ostream& operator<<(std::ostream& out, const Stats& stats) {
 std::ostream& operator<<(std::ostream& out, const PoolMetrics& pool) {
   out << "pool " << detail::in_quotes(pool.name) << ": " << pool.stats;
   for (const auto& [what, times] :
-       {std::pair("wait", &pool.timing.wait), std::pair("run", &pool.timing.run)}) {
+       {std::pair("wait", &pool.timing.wait), std::pair("run", &pool.timing.run),
+        std::pair("resumption wait", &pool.resumption_wait)}) {
     if (times->count() == 0) continue;
     out << "; " << what << " p50 " << detail::rounded(times->quantile(0.5)) << ", p95 "
         << detail::rounded(times->quantile(0.95)) << ", p99 "

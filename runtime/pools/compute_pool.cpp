@@ -129,6 +129,7 @@ void ComputePool::add_details(PoolMetrics& metrics) const {
   PoolCore::add_details(metrics);
   metrics.max_threads = scheduler_.size();
   metrics.workers = scheduler_.worker_metrics();
+  metrics.resumption_wait = scheduler_.resumption_wait();
 }
 
 void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* place) {

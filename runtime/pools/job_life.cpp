@@ -34,7 +34,6 @@ Runnable& PoolCore::start(Job& job, bool has_place) noexcept {
   job.has_place = has_place;
   job.run = &begin;
   job.scope = &job.root;
-  job.next_held = nullptr;
   return job;
 }
 

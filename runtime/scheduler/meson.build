@@ -3,6 +3,7 @@ core_sources += files(
   'frame_arenas.cpp',
   'frame_pool.cpp',
   'resize.cpp',
+  'resumption_waits.cpp',
   'scheduler.cpp',
   'search.cpp',
   'task.cpp',

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "runtime/base/futex.hpp"
+#include "runtime/services/services.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
@@ -38,6 +39,7 @@ Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, con
     : placer_(placer),
       probes_(probes),
       owner_(owner),
+      clock_(owner->timers),
       spec_(std::move(spec)),
       body_(std::move(body)) {
   enable_heavy_fence();
@@ -65,7 +67,7 @@ void Scheduler::schedule(std::span<Runnable* const> batch, Affinity affinity) no
   if (foreign) visitors_.fetch_add(1, relaxed);
   Node& target = node(affinity.node);
   for (Runnable* runnable : batch) {
-    runnable->next_held = nullptr;
+    ResumptionWaits::stamp(*runnable, clock_);
     probes_.tracer.note(TraceEvent::hand_over, "resume", runnable);
   }
   target.resumptions[affinity.strict].push(batch);
@@ -131,6 +133,14 @@ void Scheduler::add_to(Stats& stats) const noexcept {
       stats.sleeps += worker->counters.sleeps.load(relaxed);
     }
   }
+}
+
+Histogram Scheduler::resumption_wait() const noexcept {
+  Histogram sum;
+  for (const Placed<Node>& node : nodes_) {
+    for (const Worker* worker : node->workers()) worker->counters.resumption_waits.add_to(sum);
+  }
+  return sum;
 }
 
 std::vector<WorkerMetrics> Scheduler::worker_metrics() const {

@@ -47,7 +47,10 @@ class Scheduler final : public Executor {
   std::size_t size() const noexcept { return size_.load(relaxed); }
   void add_to(Stats& stats) const noexcept;
   std::vector<WorkerMetrics> worker_metrics() const;
+  /// Of all that came through `schedule`, on every worker that ever served.
+  Histogram resumption_wait() const noexcept;
   Probes& probes() const noexcept { return probes_; }
+  const Timers& clock() const noexcept { return clock_; }
 
   Duration idle_spin() const noexcept { return idle_spin_.load(relaxed); }
   void set_idle_spin(Duration length) noexcept { idle_spin_.store(length, relaxed); }
@@ -73,6 +76,7 @@ class Scheduler final : public Executor {
   Placer& placer_;
   Probes& probes_;
   const Services* owner_;
+  const Timers& clock_;
   ThreadSpec spec_;
   std::function<void(Worker&, Node&)> body_;
   std::vector<Placed<Node>> nodes_;

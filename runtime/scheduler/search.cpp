@@ -87,15 +87,31 @@ bool Worker::may_take_shared() const noexcept {
   });
 }
 
-/// Resumptions first, so that started jobs end; new jobs first on every fourth turn.
-Worker::Found Worker::take_from(Node& node, bool strict) noexcept {
-  const bool jobs_first = turn_ % 4 == 0;
-  Runnable* runnable = jobs_first ? intake_->take({node.index, strict}) : nullptr;
-  if (runnable == nullptr) {
-    runnable = node.resumptions[strict].pop();
+/// A new job, if resumptions wait and have had their share.
+Runnable* Worker::take_job_ahead(Node& node, bool strict) noexcept {
+  TurnShare& share = shares_[node.index][strict];
+  if (!share.has_had_turns() || node.resumptions[strict].empty()) return nullptr;
+  if (!intake_->has_work({node.index, strict})) {
+    share.pass();
+    return nullptr;
   }
-  if (runnable == nullptr && !jobs_first) runnable = intake_->take({node.index, strict});
-  return {.runnable = runnable, .strict = strict};
+  const std::uint64_t now = rough_ticks();
+  Runnable* job = share.has_had_time(now) ? intake_->take({node.index, strict}) : nullptr;
+  if (job != nullptr) {
+    share.begin_job(now);
+    timed_share_ = &share;
+  }
+  return job;
+}
+
+Worker::Found Worker::take_from(Node& node, bool strict) noexcept {
+  if (Runnable* job = take_job_ahead(node, strict)) return {.runnable = job, .strict = strict};
+  if (Runnable* resumption = node.resumptions[strict].pop()) {
+    shares_[node.index][strict].count_resumption();
+    counters.resumption_waits.record(*resumption, scheduler_.clock());
+    return {.runnable = resumption, .strict = strict};
+  }
+  return {.runnable = intake_->take({node.index, strict}), .strict = strict};
 }
 
 /// A node's queues are left to its own workers for as long as one of them is idle.
@@ -139,10 +155,7 @@ Worker::Found Worker::steal_from(Worker& victim, const Fork* under) noexcept {
     });
     stolen_under_[0] = found.fork;
   }
-  if (!found && under == nullptr) {
-    found.runnable = victim.runnables.steal(allowed);
-    if (found) found.runnable->next_held = nullptr;
-  }
+  if (!found && under == nullptr) found.runnable = victim.runnables.steal(allowed);
   if (found) count_steal(victim);
   return found;
 }

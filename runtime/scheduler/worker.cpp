@@ -4,6 +4,7 @@
 
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
+#include "bulkhead/detail/scheduler/grain.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
@@ -11,24 +12,34 @@ namespace bulkhead::detail {
 
 namespace {
 
-/// A coroutine that was about to be resumed when its slice ended.
+/// A coroutine that was about to be resumed when its slice ended, and the rest of its worker's
+/// deque.
 struct Preempted : Runnable, Pooled {
   explicit Preempted(std::coroutine_handle<> next) noexcept
-      : Runnable{&resume, this_thread.scope, nullptr, nullptr}, coroutine(next) {}
+      : Runnable{&resume, this_thread.scope, nullptr, {}}, coroutine(next) {}
 
   static void resume(Runnable& runnable) noexcept {
     auto* self = static_cast<Preempted*>(&runnable);
+    while (Runnable* held = self->oldest_held) {
+      self->oldest_held = held->next;
+      offer_runnable(*held);
+    }
     this_thread.resume_next = self->coroutine;
     delete self;
   }
 
   std::coroutine_handle<> coroutine;
+  Runnable* oldest_held = nullptr;
 };
 
 }  // namespace
 
 Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
-    : scheduler_(scheduler), probes_(scheduler.probes()), node_(node), slot_(slot) {}
+    : scheduler_(scheduler),
+      probes_(scheduler.probes()),
+      node_(node),
+      slot_(slot),
+      shares_(scheduler.node_count()) {}
 
 void Worker::serve(Intake& intake) noexcept {
   intake_ = &intake;
@@ -41,6 +52,7 @@ void Worker::serve(Intake& intake) noexcept {
       run(*own);
       continue;
     }
+    if (timed_share_ != nullptr) std::exchange(timed_share_, nullptr)->end_job(rough_ticks());
     if (Duty retiring = Duty::retiring;
         is_retiring() && duty.compare_exchange_strong(retiring, Duty::leaving)) {
       break;
@@ -70,15 +82,7 @@ void Worker::adopt(const Found& found) noexcept {
     record_->begin_turn(job_in(found.fork->scope));
     return run_stolen(*found.fork);
   }
-
-  // What `give_turn` set aside goes back into the deque, and the last of it runs.
-  Runnable* runnable = found.runnable;
-  while (Runnable* newer = runnable->next_held) {
-    runnable->next_held = nullptr;
-    offer_runnable(*runnable);
-    runnable = newer;
-  }
-  run(*runnable);
+  run(*found.runnable);
 }
 
 void Worker::run(Runnable& runnable) noexcept {
@@ -93,17 +97,18 @@ void Worker::run(Runnable& runnable) noexcept {
   record_->next_turn();
   if (!is_retiring() && !may_take_shared()) return false;
 
-  Runnable* held = nullptr;
+  Preempted* preempted = nullptr;
   try {
-    held = new Preempted(next);
+    preempted = new Preempted(next);
   } catch (const std::bad_alloc&) {
     return false;
   }
   for (Runnable* older = nullptr; (older = runnables.peek()) != nullptr && runnables.pop();) {
-    older->next_held = std::exchange(held, older);
+    older->next = std::exchange(preempted->oldest_held, older);
   }
   const Affinity affinity = this_thread.home.affinity;
-  node_.resumptions[affinity.strict].push(*held);
+  ResumptionWaits::stamp(*preempted, scheduler_.clock());
+  node_.resumptions[affinity.strict].push(*preempted);
   scheduler_.announce(node_, affinity.strict);
   return true;
 }

@@ -2,11 +2,14 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "bulkhead/detail/scheduler/work_queues.hpp"
 #include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/node.hpp"
+#include "runtime/scheduler/resumption_waits.hpp"
 #include "runtime/scheduler/steal_ancestry.hpp"
+#include "runtime/scheduler/turn_share.hpp"
 #include "runtime/threads/thread.hpp"
 
 namespace bulkhead::detail {
@@ -51,6 +54,7 @@ class Worker : public WorkQueues {
     std::atomic<std::uint64_t> node_steals{0};
     std::atomic<std::uint64_t> remote_steals{0};
     std::atomic<std::uint64_t> sleeps{0};
+    ResumptionWaits resumption_waits;
   } counters;
 
   alignas(cache_line) std::atomic<Duty> duty{Duty::gone};
@@ -83,6 +87,7 @@ class Worker : public WorkQueues {
 
   // search.cpp: finding work.
   Found take_shared() noexcept;
+  Runnable* take_job_ahead(Node& node, bool strict) noexcept;
   Found take_from(Node& node, bool strict) noexcept;
   Found take_remote(Node& node) noexcept;
   Found steal_from(Worker& victim, const Fork* under) noexcept;
@@ -113,7 +118,10 @@ class Worker : public WorkQueues {
   alignas(cache_line) Intake* intake_ = nullptr;
   ThreadRecord* record_ = nullptr;
   unsigned turn_ = 0;
-  Ancestors stolen_under_{};  // The ancestry that goes with the fork just stolen.
+  // By node and strictness. With one for all, a busy pair of queues could use up every job's turn.
+  std::vector<std::array<TurnShare, 2>> shares_;
+  TurnShare* timed_share_ = nullptr;  // Set while a job that went ahead has its turn.
+  Ancestors stolen_under_{};          // The ancestry that goes with the fork just stolen.
 };
 
 }  // namespace bulkhead::detail

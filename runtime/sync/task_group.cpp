@@ -9,7 +9,7 @@ using detail::this_thread;
 
 struct TaskGroup::Child : detail::Runnable, detail::Pooled {
   Child(TaskGroup& owner, Task<> task, Semaphore::Permit permit)
-      : Runnable{&begin, &own_scope, nullptr, nullptr},
+      : Runnable{&begin, &own_scope, nullptr, {}},
         group(owner),
         work(std::move(task)),
         handle(detail::Access::handle(work)),

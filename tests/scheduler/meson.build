@@ -4,6 +4,7 @@ test(
     'scheduler-test',
     'alignment_test.cpp',
     'deque_test.cpp',
+    'fairness_test.cpp',
     'inject_queue_test.cpp',
     'join_test.cpp',
     'liveness_test.cpp',

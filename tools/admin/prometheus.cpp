@@ -62,6 +62,10 @@ class Families {
     counter("pool_busy_seconds_total", "Threads' time with work in hand.", of, pool.busy);
     counter("pool_cpu_seconds_total", "Threads' time on a CPU.", of, pool.cpu_time);
     add("pool", "a pool's work", of, pool.timing, 1);
+    if (pool.kind != PoolKind::io) {
+      histogram("pool_resumption_wait_seconds", "Time until suspended work went on, for a sample.",
+                of, pool.resumption_wait, 1);
+    }
 
     const Labels in_pool{of.front()};
     for (const JobMetrics& job : pool.jobs) {

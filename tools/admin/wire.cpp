@@ -84,6 +84,7 @@ void fields(Is<PoolMetrics> auto& pool, auto& field) {
   field("busy_ns", pool.busy);
   field("cpu_time_ns", pool.cpu_time);
   fields(pool.timing, field);
+  field("resumption_wait", pool.resumption_wait);
   field("jobs", pool.jobs);
   field("other_names", pool.other_names);
   field("workers", pool.workers);

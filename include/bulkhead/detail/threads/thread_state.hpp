@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <coroutine>
 #include <cstdint>
 #include <span>
@@ -18,8 +19,8 @@ struct WorkQueues;
 struct Runnable {
   void (*run)(Runnable&) noexcept;
   StopScope* scope;
-  Runnable* next;       ///< For the queue that holds it.
-  Runnable* next_held;  ///< In a compute pool: more of the same job, set aside together with it.
+  Runnable* next;                           ///< For the queue that holds it.
+  std::chrono::nanoseconds handed_over_at;  ///< Set by that queue's pool. Zero if it is not timed.
 };
 
 using RunnableFifo = Fifo<Runnable, &Runnable::next>;
