@@ -2,10 +2,7 @@
 
 #include "runtime/scheduler/scheduler.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <bit>
 #include <tuple>
 
 #include "runtime/base/futex.hpp"
@@ -13,26 +10,6 @@
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
-namespace {
-
-/// The nodes whose workers may run work that waits on `node`.
-std::span<Node* const> takers(Node& node, bool strict) noexcept {
-  return std::span(node.nearest).first(strict && !node.is_deserted() ? 1 : node.nearest.size());
-}
-
-/// If so, it cannot run until the caller lets it, which may be a whole time slice away.
-bool needs_callers_cpu(std::span<Worker* const> members, unsigned member) noexcept {
-  return member < members.size() && members[member]->only_cpu.load(relaxed) == sched_getcpu();
-}
-
-/// The lowest sleeper, whose cache is likely the warmest, unless it needs the caller's own CPU.
-unsigned choose_sleeper(std::span<Worker* const> members, std::uint32_t sleepers) noexcept {
-  const auto lowest = static_cast<unsigned>(std::countr_zero(sleepers));
-  const std::uint32_t others = sleepers & (sleepers - 1);
-  return others != 0 && needs_callers_cpu(members, lowest) ? std::countr_zero(others) : lowest;
-}
-
-}  // namespace
 
 Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, const Services* owner,
                      ThreadSpec spec, std::function<void(Worker&, Node&)> body)
@@ -78,25 +55,7 @@ void Scheduler::schedule(std::span<Runnable* const> batch, Affinity affinity) no
   }
 }
 
-bool Scheduler::announce(Node& node, bool strict) noexcept {
-  for (Node* taker : takers(node, strict)) {
-    std::size_t first = 0;
-    for (Node::Group& group : taker->groups()) {
-      auto members = [&] { return taker->workers().subspan(first); };
-      auto choose = [&](std::uint32_t sleepers) { return choose_sleeper(members(), sleepers); };
-      auto is_held_up = [&](unsigned searcher) { return needs_callers_cpu(members(), searcher); };
-      if (group.ensure_searcher(choose, is_held_up)) return true;
-      first += Node::Group::size;
-    }
-  }
-  return false;
-}
-
-bool Scheduler::has_sleepers(Node& node, bool strict) const noexcept {
-  return std::ranges::any_of(takers(node, strict), [](Node* taker) {
-    return std::ranges::any_of(taker->groups(), &Node::Group::has_sleepers);
-  });
-}
+bool Scheduler::announce(Node& node, bool strict) noexcept { return announce_work(node, strict); }
 
 void Scheduler::wake_all() noexcept {
   for (const Placed<Node>& node : nodes_) {

@@ -33,7 +33,6 @@ class Scheduler final : public Executor {
 
   /// Call after publishing work on `node`, and a fence. False if all who may run it are busy.
   bool announce(Node& node, bool strict) noexcept;
-  bool has_sleepers(Node& node, bool strict) const noexcept;
   void wake_all() noexcept;
 
   Node& node(std::size_t index) const noexcept { return *nodes_[index]; }

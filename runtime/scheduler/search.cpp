@@ -1,9 +1,6 @@
-// How a worker without work finds some, and when it may sleep instead.
-
-#include <sched.h>
+// Where a worker without work looks for some, and in what order.
 
 #include <algorithm>
-#include <chrono>
 
 #include "bulkhead/detail/scheduler/grain.hpp"
 #include "runtime/base/futex.hpp"
@@ -15,76 +12,10 @@ namespace {
 
 void count(std::atomic<std::uint64_t>& own) noexcept { own.store(own.load(relaxed) + 1, relaxed); }
 
-/// A steal costs both sides about this long in cache misses, so a fork that its owner takes back
-/// sooner is better left alone. The thief's claim then fails.
-void let_ripen() noexcept {
-  constexpr std::uint64_t ripe_ticks = 500;
-  for (const std::uint64_t start = rough_ticks(); rough_ticks() - start < ripe_ticks;) cpu_relax();
-}
-
-/// Paces a search, and ends it after the pool's `idle_spin`.
-class Spin {
- public:
-  explicit Spin(Duration length, bool is_alone = true) noexcept
-      : length_(length), is_alone_(is_alone) {}
-
-  bool again() noexcept {
-    if (length_ <= Duration()) return false;
-    if (rounds_ == 0 && is_alone_ && is_crowded()) return false;
-    if (++rounds_ % rounds_between_yields != 0) {
-      for (int i = 0; i < pauses_per_round; ++i) cpu_relax();
-      return true;
-    }
-    const TimePoint now = std::chrono::steady_clock::now();
-    if (rounds_ == rounds_between_yields) until_ = length_.after(now);
-    // The thread that will bring work may be waiting for this very CPU.
-    sched_yield();
-    // A lone searcher is relied on, so one that a busy neighbour keeps off its CPU delays work that
-    // a sleeper would have been woken for. Such a worker sleeps at once for a while, and for longer
-    // each time that the neighbour is still there.
-    const TimePoint back = std::chrono::steady_clock::now();
-    if (back - now > long_absence) {
-      crowded_until = back + penalty;
-      penalty = std::min(2 * penalty + long_absence, longest_penalty);
-    } else {
-      penalty -= penalty / 8;
-    }
-    return back < until_;
-  }
-
- private:
-  static bool is_crowded() noexcept {
-    if (crowded_until != TimePoint() && crowded_until <= std::chrono::steady_clock::now()) {
-      crowded_until = {};
-    }
-    return crowded_until != TimePoint();
-  }
-
-  static inline constinit thread_local TimePoint crowded_until{};
-  static inline constinit thread_local std::chrono::nanoseconds penalty{};
-  static constexpr std::chrono::nanoseconds long_absence = std::chrono::milliseconds(1);
-  static constexpr std::chrono::nanoseconds longest_penalty = std::chrono::milliseconds(200);
-  static constexpr int pauses_per_round = 2;
-  static constexpr unsigned rounds_between_yields = 32;
-
-  Duration length_;
-  bool is_alone_;
-  TimePoint until_;
-  unsigned rounds_ = 0;
-};
-
 }  // namespace
 
 bool Worker::has_shared(const Node& node, bool strict) const noexcept {
   return !node.resumptions[strict].empty() || intake_->has_work({node.index, strict});
-}
-
-bool Worker::may_take_shared() const noexcept {
-  return std::ranges::any_of(node_.nearest, [&](Node* node) {
-    const bool own = node == &node_;
-    return ((own || node->is_deserted()) && has_shared(*node, true)) ||
-           ((own || !node->has_idle()) && has_shared(*node, false));
-  });
 }
 
 /// A new job, if resumptions wait and have had their share.
@@ -135,30 +66,14 @@ Worker::Found Worker::take_shared() noexcept {
   return scheduler_.has_strict_work() ? take_from(node_, !strict_first) : Found{};
 }
 
-/// The acquires of `confined_`, here and below, pair with the store in `adopt`.
-bool Worker::may_steal_from(const Worker& victim) const noexcept {
-  return &victim.node_ == &node_ || !victim.confined_.load(acquire);
+/// A steal costs both sides about this long in cache misses, so a fork that its owner takes back
+/// sooner is better left alone. The thief's claim then fails.
+void Worker::let_ripen() noexcept {
+  constexpr std::uint64_t ripe_ticks = 500;
+  for (const std::uint64_t start = rough_ticks(); rough_ticks() - start < ripe_ticks;) cpu_relax();
 }
 
-/// With `under`, only forks that descend from it.
-Worker::Found Worker::steal_from(Worker& victim, const Fork* under) noexcept {
-  Found found;
-  auto allowed = [&] {
-    found.strict = victim.confined_.load(acquire);
-    return !found.strict || &victim.node_ == &node_;
-  };
-  if (under == nullptr || victim.ancestry_.contains(under)) {
-    found.fork = victim.forks.steal([&] {
-      let_ripen();
-      stolen_under_ = victim.ancestry_.copy(1);
-      return allowed() && (under == nullptr || victim.ancestry_.contains(under));
-    });
-    stolen_under_[0] = found.fork;
-  }
-  if (!found && under == nullptr) found.runnable = victim.runnables.steal(allowed);
-  if (found) count_steal(victim);
-  return found;
-}
+void Worker::count_sleep() noexcept { count(counters.sleeps); }
 
 void Worker::count_steal(const Worker& victim) noexcept {
   const bool is_remote = &victim.node_ != &node_;
@@ -196,90 +111,20 @@ Worker::Found Worker::look_everywhere() noexcept {
   return {};
 }
 
-/// Whether there is work that this worker may run. Its intent to sleep must be visible already.
-bool Worker::last_look(const Fork* under) noexcept {
-  auto any_victim = [&](auto&& test) {
-    return std::ranges::any_of(node_.nearest, [&](const Node* node) {
-      return std::ranges::any_of(node->workers(), [&](Worker* victim) {
-        return victim != this && (under == nullptr || victim->ancestry_.contains(under)) &&
-               test(*victim);
-      });
-    });
-  };
-  bool needs_heavy_fence = false;
-  any_victim([&](Worker& victim) {
-    // A worker that is confined elsewhere arms its flag again when it leaves that job.
-    if (may_steal_from(victim)) needs_heavy_fence |= victim.demand.request();
-    return false;
-  });
-  if (needs_heavy_fence) NativeSync::heavy_fence();
-
-  if (any_victim([&](const Worker& victim) {
-        const bool has_work =
-            !victim.forks.empty() || (under == nullptr && !victim.runnables.empty());
-        return has_work && may_steal_from(victim);
-      })) {
-    return true;
-  }
-  return under == nullptr && (is_retiring() || may_take_shared());
-}
-
-/// The last searcher has stopped, and producers may have relied on it.
-void Worker::pass_search_on() noexcept {
-  NativeSync::fence();  // Pairs with the producer's, as in `IdleGroup::sleep_unless`.
-  if (!scheduler_.has_sleepers(node_, false)) return;
+Fork* Worker::look_under(const Fork& awaited) noexcept {
   for (Node* node : node_.nearest) {
-    for (const bool strict : {true, false}) {
-      const bool has_work = has_shared(*node, strict) ||
-                            std::ranges::any_of(node->workers(), [&](const Worker* other) {
-                              return (!other->forks.empty() || !other->runnables.empty()) &&
-                                     other->confined_.load(relaxed) == strict;
-                            });
-      // A searcher that was called for work that anyone may take inherits the whole duty.
-      if (has_work && scheduler_.announce(*node, strict) && !strict) return;
-    }
-  }
-}
-
-Worker::Found Worker::search() noexcept {
-  demand.arm();
-  // More searchers than this would only get in each other's way.
-  const unsigned members = std::min(node_.serving.load(relaxed), Node::Group::size);
-  bool spins = group().begin_search(member()) <= std::max(2U, members / 2);
-  Found found;
-  while (!found && !is_retiring()) {
-    Spin spin(spins ? scheduler_.idle_spin() : Duration(), group().has_one_searcher());
-    do {
-      found = look_everywhere();
-    } while (!found && !is_retiring() && spin.again());
-    if (found) break;
-    const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
-    group().sleep_unless(member(), [this] {
-      const bool has_work = last_look(nullptr);
-      if (!has_work) count(counters.sleeps);
-      return has_work;
-    });
-    spins = true;
-  }
-  if (group().end_search(member())) pass_search_on();
-  return found;
-}
-
-/// Null once `awaited` is done.
-Fork* Worker::search_under(Fork& awaited) noexcept {
-  for (Spin spin(scheduler_.idle_spin()); !awaited.latch.is_open();) {
-    for (Node* node : node_.nearest) {
-      if (const Found found = steal_on(*node, &awaited)) return found.fork;
-    }
-    if (!spin.again()) {
-      const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
-      record_->rest(ThreadSnapshot::joining);
-      awaited.latch.sleep_unless([&] { return last_look(&awaited); });
-      record_->work();
-      spin = Spin(scheduler_.idle_spin());
-    }
+    if (const Found found = steal_on(*node, &awaited)) return found.fork;
   }
   return nullptr;
+}
+
+/// More than this would only get in each other's way.
+unsigned Worker::most_spinners() const noexcept {
+  return std::max(2U, std::min(node_.serving.load(relaxed), Node::Group::size) / 2);
+}
+
+Spin Worker::begin_spin(bool spins, bool is_alone) const noexcept {
+  return {spins ? scheduler_.idle_spin() : Duration(), is_alone};
 }
 
 }  // namespace bulkhead::detail

@@ -47,6 +47,7 @@ void Worker::serve(Intake& intake) noexcept {
   record_->work();
   this_thread.queues = this;
   this_thread.home = {&scheduler_, {node_.index, false}};
+  confine(false);  // An earlier thread of this worker may have ended on strict work.
   for (;;) {
     if (Runnable* own = runnables.peek(); own != nullptr && runnables.pop()) {
       run(*own);
@@ -73,8 +74,7 @@ void Worker::serve(Intake& intake) noexcept {
 void Worker::adopt(const Found& found) noexcept {
   if (found.strict != this_thread.home.affinity.strict) {
     this_thread.home.affinity.strict = found.strict;
-    confined_.store(found.strict, release);  // As `StealAncestry::assign`.
-    demand.arm();                            // Sleepers on other nodes may matter again.
+    confine(found.strict);
   }
   this_thread.slice_left = slice;
   probes_.watchdog.trip();
@@ -113,44 +113,16 @@ void Worker::run(Runnable& runnable) noexcept {
   return true;
 }
 
-void Worker::run_stolen(Fork& fork) noexcept {
-  const Ancestors outer = ancestry_.copy();
-  ancestry_.assign(stolen_under_);
-  demand.arm();  // A joiner of these ancestors may be asleep already.
+void Worker::run_fork(Fork& fork) noexcept {
+  const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(fork.scope));
   StopScope* const outer_scope = std::exchange(this_thread.scope, fork.scope);
-  {
-    const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(fork.scope));
-    fork.run(fork);
-  }
+  fork.run(fork);
   this_thread.scope = outer_scope;
-  ancestry_.assign(outer);
-  fork.latch.open();
 }
 
-void Worker::await_stolen(Fork& fork) noexcept {
-  while (Fork* descendant = search_under(fork)) run_stolen(*descendant);
-  // Joiners of outer forks may have gone to sleep while the ancestry was another.
-  demand.arm();
-}
+void WorkQueues::answer_demand() noexcept { static_cast<Worker*>(this)->wake_for_push(); }
 
-void Worker::answer_demand() noexcept {
-  demand.answer([this] {
-    ancestry_.any_of([](Fork* ancestor) {
-      ancestor->latch.rouse();
-      return false;
-    });
-    const bool strict = this_thread.home.affinity.strict;
-    if (!scheduler_.has_sleepers(node_, strict)) return false;
-    scheduler_.announce(node_, strict);
-    return true;
-  });
-}
-
-void WorkQueues::answer_demand() noexcept { static_cast<Worker*>(this)->answer_demand(); }
-
-void WorkQueues::await_stolen(Fork& fork) noexcept {
-  static_cast<Worker*>(this)->await_stolen(fork);
-}
+void WorkQueues::await_stolen(Fork& fork) noexcept { static_cast<Worker*>(this)->leapfrog(fork); }
 
 std::size_t WorkQueues::pool_size() const noexcept {
   return static_cast<const Worker*>(this)->scheduler_.size();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -8,7 +10,8 @@
 #include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/node.hpp"
 #include "runtime/scheduler/resumption_waits.hpp"
-#include "runtime/scheduler/steal_ancestry.hpp"
+#include "runtime/scheduler/searcher.hpp"
+#include "runtime/scheduler/spin.hpp"
 #include "runtime/scheduler/turn_share.hpp"
 #include "runtime/threads/thread.hpp"
 
@@ -33,7 +36,7 @@ class Intake {
 ///
 /// It turns to shared queues only when its own deques are empty, so they hold work of one job, and
 /// one flag tells thieves whether that job may leave the node.
-class Worker : public WorkQueues {
+class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
  public:
   /// The scheduler moves a worker from `gone` to `serving`, and between that and `retiring`; the
   /// worker moves itself on to `leaving` and `gone`. Their two CASes on `retiring` settle whether
@@ -47,6 +50,7 @@ class Worker : public WorkQueues {
 
   unsigned slot() const noexcept { return slot_; }
   void wake() noexcept { group().wake(member()); }
+  bool needs_callers_cpu() const noexcept { return only_cpu.load(relaxed) == sched_getcpu(); }
 
   // Written by the worker alone.
   struct alignas(cache_line) Counters {
@@ -65,54 +69,50 @@ class Worker : public WorkQueues {
 
  private:
   friend struct WorkQueues;
-  using Ancestors = StealAncestry<Fork>::Copy;
-
-  /// Work that was found: a runnable, a stolen fork, or neither.
-  struct Found {
-    explicit operator bool() const noexcept { return runnable != nullptr || fork != nullptr; }
-
-    Runnable* runnable = nullptr;
-    Fork* fork = nullptr;
-    bool strict = false;
-  };
+  friend Searcher;
 
   // worker.cpp: running work.
   void run(Runnable& runnable) noexcept;
-  void run_stolen(Fork& fork) noexcept;
   void adopt(const Found& found) noexcept;
   bool give_turn(std::coroutine_handle<> next) noexcept;
-  bool is_retiring() const noexcept { return duty.load(seq_cst) != Duty::serving; }
-  void await_stolen(Fork& fork) noexcept;
-  void answer_demand() noexcept;
 
   // search.cpp: finding work.
   Found take_shared() noexcept;
   Runnable* take_job_ahead(Node& node, bool strict) noexcept;
   Found take_from(Node& node, bool strict) noexcept;
   Found take_remote(Node& node) noexcept;
-  Found steal_from(Worker& victim, const Fork* under) noexcept;
-  void count_steal(const Worker& victim) noexcept;
   Found steal_on(Node& node, const Fork* under) noexcept;
-  Found look_everywhere() noexcept;
-  Found search() noexcept;
-  Fork* search_under(Fork& awaited) noexcept;
-  bool last_look(const Fork* under) noexcept;
-  bool has_shared(const Node& node, bool strict) const noexcept;
-  bool may_take_shared() const noexcept;
-  bool may_steal_from(const Worker& victim) const noexcept;
-  void pass_search_on() noexcept;
 
+  // What `Searcher` asks of a worker.
+  Node& node() const noexcept { return node_; }
   Node::Group& group() const noexcept { return node_.idle[slot_ / Node::Group::size]; }
   unsigned member() const noexcept { return slot_ % Node::Group::size; }
+  bool is_retiring() const noexcept { return duty.load(seq_cst) != Duty::serving; }
+  bool has_shared(const Node& node, bool strict) const noexcept;
+  Found look_everywhere() noexcept;
+  Fork* look_under(const Fork& awaited) noexcept;
+  unsigned most_spinners() const noexcept;
+  Spin begin_spin(bool spins, bool is_alone) const noexcept;
+  static void let_ripen() noexcept;
+  void run_fork(Fork& fork) noexcept;
+  void count_steal(const Worker& victim) noexcept;
+  void count_sleep() noexcept;
+
+  void while_idle(auto&& sleep) noexcept {
+    const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
+    sleep();
+  }
+
+  void while_joining(auto&& sleep) noexcept {
+    record_->rest(ThreadSnapshot::joining);
+    while_idle(sleep);
+    record_->work();
+  }
 
   Scheduler& scheduler_;
   Probes& probes_;
   Node& node_;
   unsigned slot_;
-
-  // Read by thieves.
-  alignas(cache_line) std::atomic<bool> confined_{false};
-  StealAncestry<Fork> ancestry_;
 
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
@@ -121,7 +121,6 @@ class Worker : public WorkQueues {
   // By node and strictness. With one for all, a busy pair of queues could use up every job's turn.
   std::vector<std::array<TurnShare, 2>> shares_;
   TurnShare* timed_share_ = nullptr;  // Set while a job that went ahead has its turn.
-  Ancestors stolen_under_{};          // The ancestry that goes with the fork just stolen.
 };
 
 }  // namespace bulkhead::detail

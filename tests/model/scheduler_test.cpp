@@ -1,28 +1,14 @@
-// The scheduler's protocols. The scenarios call them as runtime/scheduler/search.cpp does.
+// The scheduler's protocols: the deque alone, and then workers that take the shipped steps.
 
 #include <array>
-#include <bit>
 
-#include "bulkhead/detail/scheduler/demand.hpp"
-#include "bulkhead/detail/scheduler/fork_latch.hpp"
-#include "bulkhead/detail/scheduler/steal_deque.hpp"
-#include "runtime/scheduler/idle_group.hpp"
-#include "runtime/scheduler/steal_ancestry.hpp"
 #include "tests/model/expect.hpp"
+#include "tests/model/workers.hpp"
 
 namespace model {
 namespace {
 
-namespace bh = bulkhead::detail;
-
-/// Two slots at first, so that a few items make it wrap around and grow.
-template <class T>
-using Deque = bh::StealDeque<T, Sync, 2>;
-
 constexpr auto always = [] { return true; };
-
-/// A step that a scenario leaves out, to show that the search notices.
-enum class Omit : unsigned char { nothing, second_look, last_look, rousing, passing_on };
 
 /// An owner pushes and pops while two thieves steal.
 class Stealing final : public Scenario {
@@ -74,7 +60,7 @@ class Stealing final : public Scenario {
     for (const Item& item : items_) require(item.takers == 1, "no item is lost");
   }
 
-  Deque<Item> deque_;
+  TinyDeque<Item> deque_;
   std::array<Item, 7> items_;
   std::size_t pushed_ = 0;
 };
@@ -91,150 +77,39 @@ TEST_CASE("deque: a weakened ordering is caught") {
   expect<Stealing>(Finding::broken_rule, {.weaken = {"::pop(", Operation::load}});
 }
 
-/// Three workers that fork, steal and join.
-class Joining : public Scenario {
- protected:
-  struct Fork {
-    explicit Fork(Fork* under) : parent(under) {}
-
-    Fork* parent;
-    bh::ForkLatch<Sync> latch;
-    Plain result;
-    Plain on_stack{1};
-    int runs = 0;
-  };
-  using StealAncestry = bh::StealAncestry<Fork, Sync, 3>;
-
-  struct Worker {
-    Deque<Fork> forks;
-    bh::Demand<Sync> demand;
-    StealAncestry ancestry;
-  };
-
-  explicit Joining(Omit omit) : omit_(omit) {}
-
-  /// The fork's own work.
-  virtual void body(Worker& self, Fork& fork) = 0;
-
-  template <class Left>
-  void join(Worker& self, Fork& fork, Left left) {
-    self.forks.push(&fork);
-    if (self.demand.raised()) self.demand.answer([&] { return rouse_joiners(self); });
-    left();
-    if (self.forks.pop()) {
-      execute(self, fork);
-    } else {
-      await_stolen(self, fork);
-    }
-    require(fork.result.get() == 1, "the joiner sees the fork's result");
-    fork.on_stack.set(0);
-  }
-
-  /// With `under`, only a fork that descends from it.
-  bool steal_and_run(Worker& self, Worker& victim, Fork* under) {
-    if (under != nullptr && !victim.ancestry.contains(under)) return false;
-    Sync::weak_point();
-    StealAncestry::Copy ancestors{};
-    Fork* fork = victim.forks.steal([&] {
-      ancestors = victim.ancestry.copy(1);
-      return under == nullptr || omit_ == Omit::second_look || victim.ancestry.contains(under);
-    });
-    if (fork == nullptr) return false;
-    require(under == nullptr || descends(*fork, *under), "a joiner runs only its descendants");
-    ancestors[0] = fork;
-
-    const StealAncestry::Copy outer = self.ancestry.copy();
-    self.ancestry.assign(ancestors);
-    self.demand.arm();
-    execute(self, *fork);
-    self.ancestry.assign(outer);
-    fork->latch.open();
-    return true;
-  }
-
-  std::array<Worker, threads> workers_;
-
- private:
-  static bool descends(const Fork& fork, const Fork& ancestor) {
-    return fork.parent != nullptr && (fork.parent == &ancestor || descends(*fork.parent, ancestor));
-  }
-
-  void execute(Worker& self, Fork& fork) {
-    require(++fork.runs == 1, "a fork runs once");
-    body(self, fork);
-    fork.result.set(1);
-  }
-
-  bool rouse_joiners(Worker& self) {
-    return self.ancestry.any_of([&](Fork* ancestor) {
-      require(ancestor->on_stack.get() == 1, "a ancestry holds only forks that still exist");
-      if (omit_ != Omit::rousing) ancestor->latch.rouse();
-      return false;
-    });
-  }
-
-  void await_stolen(Worker& self, Fork& fork) {
-    while (!fork.latch.is_open()) {
-      bool stole = false;
-      for (Worker& victim : workers_) {
-        stole |= &victim != &self && steal_and_run(self, victim, &fork);
-      }
-      if (!stole) fork.latch.sleep_unless([&] { return last_look(self, fork); });
-    }
-    self.demand.arm();
-  }
-
-  bool last_look(Worker& self, Fork& fork) {
-    auto works_under = [&](Worker& other) {
-      return &other != &self && other.ancestry.contains(&fork);
-    };
-    bool needs_heavy_fence = false;
-    for (Worker& other : workers_) {
-      needs_heavy_fence |= works_under(other) && other.demand.request();
-    }
-    if (needs_heavy_fence) Sync::heavy_fence();
-    for (Worker& other : workers_) {
-      if (works_under(other) && !other.forks.empty()) return omit_ != Omit::last_look;
-    }
-    return false;
-  }
-
-  Omit omit_;
-};
-
 /// Worker 1 steals a fork of worker 0, forks under it, and goes on to another job while worker 0
 /// tries to steal back. Worker 2 takes whatever it can.
-class StealingBack final : public Joining {
+class StealingBack final : public Pool {
  public:
-  explicit StealingBack(Omit omit = Omit::nothing) : Joining(omit) {}
+  explicit StealingBack(Omit omit = Omit::nothing) : Pool(omit) {}
 
  private:
   void run(unsigned thread) override {
     Worker& self = workers_[thread];
     if (thread == 0) {
-      return join(self, root_, [&] {
+      return self.join(root_, [&] {
         offered_.set();
         started_.wait();
       });
     }
     if (thread == 1) {
       offered_.wait();
-      require(steal_and_run(self, workers_[0], nullptr), "a lone thief gets the fork");
-      return join(self, stranger_, Sync::weak_point);
+      require(self.steal_and_run(workers_[0]), "a lone thief gets the fork");
+      return self.join(stranger_, Sync::weak_point);
     }
     started_.wait();
     for (int attempt = 0; attempt < 2; ++attempt) {
       Sync::weak_point();
-      steal_and_run(self, workers_[choose(2)], nullptr);
+      self.steal_and_run(workers_[choose(2)]);
     }
   }
 
   void body(Worker& self, Fork& fork) override {
     if (&fork == &root_) {
       started_.set();
-      if (choose(2) == 0) join(self, child_, Sync::weak_point);
+      if (choose(2) == 0) self.join(child_, Sync::weak_point);
     } else if (&fork == &child_) {
-      join(self, grandchild_, Sync::weak_point);
+      self.join(grandchild_, Sync::weak_point);
     }
   }
 
@@ -261,20 +136,20 @@ TEST_CASE("join: a weakened latch is caught") {
 
 /// Worker 1 steals a fork of worker 0 and pushes two under it. It cannot go on until the second
 /// has run, which only the joiner can bring about.
-class SleepingJoiner final : public Joining {
+class SleepingJoiner final : public Pool {
  public:
-  explicit SleepingJoiner(Omit omit = Omit::nothing) : Joining(omit) {}
+  explicit SleepingJoiner(Omit omit = Omit::nothing) : Pool(omit) {}
 
  private:
   void run(unsigned thread) override {
     if (thread == 0) {
-      join(workers_[0], root_, [&] {
+      workers_[0].join(root_, [&] {
         offered_.set();
         started_.wait();
       });
     } else if (thread == 1) {
       offered_.wait();
-      require(steal_and_run(workers_[1], workers_[0], nullptr), "a lone thief gets the fork");
+      require(workers_[1].steal_and_run(workers_[0]), "a lone thief gets the fork");
     }
   }
 
@@ -282,9 +157,9 @@ class SleepingJoiner final : public Joining {
     if (&fork == &needed_) needed_ran_.set();
     if (&fork != &root_) return;
     started_.set();
-    join(self, first_, [] {});  // Quiets the demand, unless the joiner raises it again.
+    self.join(first_, [] {});  // Quiets the demand, unless the joiner raises it again.
     Sync::weak_point();
-    join(self, needed_, [&] { needed_ran_.wait(); });
+    self.join(needed_, [&] { needed_ran_.wait(); });
   }
 
   Fork root_{nullptr};
@@ -307,64 +182,42 @@ TEST_CASE("join: a joiner that sleeps too soon, or is not roused, is caught") {
   expect<SleepingJoiner>(Finding::deadlock, {.weaken = {"::sleep_unless(", Operation::fence}});
 }
 
-/// A busy worker pushes two items. Each of two idle workers must get one, which keeps it for good.
-class Waking final : public Scenario {
+enum class Source : unsigned char { deque, inject_queue };
+
+/// A busy worker offers two items. Each of two idle workers must get one, which keeps it for good.
+class Waking final : public Pool {
  public:
-  explicit Waking(Omit omit = Omit::nothing, bool is_held_up = false)
-      : omit_(omit), is_held_up_(is_held_up) {}
+  explicit Waking(Omit omit = Omit::nothing, Source source = Source::deque, Shape shape = {})
+      : Pool(omit, shape), source_(source) {}
 
  private:
   void run(unsigned thread) override {
-    if (thread != 0) return search(thread);
-    for (int& item : items_) {
+    Worker& self = workers_[thread];
+    if (thread != 0) return require(bool(self.search()), "a search ends with work");
+    for (Work& item : items_) {
       Sync::weak_point();
-      deque_.push(&item);
-      if (demand_.raised()) demand_.answer([&] { return wake_a_sleeper(); });
+      source_ == Source::deque ? self.offer(item) : self.schedule(item);
     }
   }
 
-  bool wake_a_sleeper() {
-    if (!group_.has_sleepers()) return false;
-    group_.ensure_searcher([](std::uint32_t sleepers) { return std::countr_zero(sleepers); },
-                           [&](unsigned /*searcher*/) { return is_held_up_; });
-    return true;
-  }
-
-  void search(unsigned member) {
-    group_.begin_search(member);
-    while (deque_.steal(always) == nullptr) {
-      group_.sleep_unless(member, [&] { return last_look(); });
-    }
-    if (group_.end_search(member) && omit_ != Omit::passing_on) pass_search_on();
-  }
-
-  bool last_look() {
-    if (demand_.request()) Sync::heavy_fence();
-    return omit_ != Omit::last_look && !deque_.empty();
-  }
-
-  void pass_search_on() {
-    Sync::fence();
-    if (!deque_.empty()) wake_a_sleeper();
-  }
-
-  Omit omit_;
-  bool is_held_up_;
-  bh::IdleGroup<Sync> group_;
-  bh::Demand<Sync> demand_;
-  Deque<int> deque_;
-  std::array<int, 2> items_{};
+  Source source_;
+  std::array<Work, 2> items_{};
 };
 
 TEST_CASE("sleep: no worker sleeps while work is on offer") {
   expect<Waking>(Finding::none);
-  expect<Waking>(Finding::none, {}, Omit::nothing, true);
   expect<Waking>(Finding::none, {.has_heavy_fence = false});
+  for (const Source source : {Source::deque, Source::inject_queue}) {
+    for (const Shape shape : {Shape{}, Shape{.is_held_up = true}, Shape{.has_far_node = true}}) {
+      expect<Waking>(Finding::none, {.executions = 5000}, Omit::nothing, source, shape);
+    }
+  }
 }
 
 TEST_CASE("sleep: a removed look is caught") {
   expect<Waking>(Finding::deadlock, {}, Omit::last_look);
   expect<Waking>(Finding::deadlock, {}, Omit::passing_on);
+  expect<Waking>(Finding::deadlock, {}, Omit::passing_on, Source::inject_queue);
 }
 
 TEST_CASE("sleep: each removed fence is caught") {
@@ -373,6 +226,34 @@ TEST_CASE("sleep: each removed fence is caught") {
     CAPTURE(std::string_view(function));
     expect<Waking>(Finding::deadlock, {.weaken = {function, Operation::fence}});
   }
+}
+
+/// Worker 0 offers an item of a job that must stay on its node, takes it back, and then offers one
+/// that may leave. Worker 2, on another node, must get the second and not the first.
+class Confining final : public Pool {
+ public:
+  explicit Confining(Omit omit = Omit::nothing) : Pool(omit, {.has_far_node = true}) {}
+
+ private:
+  void run(unsigned thread) override {
+    Worker& self = workers_[thread];
+    if (thread == 2) require(self.search().runnable == &free_, "strict work stays on its node");
+    if (thread != 0) return;
+    self.confine(true);
+    self.offer(strict_);
+    Sync::weak_point();
+    require(self.runnables.pop(), "strict work stays on its node");
+    self.confine(false);
+    self.offer(free_);
+  }
+
+  Work strict_;
+  Work free_;
+};
+
+TEST_CASE("sleep: a worker on another node is woken for the first work that it may take") {
+  expect<Confining>(Finding::none, {.executions = 10'000});
+  expect<Confining>(Finding::broken_rule, {}, Omit::second_look);
 }
 
 }  // namespace

@@ -1,0 +1,223 @@
+#pragma once
+
+// Workers that the model checker can run. All their steps are those of the shipped `Searcher`. A
+// fault is planted in the parts that those steps call.
+
+#include <array>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "bulkhead/detail/scheduler/demand.hpp"
+#include "bulkhead/detail/scheduler/fork_latch.hpp"
+#include "bulkhead/detail/scheduler/steal_deque.hpp"
+#include "runtime/scheduler/idle_group.hpp"
+#include "runtime/scheduler/inject_queue.hpp"
+#include "runtime/scheduler/searcher.hpp"
+#include "tests/model/checker.hpp"
+
+namespace model {
+
+namespace bh = bulkhead::detail;
+
+/// A step that a scenario takes the effect from, to show that the search notices.
+enum class Omit : unsigned char { nothing, second_look, last_look, rousing, passing_on };
+inline Omit omitted = Omit::nothing;
+
+/// Two slots at first, so that a few items make it wrap around and grow.
+template <class T>
+using TinyDeque = bh::StealDeque<T, Sync, 2>;
+
+template <class T>
+struct Deque : TinyDeque<T> {
+  T* steal(auto&& allowed) {
+    return TinyDeque<T>::steal([&] { return allowed() || omitted == Omit::second_look; });
+  }
+  bool empty() const { return omitted == Omit::last_look || TinyDeque<T>::empty(); }
+};
+
+struct Work {
+  Work* next = nullptr;
+};
+
+struct Fork {
+  struct Latch : bh::ForkLatch<Sync> {
+    void rouse() {
+      require(on_stack.get() == 1, "an ancestry holds only forks that still exist");
+      if (omitted != Omit::rousing) ForkLatch::rouse();
+    }
+
+    Plain on_stack{1};
+  };
+
+  explicit Fork(Fork* under) : parent(under) {}
+
+  bool descends_from(const Fork& ancestor) const {
+    return parent != nullptr && (parent == &ancestor || parent->descends_from(ancestor));
+  }
+
+  Fork* parent;
+  Latch latch;
+  Plain result;
+  int runs = 0;
+};
+
+class Pool;
+class Worker;
+
+struct Node {
+  struct Group : bh::IdleGroup<Sync> {
+    bool end_search(unsigned member) {
+      return IdleGroup::end_search(member) && omitted != Omit::passing_on;
+    }
+  };
+
+  struct Traits : bh::QueueTraits {
+    static constexpr std::size_t block_size = 4;
+    static constexpr unsigned patience = 1;
+    using Mutex = model::Mutex;
+  };
+
+  std::span<Worker* const> workers() const { return members; }
+  std::span<Group> groups() { return {&group, 1}; }
+  bool has_idle() const { return group.has_idle(); }
+  bool is_deserted() const { return members.empty(); }
+
+  std::vector<Node*> nearest;
+  std::vector<Worker*> members;
+  Group group;
+  bh::InjectQueue<Work, &Work::next, Sync, Traits> queue;
+};
+
+class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
+ public:
+  void serve(Pool& pool, Node& node, bool is_held_up) {
+    pool_ = &pool;
+    node_ = &node;
+    member_ = static_cast<unsigned>(node.members.size());
+    is_held_up_ = is_held_up;
+    node.members.push_back(this);
+  }
+
+  void offer(Work& work) { offer(runnables, work); }
+
+  void schedule(Work& work) const {
+    node_->queue.push(work);
+    bh::announce_work(*node_, false);
+  }
+
+  void join(Fork& fork, auto left) {
+    offer(forks, fork);
+    left();
+    forks.pop() ? run_fork(fork) : leapfrog(fork);
+    require(fork.result.get() == 1, "the joiner sees the fork's result");
+    fork.latch.on_stack.set(0);
+  }
+
+  bool steal_and_run(Worker& victim) {
+    Fork* fork = steal_from(victim, nullptr).fork;
+    if (fork != nullptr) run_stolen(*fork);
+    return fork != nullptr;
+  }
+
+  bool needs_callers_cpu() const { return is_held_up_; }
+
+  Deque<Fork> forks;
+  Deque<Work> runnables;
+  bh::Demand<Sync> demand;
+
+ private:
+  friend Searcher;
+
+  struct NoSpin {
+    static bool again() { return false; }
+  };
+
+  template <class T>
+  void offer(Deque<T>& deque, T& item) {
+    deque.push(&item);
+    if (demand.raised()) wake_for_push();
+  }
+
+  Found steal_on(const Node& node, const Fork* under) {
+    for (Worker* victim : node.members) {
+      if (const Found found = victim != this ? steal_from(*victim, under) : Found{}) return found;
+    }
+    return {};
+  }
+
+  Found look_everywhere() {
+    for (Node* node : node_->nearest) {
+      if (Work* work = node == node_ || !node->has_idle() ? node->queue.pop() : nullptr) {
+        return {.runnable = work};
+      }
+      if (const Found found = steal_on(*node, nullptr)) return found;
+    }
+    return {};
+  }
+
+  Fork* look_under(const Fork& awaited) {
+    Fork* fork = steal_on(*node_, &awaited).fork;
+    require(fork == nullptr || fork->descends_from(awaited), "a joiner runs only its descendants");
+    return fork;
+  }
+
+  inline void run_fork(Fork& fork);
+
+  Node& node() const { return *node_; }
+  Node::Group& group() const { return node_->group; }
+  unsigned member() const { return member_; }
+  static bool is_retiring() { return false; }
+  static bool has_shared(const Node& node, bool strict) { return !strict && !node.queue.empty(); }
+  static unsigned most_spinners() { return 0; }
+  static NoSpin begin_spin(bool /*spins*/, bool /*is_alone*/) { return {}; }
+  static void let_ripen() {}
+  static void count_steal(const Worker& /*victim*/) {}
+  static void count_sleep() {}
+  static void while_idle(auto&& sleep) { sleep(); }
+  static void while_joining(auto&& sleep) { sleep(); }
+
+  Pool* pool_ = nullptr;
+  Node* node_ = nullptr;
+  unsigned member_ = 0;
+  bool is_held_up_ = false;
+};
+
+struct Shape {
+  bool is_held_up = false;    ///< Every worker is pinned to the CPU of whoever would wake it.
+  bool has_far_node = false;  ///< Worker 2 is on a node of its own.
+};
+
+/// A scenario with a worker for each thread.
+class Pool : public Scenario {
+ public:
+  /// A fork's own work.
+  virtual void body(Worker& /*self*/, Fork& /*fork*/) {}
+
+ protected:
+  explicit Pool(Omit omit, Shape shape = {}) {
+    omitted = omit;
+    near_.nearest = {&near_};
+    if (shape.has_far_node) {
+      near_.nearest.push_back(&far_.emplace());
+      far_->nearest = {&*far_, &near_};
+    }
+    for (Worker& worker : workers_) {
+      worker.serve(*this, far_ && &worker == &workers_[2] ? *far_ : near_, shape.is_held_up);
+    }
+  }
+
+  std::array<Worker, threads> workers_;
+
+ private:
+  Node near_;
+  std::optional<Node> far_;
+};
+
+inline void Worker::run_fork(Fork& fork) {
+  require(++fork.runs == 1, "a fork runs once");
+  pool_->body(*this, fork);
+  fork.result.set(1);
+}
+
+}  // namespace model
