@@ -5,22 +5,109 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <tuple>
 #include <utility>
 
-#include "runtime/scheduler/frame_blocks.hpp"
+#include "runtime/scheduler/frame_slab.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::detail {
 namespace {
 
-using Block = FrameCache::Block;
+using SlabList = List<FrameSlab, &FrameSlab::link>;
 
-struct alignas(cache_line) Arena {
+/// The slabs of one range. A slab is in use, spare, or vacant: without pages, or never used.
+class alignas(cache_line) Arena {
+ public:
+  /// Null if the range is full, or the system has no memory.
+  void* take(int node, std::size_t index) noexcept {
+    SlabList& open = open_[index];
+    if (open.empty()) {
+      void* pages = spare_.empty() ? occupy_vacant(node) : take_spare();
+      if (pages == nullptr) return nullptr;
+      open.push_front(*::new (pages) FrameSlab(index));
+      add_slack(index, FrameSlab::size);
+    }
+    FrameSlab& slab = *open.front();
+    void* block = slab.take();
+    add_slack(index, -slab.stride());
+    if (slab.is_full()) open.remove(slab);
+    return block;
+  }
+
+  void give_back(void* block, std::size_t index) noexcept {
+    FrameSlab& slab = FrameSlab::holding(block);
+    if (slab.is_full()) open_[index].push_front(slab);
+    slab.give_back(block);
+    add_slack(index, slab.stride());
+    if (!slab.is_unused()) return;
+    open_[index].remove(slab);
+    add_slack(index, -FrameSlab::size);
+    retire(slab);
+  }
+
+  /// The bytes of a size class's slabs that are in no block in use. This alone needs no lock.
+  std::size_t slack(std::size_t index) const noexcept { return slack_[index].load(relaxed); }
+
   Lock lock;
-  std::size_t used = 0;
-  std::size_t usable = 0;
-  std::array<Block*, FrameCache::classes> free{};
+
+ private:
+  static constexpr std::size_t slab_count = FrameArenas::size / FrameSlab::size;
+
+  void add_slack(std::size_t index, std::size_t bytes) noexcept {
+    slack_[index].store(slack(index) + bytes, relaxed);
+  }
+
+  void* take_spare() noexcept {
+    --spare_count_;
+    return spare_.pop_front();
+  }
+
+  void retire(FrameSlab& slab) noexcept {
+    if (spare_count_ < FrameArenas::spare_bytes / FrameSlab::size) {
+      ++spare_count_;
+      return spare_.push_front(slab);
+    }
+    const std::size_t number =
+        reinterpret_cast<std::uintptr_t>(&slab) % FrameArenas::size / FrameSlab::size;
+    madvise(&slab, FrameSlab::size, MADV_DONTNEED);  // Refused for locked pages, which then stay.
+    occupied_[number / 64] &= ~(std::uint64_t{1} << number % 64);
+    first_vacant_word_ = std::min(first_vacant_word_, number / 64);
+  }
+
+  void* occupy_vacant(int node) noexcept {
+    std::size_t& word = first_vacant_word_;
+    while (word < occupied_.size() && ~occupied_[word] == 0) ++word;
+    if (word == occupied_.size()) return nullptr;
+    const auto bit = static_cast<std::size_t>(std::countr_one(occupied_[word]));
+    const std::size_t offset = (word * 64 + bit) * FrameSlab::size;
+    void* pages = reinterpret_cast<void*>(FrameArenas::start(FrameArenas::of_node(node)) + offset);
+    if (offset == usable_ && !extend(pages, node)) return nullptr;
+    occupied_[word] |= std::uint64_t{1} << bit;
+    return pages;
+  }
+
+  bool extend(void* end, int node) noexcept {
+    constexpr std::size_t bytes = 4 * FrameSlab::size;
+    if (mprotect(end, bytes, PROT_READ | PROT_WRITE) != 0) return false;
+    // If this is refused, the worker that asked still touches the pages first.
+    try {
+      if (node >= 0 && !has_imposed_memory_policy()) std::ignore = prefer_node(end, bytes, node);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    usable_ += bytes;
+    return true;
+  }
+
+  std::size_t usable_ = 0;
+  std::size_t spare_count_ = 0;
+  SlabList spare_;
+  std::array<SlabList, FrameCache::classes> open_{};  // In use, and not full.
+  alignas(cache_line) std::array<std::atomic<std::size_t>, FrameCache::classes> slack_{};
+  std::size_t first_vacant_word_ = 0;                      // Or one before it.
+  std::array<std::uint64_t, slab_count / 64> occupied_{};  // A bit for each slab.
 };
 
 constinit std::array<Arena, FrameArenas::count> arenas{};
@@ -34,30 +121,6 @@ void lock_all() noexcept {
 
 void unlock_all() noexcept {
   for (Arena& arena : arenas) arena.lock.unlock();
-}
-
-/// Null if the arena is full, or the system has no memory.
-void* cut(unsigned node, std::size_t index) noexcept {
-  constexpr std::size_t step = std::size_t{256} << 10;
-  Arena& arena = arenas[FrameArenas::of_node(node)];
-  const std::uintptr_t start = FrameArenas::start(FrameArenas::of_node(node));
-  const std::size_t offset = (arena.used + block_alignment(index) - 1) & -block_alignment(index);
-  if (offset + block_size(index) > arena.usable) {
-    void* more = reinterpret_cast<void*>(start + arena.usable);
-    if (arena.usable == FrameArenas::size || mprotect(more, step, PROT_READ | PROT_WRITE) != 0) {
-      return nullptr;
-    }
-    // If this is refused, the worker that asked still touches the pages first.
-    try {
-      if (!has_imposed_memory_policy())
-        std::ignore = prefer_node(more, step, static_cast<int>(node));
-    } catch (const std::bad_alloc&) {
-      return nullptr;
-    }
-    arena.usable += step;
-  }
-  arena.used = offset + block_size(index);
-  return reinterpret_cast<void*>(start + offset);
 }
 
 }  // namespace
@@ -83,27 +146,33 @@ std::size_t FrameArenas::holding(const void* block) noexcept {
   return std::min((reinterpret_cast<std::uintptr_t>(block) - first) / size, none);
 }
 
-Block* FrameArenas::take(unsigned node, std::size_t index, std::size_t& blocks) noexcept {
+FrameArenas::Block* FrameArenas::take(int node, std::size_t index, std::size_t& blocks) noexcept {
+  BULKHEAD_ASSERT(start(0) != 0);
   Arena& arena = arenas[of_node(node)];
   const Locked locked(arena.lock);
-  Block*& free = arena.free[index];
   Block* chain = nullptr;
   const std::size_t wanted = blocks;
   for (blocks = 0; blocks < wanted; ++blocks) {
-    void* block = free != nullptr ? std::exchange(free, free->next) : cut(node, index);
+    void* block = arena.take(node, index);
     if (block == nullptr) break;
     chain = ::new (block) Block{chain};
   }
   return chain;
 }
 
-bool FrameArenas::give_back(void* block, std::size_t index) noexcept {
-  const std::size_t home = holding(block);
-  if (home == none) return false;
-  Arena& arena = arenas[home];
+FrameArenas::Block* FrameArenas::give_back(Block* chain, std::size_t index) noexcept {
+  const std::size_t source = holding(chain);
+  BULKHEAD_ASSERT(source != none);
+  Arena& arena = arenas[source];
   const Locked locked(arena.lock);
-  arena.free[index] = ::new (block) Block{arena.free[index]};
-  return true;
+  while (chain != nullptr && holding(chain) == source) {
+    arena.give_back(std::exchange(chain, chain->next), index);
+  }
+  return chain;
+}
+
+bool FrameArenas::is_sparse(std::size_t arena, std::size_t index) noexcept {
+  return arenas[arena].slack(index) > spare_bytes;
 }
 
 }  // namespace bulkhead::detail

@@ -7,27 +7,42 @@
 
 namespace bulkhead::detail {
 
-/// A range of addresses for each node, so that a block's address tells where its pages are. The
-/// heap cannot: it hands what one node freed, or what an ended thread touched, to any other.
+/// Ranges of addresses that blocks are cut from, for two things that the heap cannot do.
 ///
-/// The ranges are reserved once for the process and filled on demand. Their pages are kept.
+/// There is one for each node, so that a block's address tells where its pages are: the heap hands
+/// what one node freed, or what an ended thread touched, to any other. One more takes the bursts of
+/// all other threads, since the heap keeps every page below its highest live block.
+///
+/// The ranges are reserved once for the process and filled on demand. Each keeps `spare_bytes` of
+/// unused pages, and gives the rest back to the system.
 struct FrameArenas {
-  static constexpr std::size_t count = 16;  ///< Further nodes share them.
+  using Block = FrameCache::Block;
+
+  static constexpr std::size_t for_nodes = 16;  ///< Further nodes share them.
+  static constexpr std::size_t for_bursts = for_nodes;
+  static constexpr std::size_t count = for_bursts + 1;
   static constexpr std::size_t none = count;
   static constexpr std::uintptr_t size = std::uintptr_t{1} << 32;  ///< Of each, and its alignment.
+  static constexpr std::size_t spare_bytes = std::size_t{16} << 20;
 
-  /// False if the system will not give the addresses. The next three need it to have succeeded.
+  /// False if the system will not give the addresses. `start` and `take` need it to have succeeded.
   static bool reserve() noexcept;
 
-  static std::size_t of_node(unsigned node) noexcept { return node % count; }
+  /// A negative node stands for none in particular.
+  static std::size_t of_node(int node) noexcept {
+    return node < 0 ? for_bursts : static_cast<std::size_t>(node) % for_nodes;
+  }
   static std::uintptr_t start(std::size_t arena) noexcept;
   /// A chain of up to `blocks` of a size class, with `blocks` set to its length. Null if none.
-  static FrameCache::Block* take(unsigned node, std::size_t index, std::size_t& blocks) noexcept;
+  static Block* take(int node, std::size_t index, std::size_t& blocks) noexcept;
 
   /// The arena, or `none`.
   static std::size_t holding(const void* block) noexcept;
-  /// False if the block is from no arena.
-  static bool give_back(void* block, std::size_t index) noexcept;
+  /// Takes the blocks at the front of `chain` that are from the arena of the first, which must be
+  /// from one. Returns the rest.
+  static Block* give_back(Block* chain, std::size_t index) noexcept;
+  /// Whether a few blocks of a size class keep many pages, so that none should lie in a depot.
+  static bool is_sparse(std::size_t arena, std::size_t index) noexcept;
 };
 
 }  // namespace bulkhead::detail

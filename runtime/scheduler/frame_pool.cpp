@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -24,7 +25,7 @@ namespace {
 using Block = FrameCache::Block;
 
 constexpr std::size_t batch_size = 64;
-constexpr std::size_t shelf_size = 2 * batch_size;
+constexpr std::size_t list_size = 2 * batch_size;
 
 /// Carries batches of blocks from threads that free to threads that allocate. A full depot sends
 /// them back to the allocator, so the memory held is bounded. Each slot changes hands by exchange.
@@ -52,13 +53,17 @@ class Depot {
   alignas(cache_line) std::array<std::atomic<Block*>, 32> slots_{};
 };
 
-// A block's home is the arena that it was cut from, or else the heap.
-constexpr std::size_t heap = FrameArenas::none;
+// A block's source is its node's arena, or else `anywhere`: the heap, or the arena for bursts.
+constexpr std::size_t anywhere = FrameArenas::for_bursts;
 
 template <class T>
-using ByHomeAndClass = std::array<std::array<T, FrameCache::classes>, heap + 1>;
+using BySourceAndClass = std::array<std::array<T, FrameCache::classes>, anywhere + 1>;
 
-constinit ByHomeAndClass<Depot> depots{};
+constinit BySourceAndClass<Depot> depots{};
+
+/// The heap may never give back what it once held, so beyond this much, blocks come from an arena.
+constexpr std::size_t most_heap_bytes = std::size_t{16} << 20;
+alignas(cache_line) constinit std::atomic<std::size_t> heap_bytes{0};  // In the cached classes.
 
 /// Aligned by hand, with the allocation's address in the word before the block. The aligned
 /// `operator new` of libstdc++ also rounds the size up to the alignment, which takes half as much
@@ -68,65 +73,79 @@ void* heap_block(std::size_t index) {
   auto* start = static_cast<std::byte*>(::operator new(block_size(index) + alignment));
   std::byte* block = start + (alignment - reinterpret_cast<std::uintptr_t>(start) % alignment);
   ::new (block - sizeof(void*)) void*(start);
+  if (index < FrameCache::classes) heap_bytes.fetch_add(block_size(index), relaxed);
   return block;
 }
 
-void free_block(void* block, std::size_t index) noexcept {
-  if (!FrameArenas::give_back(block, index)) ::operator delete(static_cast<void**>(block)[-1]);
+void free_chain(Block* chain, std::size_t index) noexcept {
+  std::size_t from_heap = 0;
+  while (chain != nullptr) {
+    if (FrameArenas::holding(chain) != FrameArenas::none) {
+      chain = FrameArenas::give_back(chain, index);
+    } else {
+      ::operator delete(reinterpret_cast<void**>(std::exchange(chain, chain->next))[-1]);
+      from_heap += block_size(index);
+    }
+  }
+  if (from_heap != 0 && index < FrameCache::classes) heap_bytes.fetch_sub(from_heap, relaxed);
 }
 
-void free_chain(Block* block, std::size_t index) noexcept {
-  while (block != nullptr) free_block(std::exchange(block, block->next), index);
+void send_back(Block* batch, std::size_t source, std::size_t index) noexcept {
+  Depot& depot = depots[source][index];
+  if (FrameArenas::is_sparse(source, index)) {
+    // A burst is ending in no particular order, so each block in the depot would keep a slab.
+    free_chain(depot.take(), index);
+  } else if (depot.put(batch)) {
+    return;
+  }
+  free_chain(batch, index);
 }
 
-void send_home(Block* batch, std::size_t home, std::size_t index) noexcept {
-  if (!depots[home][index].put(batch)) free_chain(batch, index);
-}
-
-/// The part of a thread's cache that is not inlined. It opens the shelves on first use, and empties
-/// them when the thread ends.
+/// The part of a thread's cache that is not inlined. It opens the free lists on first use, and
+/// empties them when the thread ends.
 ///
-/// A worker on a machine with several nodes shelves only blocks of its node's arena, and collects
-/// the others into batches that go home. Any other thread shelves whatever it is given.
+/// A worker on a machine with several nodes caches only blocks of its node's arena, and collects
+/// the others into batches that go back. Any other thread caches whatever it is given.
 class ThreadCache {
  public:
   /// Null under a sanitizer, which must see every block come and go, and after the thread's end.
   static ThreadCache* own() noexcept {
     if (__asan_init != nullptr || __tsan_acquire != nullptr) return nullptr;
-    static constinit thread_local ThreadCache keeper;
-    if (keeper.stage_ == Stage::unused) keeper.open();
-    return keeper.stage_ == Stage::open ? &keeper : nullptr;
+    static constinit thread_local ThreadCache cache;
+    if (cache.stage_ == Stage::unused) cache.open();
+    return cache.stage_ == Stage::open ? &cache : nullptr;
   }
 
-  /// For an empty shelf. Null if the block must come from the heap.
+  /// For an empty list. Null if the block must come from the heap.
   Block* refill(std::size_t index) const noexcept {
     std::size_t count = batch_size;
-    Block* batch = depots[home_][index].take();
-    if (batch == nullptr && home_ != heap) {
+    Block* batch = depots[source()][index].take();
+    if (batch == nullptr &&
+        (node_ >= 0 || (heap_bytes.load(relaxed) > most_heap_bytes && FrameArenas::reserve()))) {
       count = batch_size / 4;
       batch = FrameArenas::take(node_, index, count);
     }
-    if (batch != nullptr) frame_cache.shelves[index] = {batch->next, shelf_size - (count - 1)};
+    if (batch != nullptr) frame_cache.lists[index] = {batch->next, list_size - (count - 1)};
     return batch;
   }
 
-  void shelve(void* block, std::size_t index) const noexcept {
-    FrameCache::FreeList& shelf = frame_cache.shelves[index];
-    if (shelf.room == 0) {
-      Block* batch = shelf.first;
+  void keep(void* block, std::size_t index) const noexcept {
+    FrameCache::FreeList& list = frame_cache.lists[index];
+    if (list.room == 0) {
+      Block* batch = list.first;
       Block* last = batch;
       for (std::size_t i = 1; i < batch_size; ++i) last = last->next;
-      shelf = {std::exchange(last->next, nullptr), batch_size};
-      send_home(batch, home_, index);
+      list = {std::exchange(last->next, nullptr), batch_size};
+      send_back(batch, source(), index);
     }
-    shelf = {::new (block) Block{shelf.first}, shelf.room - 1};
+    list = {::new (block) Block{list.first}, list.room - 1};
   }
 
   void collect_stray(void* block, std::size_t index) noexcept {
-    const std::size_t home = FrameArenas::holding(block);
-    Strays& strays = (*strays_)[home][index];
+    const std::size_t source = std::min(FrameArenas::holding(block), anywhere);
+    Strays& strays = (*strays_)[source][index];
     strays.first = ::new (block) Block{strays.first};
-    if (++strays.count == batch_size) send_home(std::exchange(strays, {}).first, home, index);
+    if (++strays.count == batch_size) send_back(std::exchange(strays, {}).first, source, index);
   }
 
  private:
@@ -137,55 +156,57 @@ class ThreadCache {
 
   enum class Stage : unsigned char { unused, open, closed };
 
+  std::size_t source() const noexcept { return FrameArenas::of_node(node_); }
+
   void open() noexcept {
     static const std::optional<pthread_key_t> key =
-        make_thread_key([](void* keeper) { static_cast<ThreadCache*>(keeper)->close(); });
+        make_thread_key([](void* cache) { static_cast<ThreadCache*>(cache)->close(); });
     if (!key || pthread_setspecific(*key, this) != 0) return;
     stage_ = Stage::open;
-    for (FrameCache::FreeList& shelf : frame_cache.shelves) shelf.room = shelf_size;
+    for (FrameCache::FreeList& list : frame_cache.lists) list.room = list_size;
     if (!this_thread.is_node_bound) return;
     unsigned cpu = 0;
-    if (getcpu(&cpu, &node_) != 0 || !FrameArenas::reserve()) return;
-    strays_ = new (std::nothrow) ByHomeAndClass<Strays>;
+    unsigned node = 0;
+    if (getcpu(&cpu, &node) != 0 || !FrameArenas::reserve()) return;
+    strays_ = new (std::nothrow) BySourceAndClass<Strays>;
     if (strays_ == nullptr) return;
-    home_ = FrameArenas::of_node(node_);
+    node_ = static_cast<int>(node);
     frame_cache.node_mask = ~(FrameArenas::size - 1);
-    frame_cache.node_bits = FrameArenas::start(home_);
+    frame_cache.node_bits = FrameArenas::start(source());
   }
 
   void close() noexcept {
     stage_ = Stage::closed;
     for (std::size_t index = 0; index < FrameCache::classes; ++index) {
-      free_chain(std::exchange(frame_cache.shelves[index], {}).first, index);
+      free_chain(std::exchange(frame_cache.lists[index], {}).first, index);
       if (strays_ == nullptr) continue;
-      for (const auto& of_home : *strays_) free_chain(of_home[index].first, index);
+      for (const auto& of_source : *strays_) free_chain(of_source[index].first, index);
     }
     delete strays_;
   }
 
   Stage stage_ = Stage::unused;
-  unsigned node_ = 0;
-  std::size_t home_ = heap;
-  ByHomeAndClass<Strays>* strays_ = nullptr;  // Raw, so that a keeper has no destructor.
+  int node_ = -1;  // Of a worker that caches only its own node's blocks.
+  BySourceAndClass<Strays>* strays_ = nullptr;  // Raw, so that a cache has no destructor.
 };
 
 }  // namespace
 
 void* allocate_uncached(std::size_t index) {
-  if (const ThreadCache* keeper = index < FrameCache::classes ? ThreadCache::own() : nullptr) {
-    if (Block* block = keeper->refill(index)) return block;
+  if (const ThreadCache* cache = index < FrameCache::classes ? ThreadCache::own() : nullptr) {
+    if (Block* block = cache->refill(index)) return block;
   }
   return heap_block(index);
 }
 
 void free_uncached(void* block, std::size_t index) noexcept {
-  ThreadCache* keeper = index < FrameCache::classes ? ThreadCache::own() : nullptr;
-  if (keeper == nullptr) {
-    free_block(block, index);
+  ThreadCache* cache = index < FrameCache::classes ? ThreadCache::own() : nullptr;
+  if (cache == nullptr) {
+    free_chain(::new (block) Block{nullptr}, index);
   } else if (frame_cache.is_local(block)) {
-    keeper->shelve(block, index);
+    cache->keep(block, index);
   } else {
-    keeper->collect_stray(block, index);
+    cache->collect_stray(block, index);
   }
 }
 

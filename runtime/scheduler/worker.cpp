@@ -12,6 +12,10 @@ namespace bulkhead::detail {
 
 namespace {
 
+/// An idle worker keeps a deque up to this size, so that deep recursion need not allocate each
+/// time.
+constexpr std::int64_t kept_deque_capacity = 8192;
+
 /// A coroutine that was about to be resumed when its slice ended, and the rest of its worker's
 /// deque.
 struct Preempted : Runnable, Pooled {
@@ -61,6 +65,8 @@ void Worker::serve(Intake& intake) noexcept {
     Found found = take_shared();
     if (!found) {
       record_->rest();
+      forks.shrink(kept_deque_capacity);
+      runnables.shrink(kept_deque_capacity);
       found = search();
       record_->work();
     }

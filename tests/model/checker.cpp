@@ -115,10 +115,10 @@ struct Cell::State {
   rl::atomic<std::uint64_t> atomic;
 };
 
-Cell::Cell(std::uint64_t value) : state_(std::make_unique<State>()) {
+Cell::Cell(std::uint64_t value) : state_(new State) {
   state_->atomic.store(value, rl::mo_relaxed, at());
 }
-Cell::~Cell() = default;
+Cell::~Cell() { delete state_; }
 
 std::uint64_t Cell::load(std::memory_order order, Site site) const {
   return state_->atomic.load(in_force(order, Operation::load, site), at(site));

@@ -46,7 +46,14 @@ struct Setup {
   unsigned executions = 20'000;  ///< Of a random search.
 };
 
-enum class Finding : unsigned char { none, broken_rule, data_race, deadlock, use_after_free, other };
+enum class Finding : unsigned char {
+  none,
+  broken_rule,
+  data_race,
+  deadlock,
+  use_after_free,
+  other
+};
 
 struct Verdict {
   Finding finding;
@@ -65,6 +72,8 @@ unsigned choose(unsigned count);
 class Cell {
  public:
   explicit Cell(std::uint64_t value);
+  Cell(const Cell&) = delete;
+  Cell& operator=(const Cell&) = delete;
   ~Cell();
 
   std::uint64_t load(std::memory_order order, Site site) const;
@@ -78,7 +87,7 @@ class Cell {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  State* state_;  // Owned, and left dangling, so that Relacy reports a use after the end.
 };
 
 /// Users' data: any access that the protocol does not order is a race.

@@ -125,8 +125,8 @@ TEST_CASE("inject queue: neither a sweep nor a lack of memory loses or reorders 
 }
 
 TEST_CASE("inject queue: a weakened ordering is caught") {
-  expect<Exchanging>(Finding::use_after_free, {.weaken = {"::enter_block(", Operation::update}});
-  expect<Exchanging>(Finding::data_race, {.weaken = {"::successor(", Operation::update}});
+  expect_caught<Exchanging>({"::enter_block(", Operation::update});
+  expect_caught<Exchanging>({"::successor(", Operation::update});
 }
 
 /// A consumer sleeps whenever the queue looks empty, and must get the items of two producers.

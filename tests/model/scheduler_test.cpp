@@ -19,7 +19,7 @@ class Stealing final : public Scenario {
 
   void run(unsigned thread) override {
     if (thread == 0) return own();
-    for (int attempt = 0; attempt < 3; ++attempt) {
+    for (int attempt = 0; attempt < 4; ++attempt) {
       Sync::weak_point();
       if (Item* item = deque_.steal(always)) take(*item);
     }
@@ -29,7 +29,13 @@ class Stealing final : public Scenario {
     // The first item moves `top` on, so the ring has wrapped around by the time it is full.
     push();
     pop();
-    while (pushed_ < items_.size()) {
+    fill_and_empty(7);
+    deque_.shrink(2);
+    fill_and_empty(items_.size());
+  }
+
+  void fill_and_empty(std::size_t until) {
+    while (pushed_ < until) {
       push();
       if (choose(4) == 0) pop();
     }
@@ -61,20 +67,21 @@ class Stealing final : public Scenario {
   }
 
   TinyDeque<Item> deque_;
-  std::array<Item, 7> items_;
+  std::array<Item, 10> items_;
   std::size_t pushed_ = 0;
 };
 
-TEST_CASE("deque: each item is taken once, through growth and wrap-around") {
+TEST_CASE("deque: each item is taken once, through growth, wrap-around and shrinking") {
   expect<Stealing>(Finding::none);
 }
 
 TEST_CASE("deque: a weakened ordering is caught") {
-  expect<Stealing>(Finding::broken_rule, {.weaken = {"::push(", Operation::store}});
-  expect<Stealing>(Finding::data_race, {.weaken = {"::make_room(", Operation::store}});
-  expect<Stealing>(Finding::data_race, {.weaken = {"::steal(", Operation::load}});
-  expect<Stealing>(Finding::broken_rule, {.weaken = {"::pop(", Operation::store}});
-  expect<Stealing>(Finding::broken_rule, {.weaken = {"::pop(", Operation::load}});
+  expect_caught<Stealing>({"::push(", Operation::store});
+  expect_caught<Stealing>({"::make_room(", Operation::store});
+  expect_caught<Stealing>({"::steal(", Operation::load});
+  expect_caught<Stealing>({"::shrink(", Operation::load});
+  expect_caught<Stealing>({"::pop(", Operation::store});
+  expect_caught<Stealing>({"::pop(", Operation::load});
 }
 
 /// Worker 1 steals a fork of worker 0, forks under it, and goes on to another job while worker 0

@@ -10,6 +10,7 @@ test(
     'liveness_test.cpp',
     'loops_test.cpp',
     'map_ordered_test.cpp',
+    'memory_test.cpp',
     'task_test.cpp',
     'thread_end_test.cpp',
     dependencies: [bulkhead_internals, test_support],

@@ -27,7 +27,7 @@ struct FrameCache {
 
   std::uintptr_t node_mask;
   std::uintptr_t node_bits;
-  FreeList shelves[classes];
+  FreeList lists[classes];
 };
 
 extern constinit thread_local FrameCache frame_cache;
@@ -52,10 +52,10 @@ struct Pooled {
   static void* allocate(std::size_t size, BlockUse use = BlockUse::frame) {
     const std::size_t index = size_class(size, use);
     if (index < FrameCache::classes) {
-      FrameCache::FreeList& shelf = frame_cache.shelves[index];
-      if (FrameCache::Block* block = shelf.first) [[likely]] {
-        shelf.first = block->next;
-        ++shelf.room;
+      FrameCache::FreeList& list = frame_cache.lists[index];
+      if (FrameCache::Block* block = list.first) [[likely]] {
+        list.first = block->next;
+        ++list.room;
         return block;
       }
     }
@@ -65,10 +65,10 @@ struct Pooled {
   static void deallocate(void* block, std::size_t size, BlockUse use = BlockUse::frame) noexcept {
     const std::size_t index = size_class(size, use);
     if (index < FrameCache::classes) {
-      FrameCache::FreeList& shelf = frame_cache.shelves[index];
-      if (shelf.room != 0 && frame_cache.is_local(block)) [[likely]] {
-        shelf.first = ::new (block) FrameCache::Block{shelf.first};
-        --shelf.room;
+      FrameCache::FreeList& list = frame_cache.lists[index];
+      if (list.room != 0 && frame_cache.is_local(block)) [[likely]] {
+        list.first = ::new (block) FrameCache::Block{list.first};
+        --list.room;
         return;
       }
     }
@@ -82,7 +82,7 @@ struct PooledObject : Pooled {
   static void* operator new(std::size_t size) {
     void* block = allocate(size, BlockUse::record);
     if (const std::size_t index = size_class(size, BlockUse::record); index < FrameCache::classes) {
-      if (const void* next = frame_cache.shelves[index].first) prefetch(next, size);
+      if (const void* next = frame_cache.lists[index].first) prefetch(next, size);
     }
     return block;
   }

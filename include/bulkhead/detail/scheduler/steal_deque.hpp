@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/sync.hpp"
 
 namespace bulkhead::detail {
@@ -55,8 +56,9 @@ class StealDeque {
     std::int64_t top = top_.load(seq_cst);
     if (top >= bottom_.load(seq_cst)) return nullptr;
     Sync::weak_point();
-    const Ring* ring = ring_.load(acquire);  // Pairs with the store in `make_room`.
-    T* item = ring->slots[top & ring->mask].load(relaxed);
+    // Pairs with the stores in `make_room` and `shrink`.
+    T* item = ring_.load(acquire) == nullptr ? first_slots_[top & first_mask].load(relaxed)
+                                             : read_grown(top);
     if (!allowed()) return nullptr;
     Sync::weak_point();
     if (!top_.compare_exchange_strong(top, top + 1, seq_cst, relaxed)) return nullptr;
@@ -66,16 +68,44 @@ class StealDeque {
 
   bool empty() const noexcept { return top_.load(relaxed) >= bottom_.load(relaxed); }
 
+  /// Owner only, while the deque is empty. Frees what it has grown by, if that is over `capacity`
+  /// items. If a thief is still reading, it does nothing.
+  void shrink(std::int64_t capacity) noexcept {
+    BULKHEAD_ASSERT(empty());
+    if (!owned_ || mask_ < capacity) return;
+    // These and their two partners in `read_grown` are sequentially consistent: either the thief
+    // sees that the rings are gone or the owner sees the thief.
+    ring_.store(nullptr, seq_cst);
+    Sync::weak_point();
+    if (readers_.load(seq_cst) != 0) return ring_.store(owned_.get(), release);
+    owned_.reset();
+    slots_ = first_slots_;
+    mask_ = first_mask;
+    limit_ = 0;
+  }
+
   /// For pushes made by code that a user's ThreadSanitizer cannot see.
   void note_push() const noexcept { note_release(&bottom_); }
 
  private:
+  static constexpr std::int64_t first_mask = FirstCapacity - 1;
+
   struct Ring {
     std::int64_t mask;
     Atomic<T*>* slots;
-    std::unique_ptr<Atomic<T*>[]> storage;  // Null in the first ring.
-    std::unique_ptr<Ring> outgrown;         // A slow thief may still be reading it.
+    std::unique_ptr<Atomic<T*>[]> storage;
+    std::unique_ptr<Ring> outgrown;  // A slow thief may still be reading it.
   };
+
+  /// The deque shrinks only when empty, so what a thief reads across that fails its claim.
+  [[gnu::noinline]] T* read_grown(std::int64_t top) noexcept {
+    readers_.fetch_add(1, seq_cst);
+    const Ring* ring = ring_.load(seq_cst);
+    Sync::weak_point();
+    T* item = ring != nullptr ? ring->slots[top & ring->mask].load(relaxed) : nullptr;
+    readers_.fetch_sub(1, release);  // Pairs with the load in `shrink`.
+    return item;
+  }
 
   [[gnu::noinline]] bool pop_last(std::int64_t top, std::int64_t newest) noexcept {
     Sync::weak_point();
@@ -88,12 +118,10 @@ class StealDeque {
     // Pairs with the CAS in `steal`: the thief has read its slot before the owner reuses it.
     const std::int64_t top = top_.load(acquire);
     if (bottom - top > mask_) {
-      const std::int64_t capacity = owned_ ? 2 * (mask_ + 1) : FirstCapacity;
       auto ring = std::make_unique<Ring>();
-      ring->mask = capacity - 1;
-      if (owned_)
-        ring->storage = std::make_unique<Atomic<T*>[]>(static_cast<std::size_t>(capacity));
-      ring->slots = owned_ ? ring->storage.get() : first_slots_;
+      ring->mask = 2 * mask_ + 1;
+      ring->storage = std::make_unique<Atomic<T*>[]>(static_cast<std::size_t>(ring->mask + 1));
+      ring->slots = ring->storage.get();
       for (std::int64_t i = top; i < bottom; ++i) {
         ring->slots[i & ring->mask].store(slots_[i & mask_].load(relaxed), relaxed);
       }
@@ -108,11 +136,12 @@ class StealDeque {
 
   alignas(cache_line) Atomic<std::int64_t> bottom_{0};
   std::int64_t limit_ = 0;  // Pushes below it need not look at `top_`.
-  std::int64_t mask_ = -1;
-  Atomic<T*>* slots_ = nullptr;
+  std::int64_t mask_ = first_mask;
+  Atomic<T*>* slots_ = first_slots_;
   std::unique_ptr<Ring> owned_;
   alignas(cache_line) Atomic<std::int64_t> top_{0};
-  Atomic<const Ring*> ring_{nullptr};
+  Atomic<const Ring*> ring_{nullptr};  // Null while the items are in `first_slots_`.
+  Atomic<unsigned> readers_{0};        // Thieves inside `read_grown`.
   // Here and not on the heap, so that they are on the worker's node with the rest of it.
   alignas(cache_line) Atomic<T*> first_slots_[FirstCapacity]{};
 };
