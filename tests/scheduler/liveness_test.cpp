@@ -68,22 +68,6 @@ TEST_CASE("self-renewing work gives a submitted job its turn") {
   rt.cpu().wait_idle();
 }
 
-TEST_CASE("every thread of an idle runtime goes to sleep and stays asleep") {
-  bh::Runtime rt{{.cpu = {{.workers = 2}}}};
-  rt.blocking().run([] {});
-  auto sleeper = rt.cpu().submit(bh::sleep_for(1h));
-  // Two spells with the same sum: a thread that polled would never show them.
-  std::chrono::nanoseconds before{};
-  test::until([&] {
-    std::this_thread::sleep_for(300ms);
-    std::chrono::nanoseconds used{};
-    for (const bh::ThreadInfo& thread : rt.dump().threads) used += thread.cpu_time;
-    return std::exchange(before, used) == used;
-  });
-  sleeper.cancel();
-  CHECK(sleeper.result().status() == bh::Status::cancelled);
-}
-
 TEST_CASE("a worker that blocks just after a timer woke it holds up no other timer, nor IO") {
   bh::Runtime rt{{.cpu = {{.workers = 2}}}};
   std::latch blocked(1);

@@ -5,6 +5,7 @@ test(
     'alignment_test.cpp',
     'deque_test.cpp',
     'fairness_test.cpp',
+    'idle_test.cpp',
     'inject_queue_test.cpp',
     'join_test.cpp',
     'liveness_test.cpp',
