@@ -4,7 +4,9 @@
 #include <coroutine>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "bulkhead/detail/base/compiler.hpp"
@@ -26,6 +28,8 @@ namespace detail {
 class Sleep;
 
 [[noreturn]] void throw_empty_task();
+/// Out of line, so that taking a task's value is small enough to inline.
+[[noreturn]] void rethrow_task_error(const std::exception_ptr& error);
 
 /// A whole word, or a new promise is cleared by stores that overlap, and its next loads stall.
 // NOLINTNEXTLINE(performance-enum-size)
@@ -72,6 +76,21 @@ struct PromiseBase : Pooled {
   TaskKind kind = TaskKind::own_work;
 };
 
+/// An `optional` without the flag, for a value that needs no destructor: a task that has ended
+/// without an error has one.
+template <class T>
+union PlainValue {
+  PlainValue() noexcept {}  // NOLINT(modernize-use-equals-default): leaves it unset
+
+  template <class From>
+  void emplace(From&& from) {
+    std::construct_at(std::addressof(value), std::forward<From>(from));
+  }
+  T& operator*() noexcept { return value; }
+
+  std::remove_cv_t<T> value;
+};
+
 template <class T>
 struct TaskPromise : PromiseBase {
   Task<T> get_return_object() noexcept { return Task<T>(*this); }
@@ -81,7 +100,7 @@ struct TaskPromise : PromiseBase {
     value.emplace(std::forward<From>(from));
   }
 
-  std::optional<T> value;
+  std::conditional_t<std::is_trivially_destructible_v<T>, PlainValue<T>, std::optional<T>> value;
 };
 
 template <>
@@ -98,12 +117,23 @@ struct TaskHandle {
 
 void destroy_on_bounded_stack(TaskHandle task) noexcept;
 
+/// `__builtin_frame_address` would cost each coroutine's destroy function a frame pointer.
+/// Volatile, so that a value from before a suspension is not used after it.
+[[gnu::always_inline]] inline std::uintptr_t stack_pointer() noexcept {
+  std::uintptr_t address = 0;
+#if defined(__x86_64__)
+  asm volatile("mov {%%rsp, %0|%0, rsp}" : "=r"(address));
+#else
+  asm volatile("mov %0, sp" : "=r"(address));
+#endif
+  return address;
+}
+
 /// A task may own a task that owns another, without limit. Close above the floor of the stack, a
 /// plain call is safe. Anywhere else there is no room, or no floor has been set.
 [[gnu::always_inline]] inline void destroy_task(TaskHandle task) noexcept {
   constexpr std::uintptr_t close_above = 64 << 10;
-  const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-  if (depth - this_thread.stack_floor < close_above) [[likely]] {
+  if (stack_pointer() - this_thread.stack_floor < close_above) [[likely]] {
     task.coroutine.destroy();
   } else {
     destroy_on_bounded_stack(task);
@@ -171,7 +201,7 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
 
   detail::Value<T> take() {
     if (error()) [[unlikely]] {
-      std::rethrow_exception(error());
+      detail::rethrow_task_error(error());
     }
     if constexpr (std::is_void_v<T>) {
       return {};

@@ -14,6 +14,8 @@ void throw_empty_task() {
   throw UsageError("this Task is empty or has run: a Task runs once, so call the coroutine again");
 }
 
+void rethrow_task_error(const std::exception_ptr& error) { std::rethrow_exception(error); }
+
 // Tasks that lie too deep wait in a list until the outermost call has come back.
 void destroy_on_bounded_stack(TaskHandle task) noexcept {
   constexpr int deepest = 100;

@@ -64,13 +64,14 @@ struct Pooled {
 
   static void deallocate(void* block, std::size_t size, BlockUse use = BlockUse::frame) noexcept {
     const std::size_t index = size_class(size, use);
-    if (index < FrameCache::classes) {
+    if (index < FrameCache::classes && frame_cache.is_local(block)) [[likely]] {
       FrameCache::FreeList& list = frame_cache.lists[index];
-      if (list.room != 0 && frame_cache.is_local(block)) [[likely]] {
+      // In this form the count and the test are one instruction and a branch.
+      if (static_cast<std::ptrdiff_t>(--list.room) >= 0) [[likely]] {
         list.first = ::new (block) FrameCache::Block{list.first};
-        --list.room;
         return;
       }
+      list.room = 0;
     }
     free_uncached(block, index);
   }
