@@ -198,7 +198,6 @@ void prepare_job(PoolCore& pool, Job& job, Entry entry, const JobOptions* option
   job.affinity = pool.affinity_for(options);
   job.run = &begin_job;
   job.scope = &job.root;
-  job.next_held = nullptr;
   if (caller != nullptr) job.context = Ref<const ContextValues>::share(caller->context);
   if (job.is_borrowed() && current_job() != nullptr) {
     job.root.nest_in(caller);

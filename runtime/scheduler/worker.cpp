@@ -4,6 +4,7 @@
 
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
+#include "bulkhead/detail/scheduler/grain.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
@@ -11,18 +12,28 @@ namespace bulkhead::detail {
 
 namespace {
 
-/// A coroutine that was about to be resumed when its slice ended.
+/// An idle worker keeps a deque up to this size, so that deep recursion need not allocate each
+/// time.
+constexpr std::int64_t kept_deque_capacity = 8192;
+
+/// A coroutine that was about to be resumed when its slice ended, and the rest of its worker's
+/// deque.
 struct Preempted : Runnable, Pooled {
   explicit Preempted(std::coroutine_handle<> next) noexcept
-      : Runnable{&resume, this_thread.scope, nullptr, nullptr}, coroutine(next) {}
+      : Runnable{&resume, this_thread.scope, nullptr, {}}, coroutine(next) {}
 
   static void resume(Runnable& runnable) noexcept {
     auto* self = static_cast<Preempted*>(&runnable);
+    while (Runnable* held = self->oldest_held) {
+      self->oldest_held = held->next;
+      offer_runnable(*held);
+    }
     this_thread.resume_next = self->coroutine;
     delete self;
   }
 
   std::coroutine_handle<> coroutine;
+  Runnable* oldest_held = nullptr;
 };
 
 }  // namespace
@@ -32,7 +43,7 @@ Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
       probes_(scheduler.probes()),
       node_(node),
       slot_(slot),
-      readers_{node.resumptions[0], node.resumptions[1]} {}
+      shares_(scheduler.node_count()) {}
 
 void Worker::serve(Intake& intake) noexcept {
   intake_ = &intake;
@@ -40,11 +51,13 @@ void Worker::serve(Intake& intake) noexcept {
   record_->work();
   this_thread.queues = this;
   this_thread.home = {&scheduler_, {node_.index, false}};
+  confine(false);  // An earlier thread of this worker may have ended on strict work.
   for (;;) {
     if (Runnable* own = runnables.peek(); own != nullptr && runnables.pop()) {
       run(*own);
       continue;
     }
+    if (timed_share_ != nullptr) std::exchange(timed_share_, nullptr)->end_job(rough_ticks());
     if (Duty retiring = Duty::retiring;
         is_retiring() && duty.compare_exchange_strong(retiring, Duty::leaving)) {
       break;
@@ -52,6 +65,8 @@ void Worker::serve(Intake& intake) noexcept {
     Found found = take_shared();
     if (!found) {
       record_->rest();
+      forks.shrink(kept_deque_capacity);
+      runnables.shrink(kept_deque_capacity);
       found = search();
       record_->work();
     }
@@ -65,8 +80,7 @@ void Worker::serve(Intake& intake) noexcept {
 void Worker::adopt(const Found& found) noexcept {
   if (found.strict != this_thread.home.affinity.strict) {
     this_thread.home.affinity.strict = found.strict;
-    confined_.store(found.strict, release);  // As `StealAncestry::assign`.
-    demand.arm();                            // Sleepers on other nodes may matter again.
+    confine(found.strict);
   }
   this_thread.slice_left = slice;
   probes_.watchdog.trip();
@@ -74,15 +88,7 @@ void Worker::adopt(const Found& found) noexcept {
     record_->begin_turn(job_in(found.fork->scope));
     return run_stolen(*found.fork);
   }
-
-  // What `give_turn` set aside goes back into the deque, and the last of it runs.
-  Runnable* runnable = found.runnable;
-  while (Runnable* newer = runnable->next_held) {
-    runnable->next_held = nullptr;
-    offer_runnable(*runnable);
-    runnable = newer;
-  }
-  run(*runnable);
+  run(*found.runnable);
 }
 
 void Worker::run(Runnable& runnable) noexcept {
@@ -97,59 +103,32 @@ void Worker::run(Runnable& runnable) noexcept {
   record_->next_turn();
   if (!is_retiring() && !may_take_shared()) return false;
 
-  Runnable* held = nullptr;
+  Preempted* preempted = nullptr;
   try {
-    held = new Preempted(next);
+    preempted = new Preempted(next);
   } catch (const std::bad_alloc&) {
     return false;
   }
   for (Runnable* older = nullptr; (older = runnables.peek()) != nullptr && runnables.pop();) {
-    older->next_held = std::exchange(held, older);
+    older->next = std::exchange(preempted->oldest_held, older);
   }
   const Affinity affinity = this_thread.home.affinity;
-  node_.resumptions[affinity.strict].push(*held);
+  ResumptionWaits::stamp(*preempted, scheduler_.clock());
+  node_.resumptions[affinity.strict].push(*preempted);
   scheduler_.announce(node_, affinity.strict);
   return true;
 }
 
-void Worker::run_stolen(Fork& fork) noexcept {
-  const Ancestors outer = ancestry_.copy();
-  ancestry_.assign(stolen_under_);
-  demand.arm();  // A joiner of these ancestors may be asleep already.
+void Worker::run_fork(Fork& fork) noexcept {
+  const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(fork.scope));
   StopScope* const outer_scope = std::exchange(this_thread.scope, fork.scope);
-  {
-    const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(fork.scope));
-    fork.run(fork);
-  }
+  fork.run(fork);
   this_thread.scope = outer_scope;
-  ancestry_.assign(outer);
-  fork.latch.open();
 }
 
-void Worker::await_stolen(Fork& fork) noexcept {
-  while (Fork* descendant = search_under(fork)) run_stolen(*descendant);
-  // Joiners of outer forks may have gone to sleep while the ancestry was another.
-  demand.arm();
-}
+void WorkQueues::answer_demand() noexcept { static_cast<Worker*>(this)->wake_for_push(); }
 
-void Worker::answer_demand() noexcept {
-  demand.answer([this] {
-    ancestry_.any_of([](Fork* ancestor) {
-      ancestor->latch.rouse();
-      return false;
-    });
-    const bool strict = this_thread.home.affinity.strict;
-    if (!scheduler_.has_sleepers(node_, strict)) return false;
-    scheduler_.announce(node_, strict);
-    return true;
-  });
-}
-
-void WorkQueues::answer_demand() noexcept { static_cast<Worker*>(this)->answer_demand(); }
-
-void WorkQueues::await_stolen(Fork& fork) noexcept {
-  static_cast<Worker*>(this)->await_stolen(fork);
-}
+void WorkQueues::await_stolen(Fork& fork) noexcept { static_cast<Worker*>(this)->leapfrog(fork); }
 
 std::size_t WorkQueues::pool_size() const noexcept {
   return static_cast<const Worker*>(this)->scheduler_.size();

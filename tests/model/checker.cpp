@@ -26,7 +26,6 @@ namespace {
 [[gnu::used]] const std::array<void* (*)(std::size_t), 2> emit_new{operator new, operator new[] };
 [[gnu::used]] const std::array<void (*)(void*), 2> emit_delete{operator delete, operator delete[] };
 
-constexpr unsigned random_executions = 20'000;
 constexpr unsigned longest_stall = 60;
 
 const std::function<std::unique_ptr<Scenario>()>* make_scenario;
@@ -79,6 +78,8 @@ Finding finding_of(rl::test_result_e result) {
       return Finding::data_race;
     case rl::test_result_deadlock:
       return Finding::deadlock;
+    case rl::test_result_access_to_freed_memory:
+      return Finding::use_after_free;
     default:
       return Finding::other;
   }
@@ -96,7 +97,7 @@ Verdict explore(const std::function<std::unique_ptr<Scenario>()>& make, const Se
   Output progress;
   rl::test_params params;
   params.search_type = setup.search == Search::random ? rl::sched_random : rl::sched_full;
-  params.iteration_count = random_executions;
+  params.iteration_count = setup.executions;
   params.execution_depth_limit = 20'000;
   params.output_stream = &history;
   params.progress_stream = &progress;
@@ -114,10 +115,10 @@ struct Cell::State {
   rl::atomic<std::uint64_t> atomic;
 };
 
-Cell::Cell(std::uint64_t value) : state_(std::make_unique<State>()) {
+Cell::Cell(std::uint64_t value) : state_(new State) {
   state_->atomic.store(value, rl::mo_relaxed, at());
 }
-Cell::~Cell() = default;
+Cell::~Cell() { delete state_; }
 
 std::uint64_t Cell::load(std::memory_order order, Site site) const {
   return state_->atomic.load(in_force(order, Operation::load, site), at(site));

@@ -43,9 +43,17 @@ struct Setup {
   Search search = Search::random;
   Weakening weaken{};
   bool has_heavy_fence = true;
+  unsigned executions = 20'000;  ///< Of a random search.
 };
 
-enum class Finding : unsigned char { none, broken_rule, data_race, deadlock, other };
+enum class Finding : unsigned char {
+  none,
+  broken_rule,
+  data_race,
+  deadlock,
+  use_after_free,
+  other
+};
 
 struct Verdict {
   Finding finding;
@@ -64,6 +72,8 @@ unsigned choose(unsigned count);
 class Cell {
  public:
   explicit Cell(std::uint64_t value);
+  Cell(const Cell&) = delete;
+  Cell& operator=(const Cell&) = delete;
   ~Cell();
 
   std::uint64_t load(std::memory_order order, Site site) const;
@@ -77,7 +87,7 @@ class Cell {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  State* state_;  // Owned, and left dangling, so that Relacy reports a use after the end.
 };
 
 /// Users' data: any access that the protocol does not order is a race.
@@ -167,6 +177,21 @@ struct Sync {
 
   /// A random search switches threads too evenly to find long delays by itself, so it stalls here.
   static void weak_point();
+};
+
+/// Takes the place of `Lock`.
+class Mutex {
+ public:
+  void lock() {
+    while (is_held_.exchange(1, std::memory_order_acquire) != 0) Sync::wait(is_held_, 1);
+  }
+  void unlock() {
+    is_held_.exchange(0, std::memory_order_release);
+    Sync::wake(is_held_);
+  }
+
+ private:
+  Sync::Word is_held_{0};
 };
 
 /// Lets one thread of a scenario wait for another.
