@@ -1,11 +1,23 @@
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 
+#include <limits>
 #include <string>
 
 #include "runtime/base/text.hpp"
 #include "runtime/services/environment.hpp"
 
 namespace bulkhead::detail {
+namespace {
+
+/// A longer walk to a scope that knows its stop is worth the lock that linking takes.
+constexpr std::size_t longest_unlinked_walk = 32;
+
+void advance_epoch(StopTree& tree, std::memory_order order) noexcept {
+  const std::uint32_t epoch = tree.epoch.load(relaxed);
+  if (epoch != std::numeric_limits<std::uint32_t>::max()) tree.epoch.store(epoch + 1, order);
+}
+
+}  // namespace
 
 /// Carries a scope's stop to a std::stop_source. Users' callbacks run inside `request_stop`, so
 /// that call is left to a callback thread.
@@ -37,22 +49,55 @@ struct StopScope::TokenSource : StopListener, Runnable {
 };
 
 Status StopScope::find_stop_reason() const noexcept {
-  note_acquire(&tree->any_stopped);
-  for (const StopScope* scope = this; scope != nullptr; scope = scope->parent_) {
-    if (const Status reason = scope->stopped_.load(seq_cst); reason != Status::ok) return reason;
+  const std::uint32_t epoch = tree->epoch.load(seq_cst);  // Pairs with the stores in `stop`.
+  const bool is_settled = epoch % 2 == 0;  // If not, only a walk to the root is sure.
+  Status reason = Status::ok;
+  std::size_t walked = 0;
+  const StopScope* last = this;
+  for (;; last = last->parent_, ++walked) {
+    reason = last->stopped_.load(seq_cst);  // Pairs with the store in `stop`.
+    if (reason != Status::ok || last->parent_ == nullptr) break;
+    if (is_settled && (last->clear_at_.load(relaxed) == epoch || last->is_linked())) break;
   }
-  return Status::ok;
+
+  if (reason != Status::ok) {
+    note_acquire(&tree->epoch);
+    // A stop during the walk may have given a nearer scope another reason.
+    if (is_settled && tree->epoch.load(seq_cst) == epoch) {
+      for (const StopScope* scope = this; scope != last; scope = scope->parent_) {
+        scope->stopped_.store(reason, release);  // Pairs with the walk above.
+      }
+    }
+  } else if (is_settled) {
+    clear_at_.store(epoch, relaxed);
+    for (const StopScope* scope = this; scope != last; scope = scope->parent_) {
+      scope->clear_at_.store(epoch, relaxed);
+    }
+    // Any stop in the tree outdates those answers, but not a link. This scope itself stays
+    // unlinked, since the root of a job may be asked by one thread while another closes it.
+    if (walked > longest_unlinked_walk && tree->lock.try_lock()) {
+      static_cast<void>(parent_->link_locked());
+      tree->lock.unlock();
+    }
+  }
+  return reason;
 }
 
 void StopScope::stop(Status reason) noexcept {
+  BULKHEAD_ASSERT(reason == Status::timed_out || reason == Status::cancelled);
+  static_cast<void>(stop_reason());  // Only outside the lock can it link a long chain.
   const Locked locked(tree->lock);
   // The first reason stands, even if it has so far reached only an ancestor.
   if (stop_reason() != Status::ok) return;
-  note_release(&tree->any_stopped);
-  tree->any_stopped.store(true, seq_cst);
+  note_release(&tree->epoch);
+  // These three stores pair with the loads in `is_known_clear` and `find_stop_reason`.
+  advance_epoch(*tree, seq_cst);
   stopped_.store(reason, seq_cst);
-  if (!linked_) return;
+  if (is_linked()) stop_listeners(reason);
+  advance_epoch(*tree, release);
+}
 
+void StopScope::stop_listeners(Status reason) noexcept {
   // A list in place of recursion, since scopes nest as deep as coroutines do.
   auto pending = std::exchange(listeners_, {});
   while (StopListener* listener = pending.pop_front()) {
@@ -66,35 +111,51 @@ void StopScope::stop(Status reason) noexcept {
   }
 }
 
-Status StopScope::listen_locked(StopListener& listener) noexcept {
+/// Links this scope and its ancestors, or returns why it is stopped.
+Status StopScope::link_locked() noexcept {
   // A linked scope knows of its ancestors' stops, so both walks end at the first one.
   for (const StopScope* scope = this; scope != nullptr; scope = scope->parent_) {
-    if (const Status reason = scope->stopped_.load(relaxed); reason != Status::ok) return reason;
-    if (scope->linked_) break;
+    if (const Status reason = scope->stopped_.load(relaxed); reason != Status::ok) {
+      // Each level of a deep recursion may try to wait, and need not walk that far again.
+      for (const StopScope* inner = this; inner != scope; inner = inner->parent_) {
+        inner->stopped_.store(reason, release);  // Pairs with the walk in `find_stop_reason`.
+      }
+      return reason;
+    }
+    if (scope->is_linked()) break;
   }
-  StopListener* inner = &listener;
+  StopScope* inner = nullptr;
   for (StopScope* scope = this; scope != nullptr; scope = scope->parent_) {
-    const bool was_linked = std::exchange(scope->linked_, true);
+    const bool was_linked = scope->is_linked();
     if (!was_linked) {
+      scope->linked_.store(true, relaxed);
       ::new (&scope->listeners_) decltype(listeners_);
       scope->token_source_ = nullptr;
       scope->on_stop = nullptr;
     }
-    scope->listeners_.push_back(*inner);
+    if (inner != nullptr) scope->listeners_.push_back(*inner);
     if (was_linked) break;
     inner = scope;
   }
   return Status::ok;
 }
 
+Status StopScope::listen_locked(StopListener& listener) noexcept {
+  BULKHEAD_ASSERT(listener.on_stop != nullptr);  // Null marks an inner scope.
+  const Status reason = is_linked() ? stopped_.load(relaxed) : link_locked();
+  if (reason == Status::ok) listeners_.push_back(listener);
+  return reason;
+}
+
 void StopScope::unlisten_locked(StopListener& listener) noexcept {
+  BULKHEAD_ASSERT(is_linked());
   if (stopped_.load(relaxed) == Status::ok) listeners_.remove(listener);
 }
 
 void StopScope::unlink() noexcept {
   {
     const Locked locked(tree->lock);
-    linked_ = false;
+    linked_.store(false, relaxed);
     if (parent_ != nullptr) parent_->unlisten_locked(*this);
   }
   if (token_source_ != nullptr) token_source_->drop();
@@ -107,7 +168,7 @@ std::stop_token StopScope::stop_token() {
     fresh->source->request_stop();
     return fresh->source->token();
   }
-  if (!linked_ || token_source_ == nullptr) {
+  if (!is_linked() || token_source_ == nullptr) {
     static_cast<void>(listen_locked(*fresh));
     token_source_ = fresh.release();
   }
@@ -120,7 +181,7 @@ std::vector<std::string> StopScope::waits() const {
   for (std::vector<const StopScope*> pending{this}; !pending.empty();) {
     const StopScope& scope = *pending.back();
     pending.pop_back();
-    if (!scope.linked_ || scope.job != job) continue;
+    if (!scope.is_linked() || scope.job != job) continue;
     for (auto* one = scope.listeners_.front(); one != nullptr; one = scope.listeners_.after(*one)) {
       if (one->on_stop == nullptr) {
         pending.push_back(static_cast<const StopScope*>(one));

@@ -2,6 +2,7 @@ test(
   'coordination',
   executable(
     'coordination-test',
+    'depth_test.cpp',
     'groups_test.cpp',
     'guards_test.cpp',
     'hand_over_test.cpp',

@@ -96,6 +96,13 @@ class Lock {
     note_acquire(this);
   }
 
+  bool try_lock() noexcept {
+    std::uint32_t expected = free;
+    if (!state_.compare_exchange_strong(expected, held, acquire, relaxed)) return false;
+    note_acquire(this);
+    return true;
+  }
+
   void unlock() noexcept {
     note_release(this);
     if (state_.exchange(free, release) == contended) NativeSync::wake(state_);

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/job_identity.hpp"
 #include "bulkhead/detail/base/list.hpp"
 #include "bulkhead/detail/cancel/context_values.hpp"
@@ -19,7 +21,9 @@ namespace bulkhead::detail {
 /// Shared by the scopes of a job and of all that it borrows.
 struct StopTree {
   Lock lock;
-  std::atomic<bool> any_stopped{false};
+  /// Counts the beginning and the end of each stop, so it is odd during one. It never wraps, but
+  /// stays at its last value, which is odd.
+  std::atomic<std::uint32_t> epoch{0};
 };
 
 /// Something that really waits, and so must be told of a stop.
@@ -41,9 +45,12 @@ struct Inheritance {
 
 /// A region of work that is stopped as one. Scopes nest, and each outlives those inside it.
 ///
-/// Making one touches no shared state. A scope joins its parent's listeners only when something
-/// inside it waits. Invariant, under the tree's lock: a scope with listeners is linked, as are its
-/// ancestors, and a linked scope is marked stopped if any ancestor is. Stopping empties the list.
+/// Making one touches no shared state. A scope joins its parent's listeners, or is "linked", only
+/// when something inside it waits, or asks for its stop from far below.
+///
+/// Invariant, whenever the tree's epoch is even: a scope with listeners is linked, as are its
+/// ancestors; a linked scope is marked stopped if any ancestor is; and a scope whose `clear_at_` is
+/// that epoch is not stopped, nor is any ancestor. Stopping empties the list of listeners.
 class StopScope : public Inheritance, private StopListener {
  public:
   StopScope() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the link uninitialised
@@ -52,33 +59,52 @@ class StopScope : public Inheritance, private StopListener {
   StopScope& operator=(const StopScope&) = delete;
   ~StopScope() { close(); }
 
+  /// Only for a scope that has not been used yet.
   void nest_in(StopScope* parent) noexcept {
+    BULKHEAD_ASSERT(!is_linked());
     parent_ = parent;
     if (parent != nullptr) static_cast<Inheritance&>(*this) = *parent;
   }
 
+  /// `nest_in` for a scope that is about to ask for its stop, and so starts with the parent's
+  /// answer.
+  [[gnu::always_inline]] void fork_from(StopScope& parent) noexcept {
+    BULKHEAD_ASSERT(!is_linked());
+    parent_ = &parent;
+    static_cast<Inheritance&>(*this) = parent;
+    clear_at_.store(parent.clear_at_.load(relaxed), relaxed);
+  }
+
+  /// Null for a shield, and for the root of a job that borrows nothing.
   StopScope* parent() const noexcept { return parent_; }
 
   /// Takes the parent's job and context, but neither its stop nor its deadline.
   void shield() noexcept {
+    BULKHEAD_ASSERT(!is_linked() && stopped_.load(relaxed) == Status::ok);
     parent_ = nullptr;
     deadline = TimePoint::max();
   }
 
   /// Leaves the parent. Nothing may be waiting inside.
   void close() noexcept {
-    if (linked_) [[unlikely]] {
+    if (is_linked()) [[unlikely]] {
       unlink();
     }
   }
 
-  /// `timed_out` or `cancelled` if this scope or an ancestor is stopped, else `ok`.
+  /// `timed_out` or `cancelled` if this scope or an ancestor is stopped, else `ok`. It never waits
+  /// for a lock, and its amortised cost does not depend on the depth.
   Status stop_reason() const noexcept {
-    // Pairs with the store in `stop`; sequentially consistent for `JobState`.
-    if (tree == nullptr || !tree->any_stopped.load(seq_cst)) [[likely]] {
+    if (tree == nullptr || is_known_clear()) [[likely]] {
       return Status::ok;
     }
     return find_stop_reason();
+  }
+
+  /// The same question, for a scope that is known to be in a job.
+  [[gnu::always_inline]] bool is_stopped() const noexcept {
+    BULKHEAD_ASSERT(tree != nullptr);
+    return !is_known_clear() && find_stop_reason() != Status::ok;
   }
 
   void throw_if_stopped() const {
@@ -95,6 +121,7 @@ class StopScope : public Inheritance, private StopListener {
   /// The exception for work in this scope that was stopped for `reason`.
   std::exception_ptr stop_error(Status reason) const noexcept;
 
+  /// Does nothing if the scope is stopped already. `reason` is `timed_out` or `cancelled`.
   void stop(Status reason) noexcept;
 
   /// Registers `listener` and returns `ok`, or returns why the scope is already stopped.
@@ -120,12 +147,25 @@ class StopScope : public Inheritance, private StopListener {
  private:
   struct TokenSource;
 
+  [[gnu::always_inline]] bool is_known_clear() const noexcept {
+    // Pairs with the stores in `stop`. Sequentially consistent, so that a job that begins and a
+    // thread that stops it cannot both miss the other.
+    return tree->epoch.load(seq_cst) == clear_at_.load(relaxed);
+  }
+  bool is_linked() const noexcept { return linked_.load(relaxed); }
+
   Status find_stop_reason() const noexcept;
+  void stop_listeners(Status reason) noexcept;
+  Status link_locked() noexcept;
   void unlink() noexcept;
 
   StopScope* parent_ = nullptr;
-  std::atomic<Status> stopped_{Status::ok};
-  bool linked_ = false;
+  // `stop_reason` keeps its answers in these two.
+  mutable std::atomic<std::uint32_t> clear_at_{0};
+  mutable std::atomic<Status> stopped_{Status::ok};
+  std::atomic<bool> linked_{false};  // Written under the tree's lock.
+  // Fills the word, or a new scope is cleared by stores that overlap, and its next loads stall.
+  [[maybe_unused]] std::uint16_t padding_ = 0;
   // Set up when `linked_` is.
   union {
     List<StopListener, &StopListener::link> listeners_;
