@@ -83,7 +83,7 @@ class RangeSource {
   bool started_ = false;
 };
 
-/// InjectQueue k of the window handles items k, k + window, and so on. Two batons go round the
+/// Lane k of the window handles items k, k + window, and so on. Two batons go round the
 /// lanes: the turn to take an item and the turn to consume one.
 template <class Source, class Produce, class Consume>
 class OrderedMap {
@@ -123,6 +123,7 @@ class OrderedMap {
       MaybeItem item;
       std::optional<Value<Produced>> produced;
       co_await mine.to_take.wait("room in the window of map_ordered");
+      mine.to_take.reset();
       try {
         if (!exhausted_) item = co_await source_.next();
       } catch (...) {
@@ -144,6 +145,7 @@ class OrderedMap {
       // A failure waits its turn too, so that all the items before it are consumed.
       try {
         co_await mine.to_consume.wait("its turn in map_ordered");
+        mine.to_consume.reset();
       } catch (...) {
         if (!failure) throw;
       }
@@ -191,6 +193,7 @@ Task<> run_ordered(Input input, std::size_t window, Produce produce, Consume con
 /// time, in the order of the input. Either may be a coroutine. The input is a range, or an object
 /// whose `next()` is awaited for a std::optional. A failure is thrown in its item's turn.
 /// A stop says how many items it left taken and not consumed: see `Unconsumed`.
+/// Gives a `Task`, which borrows an input that has a name. A window of 0 throws `UsageError`.
 template <class Input, class Produce, class Consume>
 Task<> map_ordered(Input&& input, MapOptions options, Produce produce, Consume consume) {
   if (options.window == 0) detail::throw_empty_window();

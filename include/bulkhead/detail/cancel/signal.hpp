@@ -1,51 +1,54 @@
 #pragma once
 
-#include <atomic>
+#include <memory>
+#include <string>
 
+#include "bulkhead/detail/base/completion_slot.hpp"
 #include "bulkhead/detail/cancel/wait.hpp"
 
 namespace bulkhead::detail {
 
-/// A flag that one coroutine waits for, and lowers by doing so.
-///
-/// Invariant: the state is null, raised, or the waiter. Whoever takes the waiter out dispatches it.
+/// A flag that is raised once, and has one waiter at a time: a completion without an outcome.
 class Signal {
+  using Slot = CompletionSlot<Callback>;
+
  public:
   class [[nodiscard]] Await final : public Wait {
    public:
-    Await(Signal& signal, const char* awaited) noexcept
-        : state_(signal.state_), awaited_(awaited) {}
+    Await(Slot& slot, const char* awaited) noexcept : slot_(slot), awaited_(awaited) {}
 
-    void await_resume() {
-      end_or_throw();
-      note_acquire(&state_);
-      state_.store(nullptr, relaxed);
-    }
+    void await_resume() { end_or_throw(); }
 
    private:
-    bool enlist() override { return replace(nullptr, this); }
-    bool withdraw() noexcept override { return replace(this, nullptr); }
+    bool enlist() override {
+      const Slot::Attach result = slot_.attach(*this);
+      BULKHEAD_ASSERT(result != Slot::Attach::taken);
+      return result == Slot::Attach::attached;
+    }
+    bool withdraw() noexcept override { return slot_.detach(*this); }
     std::string source() const override { return awaited_; }
 
-    bool replace(void* from, void* to) noexcept {
-      return state_.compare_exchange_strong(from, to, acq_rel, acquire);  // Pairs with `raise`.
-    }
-
-    std::atomic<void*>& state_;
+    Slot& slot_;
     const char* awaited_;
   };
 
-  /// `awaited` says what the flag stands for, in a dump.
-  Await wait(const char* awaited) noexcept { return {*this, awaited}; }
+  /// A stopped waiter gets its stop even if the flag is up, and may wait again. `awaited` says what
+  /// the flag stands for, in a dump.
+  Await wait(const char* awaited) noexcept { return {slot_, awaited}; }
 
-  /// Not again until the waiter has gone on.
+  /// From any thread. The waiter may destroy the signal before this returns.
   void raise() noexcept {
-    note_release(&state_);
-    if (void* waiter = state_.exchange(this, acq_rel)) static_cast<Await*>(waiter)->dispatch();
+    if (Callback* waiter = slot_.publish()) waiter->dispatch();
+  }
+
+  /// Makes it a new signal. For a waiter that has seen it raised.
+  void reset() noexcept {
+    BULKHEAD_ASSERT(slot_.is_done());
+    std::construct_at(&slot_);
   }
 
  private:
-  std::atomic<void*> state_{nullptr};
+  Slot slot_;
 };
 
 }  // namespace bulkhead::detail
