@@ -4,13 +4,13 @@
 #include <concepts>
 #include <cstddef>
 #include <exception>
-#include <memory>
 #include <optional>
 #include <utility>
 
 #include "bulkhead/context.hpp"
 #include "bulkhead/detail/cancel/signal.hpp"
-#include "bulkhead/semaphore.hpp"
+#include "bulkhead/detail/sync/child_permits.hpp"
+#include "bulkhead/detail/sync/group_mark.hpp"
 #include "bulkhead/task.hpp"
 
 namespace bulkhead {
@@ -29,15 +29,17 @@ Task<> without_value(Task<T> task) {
 inline Task<> without_value(Task<> task) noexcept { return task; }
 }  // namespace detail
 
-/// A changing number of children, all part of the job that called `with_task_group`.
+/// A changing number of children, all part of the job that called `with_task_group`. Its members
+/// may be called from any thread, by the body, the children and work that those wait for.
 class TaskGroup {
  public:
   TaskGroup(const TaskGroup&) = delete;
   TaskGroup& operator=(const TaskGroup&) = delete;
 
   /// `co_await group.spawn(work)` starts a child, in the spawner's context, and drops its value.
-  /// At the limit the body waits for a place, while a child lends its own and waits for the new
-  /// child's end. Throws if the group is stopped.
+  /// At the limit it waits for room. A child that spawns there has the new child run meanwhile, on
+  /// the spawner's permit, and goes on too if that one ends. Throws the stop if the group or the
+  /// caller is stopped, and `UsageError` for an empty `Task`.
   ///
   /// A child may outlive the body's locals, but nothing outside the call of `with_task_group`.
   template <Work W>
@@ -57,18 +59,13 @@ class TaskGroup {
 
   Task<> run(Task<> body);
   Task<> start(Task<> work);
-  bool is_called_by_child() const noexcept;
-  Context context_for_child() const;
   void fail(std::exception_ptr error) noexcept;
   void leave() noexcept;
 
   detail::StopScope scope_{detail::this_thread.scope};
   detail::ResumeTarget home_ = detail::this_thread.home;
-  Semaphore places_;
-  // Both key and value of the entry that marks the children's context. Unlike a scope, a context
-  // passes through `shield` and `submit`, so all that a child may be waiting for is recognised.
-  std::shared_ptr<const void> mark_;
-  Context marked_;
+  detail::ChildPermits permits_;
+  detail::GroupMark mark_{scope_.context};
   std::atomic<std::size_t> members_{1};  // The body and the children.
   detail::Signal deserted_;
   std::atomic<bool> cancelled_{false};
@@ -102,12 +99,14 @@ struct GroupAccess {
 
 /// Awaits `body(group)`, a coroutine, and then every child, however the body ended. The first
 /// failure of either stops the rest and is thrown; later ones go to `Config::on_error`.
+/// Gives a `Task` of the body's value, which throws `UsageError` if the limit is 0.
 template <std::invocable<TaskGroup&> Body>
 auto with_task_group(TaskGroupOptions options, Body body) {
   using T = detail::AwaitResult<std::invoke_result_t<Body&, TaskGroup&>>;
   return detail::GroupAccess::run<T>(options, std::move(body));
 }
 
+/// With the default limit.
 template <std::invocable<TaskGroup&> Body>
 auto with_task_group(Body body) {
   return with_task_group({}, std::move(body));

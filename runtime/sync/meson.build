@@ -1,5 +1,7 @@
 core_sources += files(
   'channel.cpp',
+  'child_permits.cpp',
+  'group_mark.cpp',
   'semaphore.cpp',
   'task_group.cpp',
 )

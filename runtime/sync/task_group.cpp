@@ -1,22 +1,26 @@
 #include "bulkhead/task_group.hpp"
 
+#include <memory>
+
 #include "bulkhead/this_task.hpp"
 
 namespace bulkhead {
 
-using detail::ContextValues;
+using detail::ChildPermits;
 using detail::this_thread;
 
 struct TaskGroup::Child : detail::Runnable, detail::Pooled {
-  Child(TaskGroup& owner, Task<> task, Semaphore::Permit permit)
+  Child(TaskGroup& owner, Task<> task)
       : Runnable{&begin, &own_scope, nullptr, nullptr},
         group(owner),
         work(std::move(task)),
         handle(detail::Access::handle(work)),
-        place(std::move(permit)),
-        context(owner.context_for_child()),
-        own_scope(&owner.scope_) {
-    own_scope.context = detail::Access::values(context);
+        permit(owner.permits_),
+        own_scope(&owner.scope_) {}
+
+  void set_context(detail::Ref<const detail::ContextValues> values) noexcept {
+    context = std::move(values);
+    own_scope.context = context.get();
   }
 
   static void begin(Runnable& runnable) noexcept {
@@ -30,65 +34,49 @@ struct TaskGroup::Child : detail::Runnable, detail::Pooled {
     this_thread.resume_next = self.handle.coroutine;
   }
 
-  // A failure stops the group before the place is free, so that nothing starts in its wake.
+  // A failure stops the group before the permit is free, so that nothing starts in its wake.
   static void end(Runnable& runnable) noexcept {
     auto* self = static_cast<Child*>(&runnable);
     TaskGroup& group = self->group;
-    detail::Signal* lender = self->lender;
     if (detail::Access::error(self->work))
       group.fail(std::exchange(self->handle.promise->error, nullptr));
     self->work = {};
     this_thread.scope = nullptr;
     delete self;
-    if (lender != nullptr) lender->raise();
     group.leave();
   }
 
   TaskGroup& group;
   Task<> work;
   detail::TaskHandle handle;
-  Semaphore::Permit place;
-  detail::Signal* lender = nullptr;  ///< Of the spawner on whose place it runs, if it has none.
-  Context context;
+  ChildPermits::Permit permit;
+  detail::Ref<const detail::ContextValues> context;
   detail::StopScope own_scope;
 };
 
-TaskGroup::TaskGroup(const TaskGroupOptions& options)
-    : places_(options.limit),
-      mark_(std::make_shared<char>()),
-      marked_(ContextValues::with(scope_.context, {mark_.get(), "", nullptr, mark_})) {
+TaskGroup::TaskGroup(const TaskGroupOptions& options) : permits_(options.limit) {
   if (options.limit == 0) throw UsageError("the limit of a task group is 0; it must be 1 or more");
-}
-
-bool TaskGroup::is_called_by_child() const noexcept {
-  const ContextValues* values = this_thread.scope->context;
-  return values != nullptr && values->find(mark_.get()) != nullptr;
-}
-
-Context TaskGroup::context_for_child() const {
-  const ContextValues* values = this_thread.scope->context;
-  if (values == scope_.context) return marked_;
-  if (is_called_by_child()) return Context::current();
-  return Context(ContextValues::with(values, {mark_.get(), "", nullptr, mark_}));
 }
 
 Task<> TaskGroup::start(Task<> work) {
   this_task::throw_if_stopped();
-  Semaphore::Permit place = places_.try_acquire();
-  // Children that waited for places could come to hold all of them.
-  if (!place && !is_called_by_child()) place = co_await places_.acquire();
+  auto child = std::make_unique<Child>(*this, std::move(work));
+  const bool has_permit = child->permit.try_take();
+  const detail::ContextValues* context = detail::current_context();
+  const bool inherits = !has_permit && mark_.is_in(context);
+  // An heir keeps the marks of inner groups too, since their child may be the one waiting for it.
+  child->set_context(inherits ? detail::Ref<const detail::ContextValues>::share(context)
+                              : mark_.added_to(context));
+  if (!has_permit && !inherits) co_await ChildPermits::Request(child->permit);
   scope_.throw_if_stopped();
 
-  const bool lends = !place;
-  detail::Signal ended;
-  auto* child = new Child(*this, std::move(work), std::move(place));
-  if (lends) child->lender = &ended;
-  members_.fetch_add(1, detail::relaxed);
-  home_.schedule(*child);
-  if (!lends) co_return;
-  auto end = ended.wait("a task group");
-  end.ignore_stop();
-  co_await end;
+  members_.fetch_add(1, detail::relaxed);  // The spawner, or whoever waits for it, is one already.
+  Child& started = *child.release();
+  if (inherits) {
+    co_await ChildPermits::Request(started.permit, started, home_);
+  } else {
+    home_.schedule(started);
+  }
 }
 
 Task<> TaskGroup::run(Task<> body) {

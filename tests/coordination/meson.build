@@ -6,6 +6,7 @@ test(
     'groups_test.cpp',
     'guards_test.cpp',
     'hand_over_test.cpp',
+    'spawning_test.cpp',
     dependencies: [bulkhead, test_support],
   ),
   suite: 'coordination',
