@@ -8,6 +8,7 @@
 namespace bulkhead::detail {
 
 bool Wait::begin() {
+  BULKHEAD_ASSERT(!listening_ && home.executor != nullptr);
   if (scope == nullptr || scope->tree == nullptr) return enlist();
   on_stop = [](StopListener& listener, Status reason) noexcept {
     auto& self = static_cast<Wait&>(listener);

@@ -4,6 +4,7 @@
 namespace bulkhead::detail {
 
 bool OutcomeWait::suspend_task(std::coroutine_handle<> task) {
+  if (completion().ready()) return suspend_if_slice_ends(task);
   capture(task);
   run = [](Runnable& self) noexcept {
     if (!static_cast<OutcomeWait&>(self).wait_past_stop()) resume(self);

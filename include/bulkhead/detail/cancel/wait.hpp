@@ -15,12 +15,13 @@ namespace bulkhead::detail {
 class Wait : public Resumption, public NativeAwaitable, private StopListener {
  public:
   Wait() noexcept : StopListener{} {}
-  Wait(Wait&&) noexcept : Wait() {}  // Only a wait that has not begun can move.
+  /// Only a wait that has not begun can move.
+  Wait(Wait&& other) noexcept : Wait() { BULKHEAD_ASSERT(!other.listening_); }
 
   bool await_ready() const noexcept { return false; }
   bool await_suspend(AwaitingTask waiter) {
     capture(waiter);
-    return begin();
+    return begin() || suspend_if_slice_ends(waiter);
   }
 
   /// Waits on the calling thread instead, for `limit` of real time at most. Call `end` afterwards.
@@ -37,7 +38,10 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   }
 
   /// Makes the wait outlast any stop. Call before it begins.
-  void ignore_stop() noexcept { stoppable_ = false; }
+  void ignore_stop() noexcept {
+    BULKHEAD_ASSERT(!listening_);
+    stoppable_ = false;
+  }
 
  protected:
   ~Wait() = default;

@@ -92,7 +92,7 @@ class CompletionWait : public Wait {
   explicit CompletionWait(Completion& completion) noexcept : completion_(completion) {}
 
   bool await_ready() const noexcept {
-    if (completion_.ready()) return true;
+    if (completion_.ready()) return try_charge_slice();
     completion_.lend_place();
     return false;
   }

@@ -94,6 +94,23 @@ extern constinit thread_local ThreadState this_thread;
   }
 }
 
+/// Counts an await that need not wait against the slice, unless that would end the slice.
+[[gnu::always_inline]] inline bool try_charge_slice() noexcept {
+  if (this_thread.slice_left <= 1) return false;
+  --this_thread.slice_left;
+  return true;
+}
+
+/// What `await_suspend` returns when there is no need to wait. At the end of the slice, `awaiter`
+/// goes on by way of the trampoline, which gives other work its turn.
+[[gnu::always_inline]] inline bool suspend_if_slice_ends(std::coroutine_handle<> awaiter) noexcept {
+  if (try_charge_slice()) [[likely]] {
+    return false;
+  }
+  this_thread.resume_next = awaiter;
+  return true;
+}
+
 /// A runnable that knows where it should run.
 struct Callback : Runnable {
   Callback() noexcept : Runnable{} {}
