@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,7 +29,8 @@ struct CircuitBreakerOptions {
   std::function<bool(const std::exception_ptr&)> is_failure{};
 };
 
-/// Stops calling what keeps failing. It must outlive the calls made on it.
+/// Stops calling what keeps failing. Any number of jobs, in any pools, may share it, and it must
+/// outlive the calls made on it.
 class CircuitBreaker {
  public:
   enum class State : unsigned char {
@@ -37,10 +39,11 @@ class CircuitBreaker {
     half_open,  ///< A trial is under way, and its outcome closes or opens the circuit.
   };
 
+  /// Throws `UsageError` if `options.failures` is 0.
   explicit CircuitBreaker(CircuitBreakerOptions options = {});
 
-  /// Runs the work, or throws `CircuitOpen`. A deadline that passes meanwhile counts as a failure,
-  /// and a cancel of the caller counts as nothing.
+  /// A `Task` that runs the work, or throws `CircuitOpen`. A deadline that passes meanwhile counts
+  /// as a failure. A cancel of the caller counts as nothing, and so does any stop before the call.
   template <Work W>
   auto call(W&& work) {
     static_assert(
@@ -48,10 +51,11 @@ class CircuitBreaker {
           work.ready();
           work.cancel();
         }, "a Future's job has started already: write call([&] { return pool.submit(work); })");
-    const bool is_operation = detail::Access::is_operation(work);
-    return detail::as_operation(guarded(detail::as_task(std::forward<W>(work))), is_operation);
+    return detail::keeping_kind(work,
+                                [&] { return guarded(detail::as_task(std::forward<W>(work))); });
   }
 
+  /// From any thread.
   State state() const noexcept;
 
  private:
@@ -60,13 +64,14 @@ class CircuitBreaker {
 
   template <class T>
   Task<T> guarded(Task<T> work) {
-    const Epoch epoch = admit();
+    const std::optional<Epoch> epoch = admit(detail::kind_of(work));
     Result<T> result = co_await as_result(std::move(work));
-    record(epoch, result.error());
+    if (epoch) record(*epoch, result.error());
     co_return std::move(result).value();
   }
 
-  Epoch admit();
+  /// Throws if the work is not to run. Empty if it runs, but says nothing about the callee.
+  std::optional<Epoch> admit(detail::TaskKind kind);
   /// `error` is null for a success.
   void record(Epoch epoch, const std::exception_ptr& error);
   void enter(State state) noexcept;
@@ -79,6 +84,7 @@ class CircuitBreaker {
   TimePoint next_trial_;
 };
 
+/// The name of the enumerator.
 std::string_view to_string(CircuitBreaker::State state) noexcept;
 
 }  // namespace bulkhead

@@ -198,11 +198,10 @@ Task<T> run_on(Pool& pool, Ref<Job> job, JobOptions options) {
 /// Goes to `pool`, runs the work there, and comes back when it has ended.
 template <Work W>
 Task<detail::WorkResult<W>> on(Pool& pool, W&& work, JobOptions options = {}) {
-  auto job = detail::make_job(detail::borrow(std::forward<W>(work)));
-  const bool is_operation = job->is_operation();
-  return detail::as_operation(
-      detail::run_on<detail::WorkResult<W>>(pool, std::move(job), std::move(options)),
-      is_operation);
+  return detail::keeping_kind(work, [&] {
+    auto job = detail::make_job(detail::borrow(std::forward<W>(work)));
+    return detail::run_on<detail::WorkResult<W>>(pool, std::move(job), std::move(options));
+  });
 }
 template <class Options = JobOptions, class... Rest>
 Task<> on(Pool&, detail::NotWork, Options&& = {}, Rest&&...);

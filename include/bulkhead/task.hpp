@@ -12,6 +12,7 @@
 #include "bulkhead/detail/cancel/awaiting_task.hpp"
 #include "bulkhead/detail/scheduler/foreign.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
+#include "bulkhead/detail/scheduler/task_kind.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead {
@@ -23,17 +24,7 @@ class Future;
 
 namespace detail {
 
-class Sleep;
-
 [[noreturn]] void throw_empty_task();
-
-/// A whole word, or a new promise is cleared by stores that overlap, and its next loads stall.
-// NOLINTNEXTLINE(performance-enum-size)
-enum class TaskKind : std::uintptr_t {
-  own_work,
-  operation,  ///< See `Access::is_operation`.
-  sleep,      ///< Ends as promptly as an operation, but has nothing to lose.
-};
 
 struct PromiseBase : Pooled {
   struct FinalSuspend : std::suspend_always {
@@ -163,11 +154,12 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
 
   const std::exception_ptr& error() const noexcept { return coroutine_.promise().error; }
 
-  bool is(detail::TaskKind kind) const noexcept {
-    return coroutine_ && coroutine_.promise().kind == kind;
+  bool has_ended() const noexcept { return coroutine_.done(); }
+
+  detail::TaskKind task_kind() const noexcept {
+    return coroutine_ ? coroutine_.promise().kind : detail::TaskKind::own_work;
   }
-  bool is_operation() const noexcept { return is(detail::TaskKind::operation); }
-  bool is_sleep() const noexcept { return is(detail::TaskKind::sleep); }
+  bool is_operation() const noexcept { return task_kind() == detail::TaskKind::operation; }
 
   detail::Value<T> take() {
     if (error()) [[unlikely]] {
@@ -188,11 +180,24 @@ namespace detail {
 
 inline Task<void> TaskPromise<void>::get_return_object() noexcept { return Task<void>(*this); }
 
+/// Marks a new task.
+template <class T>
+Task<T> with_kind(TaskKind kind, Task<T> task) {
+  if (kind != TaskKind::own_work) Access::handle(task).promise->kind = kind;
+  return task;
+}
+
 /// Marks a new task as one of the library's own operations.
 template <class T>
-Task<T> as_operation(Task<T> task, bool is_operation = true) {
-  if (is_operation) Access::handle(task).promise->kind = TaskKind::operation;
-  return task;
+Task<T> as_operation(Task<T> task) {
+  return with_kind(TaskKind::operation, std::move(task));
+}
+
+/// Gives the task that `wrap()` makes around `work` the kind that `work` had until then.
+template <class W, class Wrap>
+auto keeping_kind(const W& work, Wrap wrap) {
+  const TaskKind kind = kind_of(work);
+  return with_kind(kind, wrap());
 }
 
 template <class W>
@@ -246,11 +251,7 @@ Task<WorkResult<W>> as_task(W&& work) {
     static_assert(!std::is_lvalue_reference_v<W>, "a Task runs once: pass it with std::move");
     return std::forward<W>(work);
   } else {
-    const bool is_operation = Access::is_operation(work);
-    auto task = as_operation(wrap_work<std::decay_t<W>>(std::forward<W>(work)), is_operation);
-    if (std::is_same_v<std::decay_t<W>, Sleep>)
-      Access::handle(task).promise->kind = TaskKind::sleep;
-    return task;
+    return keeping_kind(work, [&] { return wrap_work<std::decay_t<W>>(std::forward<W>(work)); });
   }
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <exception>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "bulkhead/detail/scheduler/branches.hpp"
@@ -15,8 +16,8 @@ namespace bulkhead {
 /// What `when_any` gives: who ended first, and how each one ended.
 template <class Results>
 struct FirstToEnd {
-  std::size_t index;
-  Results results;
+  std::size_t index;  ///< Among the arguments, or in the vector.
+  Results results;    ///< A `Result` for each piece of work, in the order given.
 };
 
 namespace detail {
@@ -31,19 +32,59 @@ Result<T> result_of(Task<T>& ended) {
   return Result<T>(Access::take(ended));
 }
 
+template <class T>
+inline constexpr bool is_result = false;
+template <class T>
+inline constexpr bool is_result<Result<T>> = true;
+
+/// Takes the outcomes of the tasks of a group that has ended. Those that were skipped share one
+/// exception.
+class BranchOutcomes {
+ public:
+  explicit BranchOutcomes(const BranchGroup& group) noexcept : group_(group) {}
+
+  template <class T>
+  Result<T> result(Task<T>& task) {
+    if (Access::has_ended(task)) return result_of(task);
+    if constexpr (is_result<T>) {
+      if (kind_of(task) == TaskKind::gives_result) return Result<T>(stop<T>());
+    }
+    return stop<Result<T>>();
+  }
+
+  /// Only if the group has no failure, so that any skipped task is of the kind `gives_result`.
+  template <class T>
+  [[gnu::always_inline]] Value<T> value(Task<T>& task) {
+    if constexpr (is_result<T>) {
+      if (!Access::has_ended(task)) return stop<T>();
+    }
+    BULKHEAD_ASSERT(Access::has_ended(task));
+    return Access::take(task);
+  }
+
+ private:
+  template <class R>
+  R stop() {
+    if (!error_) error_ = group_.stop_error();
+    return R(group_.stop_reason(), error_);
+  }
+
+  const BranchGroup& group_;
+  std::exception_ptr error_;
+};
+
 template <StopOn Stop, class... T>
 class [[nodiscard]] TupleAwait : public NativeAwaitable {
  public:
   explicit TupleAwait(Task<T>... tasks) noexcept : tasks_(std::move(tasks)...) {}
   TupleAwait(TupleAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
 
-  bool is_operation() const noexcept {
-    const auto judge = [](const Task<T>&... tasks) {
-      return (Access::is_operation(tasks) || ...) &&
-             ((Access::is_operation(tasks) || Access::is_sleep(tasks)) && ...);
-    };
-    return std::apply(judge, tasks_);
+  TaskKind task_kind() const noexcept {
+    CombinedKind all;
+    std::apply([&](const Task<T>&... tasks) { (all.add(kind_of(tasks)), ...); }, tasks_);
+    return all.kind();
   }
+  bool is_operation() const noexcept { return task_kind() == TaskKind::operation; }
 
   bool await_ready() const noexcept { return false; }
 
@@ -53,20 +94,22 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
     return group_.start(std::span(branches_), parent, Stop);
   }
 
-  auto await_resume() {
+  [[gnu::always_inline]] auto await_resume() { return gather(std::index_sequence_for<T...>()); }
+
+ private:
+  template <std::size_t... I>
+  [[gnu::always_inline]] auto gather(std::index_sequence<I...> /*indices*/) {
+    BranchOutcomes outcomes(group_);
     if constexpr (Stop == StopOn::first_failure) {
       group_.rethrow_first_failure();
-      return std::apply(
-          [](Task<T>&... tasks) { return std::tuple<Value<T>...>{Access::take(tasks)...}; },
-          tasks_);
+      return std::tuple<Value<T>...>{outcomes.value(std::get<I>(tasks_))...};
     } else {
       using Results = std::tuple<Result<T>...>;
-      auto gather = [](Task<T>&... tasks) { return Results{result_of(tasks)...}; };
-      return FirstToEnd<Results>{group_.stopper(), std::apply(gather, tasks_)};
+      return FirstToEnd<Results>{group_.stopper(),
+                                 Results{outcomes.result(std::get<I>(tasks_))...}};
     }
   }
 
- private:
   std::tuple<Task<T>...> tasks_;
   BranchGroup group_;
   std::array<Branch, sizeof...(T)> branches_;
@@ -86,25 +129,32 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
   }
   VectorAwait(VectorAwait&& other) noexcept : tasks_(std::move(other.tasks_)) {}
 
-  bool is_operation() const noexcept {
-    return std::all_of(tasks_.begin(), tasks_.end(), Access::is_operation<Task<T>>);
+  TaskKind task_kind() const noexcept {
+    CombinedKind all;
+    for (const Task<T>& task : tasks_) all.add(kind_of(task));
+    return all.kind();
   }
+  bool is_operation() const noexcept { return task_kind() == TaskKind::operation; }
 
-  bool await_ready() const noexcept { return tasks_.empty(); }
+  bool await_ready() const noexcept { return false; }
 
   bool await_suspend(AwaitingTask parent) {
+    if (tasks_.empty()) return suspend_if_slice_ends(parent);
     branches_.resize(tasks_.size());
     for (std::size_t i = 0; i < tasks_.size(); ++i) branches_[i].task = Access::handle(tasks_[i]);
     return group_.start(std::span(branches_), parent, Stop);
   }
 
   auto await_resume() {
+    BranchOutcomes outcomes(group_);
     if constexpr (Stop == StopOn::first_end) {
-      return FirstToEnd<std::vector<Result<T>>>{group_.stopper(), gather<Result<T>>(result_of<T>)};
+      auto results = gather<Result<T>>([&](Task<T>& task) { return outcomes.result(task); });
+      return FirstToEnd<std::vector<Result<T>>>{group_.stopper(), std::move(results)};
     } else {
       group_.rethrow_first_failure();
-      if constexpr (!std::is_void_v<T>)
-        return gather<T>([](Task<T>& task) { return Access::take(task); });
+      if constexpr (!std::is_void_v<T>) {
+        return gather<T>([&](Task<T>& task) { return outcomes.value(task); });
+      }
     }
   }
 
@@ -123,6 +173,10 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
 };
 
 }  // namespace detail
+
+// Await each of these in a `Task`, or give it to a pool. An empty `Task` among the work is a
+// `UsageError`. After a stop, work that has not begun never does, and ends with that stop. Only a
+// `shield`, a `Future` and the library's own operations still run, also inside its wrappers.
 
 /// Runs the work side by side and gives a tuple of the values (std::monostate for `void`). The
 /// first failure stops the others, and is thrown once they have ended.
@@ -148,6 +202,7 @@ auto when_any(W&&... work) {
       detail::as_task(std::forward<W>(work))...);
 }
 
+/// The results are a vector. Throws `UsageError` at once if there is no work.
 template <Work W>
 auto when_any(std::vector<W> work) {
   if (work.empty()) detail::throw_nothing_to_race();

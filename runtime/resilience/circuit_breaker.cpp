@@ -24,8 +24,14 @@ void CircuitBreaker::enter(State state) noexcept {
   ++epoch_;
 }
 
-CircuitBreaker::Epoch CircuitBreaker::admit() {
-  this_task::throw_if_stopped();  // The callee is not to blame for that.
+std::optional<CircuitBreaker::Epoch> CircuitBreaker::admit(detail::TaskKind kind) {
+  // The callee is to blame for neither a refusal nor a stop. The work may have an item to give
+  // back.
+  if (detail::this_thread.scope->job->refusal()) return std::nullopt;
+  if (this_task::stop_requested()) {
+    if (!detail::is_skippable(kind) && state() == State::closed) return std::nullopt;
+    this_task::throw_if_stopped();
+  }
   {
     const detail::Locked locked(lock_);
     if (state_ == State::closed) return epoch_;

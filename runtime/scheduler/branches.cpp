@@ -20,8 +20,46 @@ bool BranchGroup::start_many(std::span<Branch> branches, std::coroutine_handle<>
 
 void BranchGroup::begin_branch(Runnable& runnable) noexcept {
   auto& branch = static_cast<Branch&>(runnable);
+  BranchGroup& group = *branch.group;
+  if (group.scope_.is_stopped()) [[unlikely]] {
+    return group.begin_after_stop(branch, branch.span);
+  }
   hand_out(branch, branch.span);
   this_thread.resume_next = branch.task.coroutine;
+}
+
+/// Skips along the span, without offering it to anybody, up to the first task that has to run.
+/// Leaves that task, or else the end of the last branch, to the trampoline.
+void BranchGroup::begin_after_stop(Branch& first, std::size_t span) noexcept {
+  Branch* branch = &first;
+  for (; is_skippable(branch->task.promise->kind); --span) {
+    note_skipped(*branch);
+    if (span == 1) {
+      branch->run = &end_branch;
+      this_thread.run_next = branch;
+      return;
+    }
+    const std::size_t credit = branch->credit;
+    (++branch)->group = this;
+    branch->credit = credit + 1;
+  }
+  hand_out(*branch, span);
+  this_thread.resume_next = branch->task.coroutine;
+}
+
+/// A skipped branch counts as one that threw the stop, unless it would have caught it.
+void BranchGroup::note_skipped(const Branch& branch) noexcept {
+  if (stopper() != nobody) return;
+  if (stop_on_ == StopOn::first_end || branch.task.promise->kind != TaskKind::gives_result) {
+    become_stopper(branch);
+  }
+}
+
+/// Orders no memory: the parent reads the stopper only after `is_last_out`.
+bool BranchGroup::become_stopper(const Branch& branch) noexcept {
+  std::size_t none = nobody;
+  const auto index = static_cast<std::size_t>(&branch - branches_.data());
+  return stopper_.compare_exchange_strong(none, index, relaxed);
 }
 
 void BranchGroup::end_branch(Runnable& runnable) noexcept {
@@ -31,7 +69,7 @@ void BranchGroup::end_branch(Runnable& runnable) noexcept {
     group.stop_others(branch);
   }
   if (branch.credit != group.branches_.size()) {
-    if (take_next(branch)) return begin_branch((&branch)[1]);
+    if (group.has_next(branch) && take_next(branch)) return begin_branch((&branch)[1]);
     if (!is_last_out(group.unfinished_, branch.credit)) return;
   }
   this_thread.scope = group.scope_.parent();
@@ -39,9 +77,7 @@ void BranchGroup::end_branch(Runnable& runnable) noexcept {
 }
 
 void BranchGroup::stop_others(Branch& branch) noexcept {
-  std::size_t none = nobody;
-  const auto index = static_cast<std::size_t>(&branch - branches_.data());
-  if (stopper_.compare_exchange_strong(none, index, relaxed)) {
+  if (become_stopper(branch)) {
     scope_.stop(Status::cancelled);
   } else if (stop_on_ == StopOn::first_failure) {
     report_unobserved(branch.task.promise->error);
@@ -49,7 +85,8 @@ void BranchGroup::stop_others(Branch& branch) noexcept {
 }
 
 void BranchGroup::throw_failure() const {
-  std::rethrow_exception(branches_[stopper()].task.promise->error);
+  const std::exception_ptr& error = branches_[stopper()].task.promise->error;
+  std::rethrow_exception(error ? error : stop_error());
 }
 
 }  // namespace bulkhead::detail

@@ -16,7 +16,17 @@ struct Access {
     return task.error();
   }
   [[gnu::always_inline]] static auto take(auto& task) { return task.take(); }
-  static bool is_sleep(const auto& task) noexcept { return task.is_sleep(); }
+  static bool has_ended(const auto& task) noexcept { return task.has_ended(); }
+
+  /// For `kind_of`.
+  template <class W, class Kind>
+  static Kind kind_or(const W& work, Kind otherwise) noexcept {
+    if constexpr (requires { work.task_kind(); }) {
+      return work.task_kind();
+    } else {
+      return otherwise;
+    }
+  }
 
   /// Whether work is one of the library's own operations: IO, or a wait for a channel, a semaphore
   /// or their kin. Each runs none of the user's code, and ends soon after a stop.

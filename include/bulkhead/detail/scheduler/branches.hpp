@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <exception>
 #include <span>
 
 #include "bulkhead/detail/cancel/stop_scope.hpp"
@@ -26,6 +26,8 @@ struct Branch : Runnable {
 ///
 /// Invariant: `unfinished_` is the sum of the credits of the branches still to end. A branch that
 /// pops its next sibling passes its credit on, so a group that nobody stole from needs no atomic.
+///
+/// Once the scope is stopped, a branch that `is_skippable` ends without its task having begun.
 class BranchGroup {
  public:
   static constexpr std::size_t nobody = ~std::size_t{0};
@@ -57,13 +59,18 @@ class BranchGroup {
     }
   }
 
+  /// Why branches were skipped, and the exception for that. Only if some were.
+  Status stop_reason() const noexcept { return scope_.stop_reason(); }
+  std::exception_ptr stop_error() const noexcept { return scope_.stop_error(stop_reason()); }
+
  private:
   bool start_many(std::span<Branch> branches, std::coroutine_handle<> parent,
                   StopOn stop_on) noexcept;
 
   [[gnu::always_inline]] void open(std::span<Branch> branches, std::coroutine_handle<> parent,
                                    StopOn stop_on) noexcept {
-    scope_.nest_in(this_thread.scope);
+    BULKHEAD_ASSERT(!branches.empty() && this_thread.scope != nullptr);
+    scope_.fork_from(*this_thread.scope);
     this_thread.scope = &scope_;
     parent_ = parent;
     branches_ = branches;
@@ -74,8 +81,11 @@ class BranchGroup {
   }
 
   /// True if the branch ended in this call and stops nobody. If not, the group may be gone.
-  [[gnu::always_inline]] static bool call(Branch& branch, std::size_t span,
-                                          StopOn stop_on) noexcept {
+  [[gnu::always_inline]] bool call(Branch& branch, std::size_t span, StopOn stop_on) noexcept {
+    if (scope_.is_stopped()) [[unlikely]] {
+      begin_after_stop(branch, span);
+      return false;
+    }
     hand_out(branch, span);
     call_or_defer(branch.task.coroutine);
     return this_thread.run_next == &branch && stop_on == StopOn::first_failure &&
@@ -91,7 +101,11 @@ class BranchGroup {
   static void begin_branch(Runnable& runnable) noexcept;
   static void end_branch(Runnable& runnable) noexcept;
   inline static void hand_out(Branch& branch, std::size_t span) noexcept;
+  bool has_next(const Branch& branch) const noexcept { return &branch != &branches_.back(); }
   inline static bool take_next(Branch& branch) noexcept;
+  void begin_after_stop(Branch& first, std::size_t span) noexcept;
+  void note_skipped(const Branch& branch) noexcept;
+  bool become_stopper(const Branch& branch) noexcept;
   void stop_others(Branch& branch) noexcept;
   [[noreturn]] void throw_failure() const;
 
@@ -122,12 +136,13 @@ class BranchGroup {
   }
 }
 
-/// Pops the next sibling, if there is one and no thief has it, and gives it this one's credit.
+/// Pops the next sibling, which must exist, if no thief has it, and gives it this one's credit.
 [[gnu::always_inline]] inline bool BranchGroup::take_next(Branch& branch) noexcept {
+  BULKHEAD_ASSERT(branch.group->has_next(branch));
   Branch* next = &branch + 1;
   WorkQueues* queues = this_thread.queues;
-  if (queues == nullptr || next == std::to_address(branch.group->branches_.end()) ||
-      queues->runnables.peek() != next || !queues->runnables.pop()) [[unlikely]] {
+  if (queues == nullptr || queues->runnables.peek() != next || !queues->runnables.pop())
+      [[unlikely]] {
     return false;
   }
   next->credit += branch.credit;
