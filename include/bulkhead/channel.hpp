@@ -12,6 +12,7 @@
 
 namespace bulkhead {
 
+/// What a send throws if the channel is closed before the item is delivered.
 class ChannelClosed : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -31,7 +32,9 @@ class Unsent {
 };
 
 /// A bounded first-in, first-out queue between any number of senders and receivers. Waiters hold no
-/// thread and are served in order. It must outlive the calls made on it.
+/// thread and are served in order. Any thread may call its members, at once, but only a `Task` may
+/// await them. A stop ends a wait with `TimedOut` or `Cancelled`. It must outlive the calls made on
+/// it.
 template <class T>
 class Channel {
   struct Box final : detail::Message {
@@ -46,6 +49,7 @@ class Channel {
   };
 
  public:
+  /// What `send` gives. It holds the item, and is awaited once.
   class [[nodiscard]] Send final : public detail::ChannelCore::Transfer {
    public:
     using Transfer::Transfer;
@@ -86,6 +90,7 @@ class Channel {
     }
   };
 
+  /// What `receive` gives. Nothing is taken until it is awaited.
   class [[nodiscard]] Receive final : public detail::ChannelCore::Transfer {
    public:
     using Transfer::Transfer;
@@ -117,21 +122,24 @@ class Channel {
     if (message != nullptr) item = std::move(item_in(*message));
     return message == nullptr;
   }
+  /// Sends a copy.
   [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
 
+  /// The next item, or nothing if that would mean a wait.
   [[nodiscard]] std::optional<T> try_receive() {
     detail::MessagePtr message;
     core_.try_transfer(message);
     return unbox(std::move(message));
   }
 
-  /// For threads that may block.
+  /// As `send`, but blocks the thread. A `UsageError` on a compute worker.
   void blocking_send(T item) {
     detail::require_may_block("Channel::blocking_send", "co_await channel.send(item)");
     Send transfer = send(std::move(item));
     transfer.block();
     transfer.await_resume();
   }
+  /// As `receive`, but blocks the thread. A `UsageError` on a compute worker.
   [[nodiscard]] std::optional<T> blocking_receive() {
     detail::require_may_block("Channel::blocking_receive", "co_await channel.receive()");
     Receive transfer = receive();
@@ -142,8 +150,11 @@ class Channel {
   /// Sends, waiting or later, throw `ChannelClosed`. What was sent can still be received.
   void close() noexcept { core_.close(); }
 
+  /// Whether `close` has been called. Items may be left.
   bool closed() const noexcept { return core_.closed(); }
+  /// The items in it at this moment, without those of senders that wait.
   std::size_t size() const noexcept { return core_.size(); }
+  /// The most that `size()` can be.
   std::size_t capacity() const noexcept { return core_.capacity(); }
 
  private:

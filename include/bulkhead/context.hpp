@@ -11,16 +11,19 @@
 
 namespace bulkhead {
 
-/// A snapshot of the values of every `ContextKey`. Cheap to copy, and never changes.
+/// A snapshot of the values of every `ContextKey`. Cheap to copy, and never changes, so any thread
+/// may use it, inside a job or not.
 class Context {
  public:
+  /// No key is set in it.
   Context() = default;
   explicit Context(detail::Ref<const detail::ContextValues> values) : values_(std::move(values)) {}
 
+  /// The caller's context.
   static Context current() noexcept { return Context(Values::share(detail::current_context())); }
 
-  /// Makes this the current context until the guard ends.
   class Guard;
+  /// Makes this the current context until the guard ends.
   Guard enter() const noexcept;
 
   /// A value as text. One that is neither a std::string nor a number is given as "?".
@@ -28,6 +31,7 @@ class Context {
     std::string key;  ///< Empty if the key has no name.
     std::string value;
   };
+  /// One for each key that is set.
   std::vector<Entry> entries() const;
 
  private:
@@ -56,7 +60,8 @@ class [[nodiscard]] Context::Guard {
 
 inline Context::Guard Context::enter() const noexcept { return Guard(*this); }
 
-/// Names a value that follows a job across forks, awaits, pools and continuations.
+/// Names a value that follows a job across forks, awaits, pools and continuations. Any thread may
+/// use it, inside a job or not. It must outlive the contexts in which it is set.
 template <class T>
 class ContextKey {
  public:
@@ -66,7 +71,8 @@ class ContextKey {
   ContextKey(const ContextKey&) = delete;
   ContextKey& operator=(const ContextKey&) = delete;
 
-  /// Sets the value for the caller, and for work that it starts, until the guard ends.
+  /// Sets the value for the caller, and for work that it starts, until the guard ends. Throws
+  /// `std::bad_alloc`, or what moving the value throws.
   Context::Guard set(T value) const {
     auto owned = std::make_shared<const T>(std::move(value));
     return Context::Guard(Context(detail::ContextValues::with(
@@ -75,6 +81,7 @@ class ContextKey {
 
   /// Null if not set. Good for as long as the guard, or the job that inherited the value.
   const T* get() const noexcept { return find(detail::current_context()); }
+  /// The value in `context`, good for as long as that. Null if not set.
   const T* get(const Context& context) const noexcept {
     return find(detail::Access::values(context));
   }

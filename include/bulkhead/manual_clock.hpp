@@ -12,7 +12,7 @@ class Timers;
 }
 
 /// A clock for tests, given as `Config::clock`. Deadlines, sleeps and delays follow it; `wait_for`,
-/// `keep_alive` and the grace of a shutdown stay on real time.
+/// `keep_alive` and the grace of a shutdown stay on real time. Any thread may call its members.
 class ManualClock {
  public:
   ManualClock();
@@ -20,12 +20,14 @@ class ManualClock {
   ManualClock& operator=(const ManualClock&) = delete;
   ~ManualClock();
 
+  /// Changes only through `advance`.
   TimePoint now() const noexcept;
 
-  /// Returns once every timer that fell due has fired. The work that they wake may still be
-  /// running.
+  /// Moves the time on, and returns once every timer that fell due has fired. The work that they
+  /// wake may still be running.
   void advance(Duration step);
 
+  /// The deadlines, sleeps and delays that wait for this clock.
   std::size_t pending_timers() const;
 
   /// Blocks until at least `count` timers are pending: the way to know that a sleep has begun.

@@ -5,13 +5,15 @@
 namespace bulkhead {
 
 /// A mutex that a coroutine may hold across `co_await`. Waiters hold no thread and are served in
-/// order, and a stop ends their wait. It is not recursive.
+/// order, and a stop ends their wait. It is not recursive. Any thread may call its members, at
+/// once. It must outlive its waiters and guards.
 class Mutex {
  public:
   /// Unlocks when it ends, or on `release()`.
   using Guard = Semaphore::Permit;
 
-  /// `const auto guard = co_await mutex.lock();`
+  /// `const auto guard = co_await mutex.lock();` in a `Task`. A wait that is stopped throws the
+  /// stop, and holds nothing.
   Semaphore::Acquire lock() { return turn_.acquire(); }
 
   /// An empty guard if the mutex is held.

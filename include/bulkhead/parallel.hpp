@@ -126,6 +126,7 @@ auto reduce(Bounds<Index> bounds, Identity given, Map& map, Combine& combine) {
 
 /// Calls `body(i)` for each i in [first, last), or `body(begin, end)` for chunks that cover it.
 /// A failure or a stop ends the loop between chunks, and is thrown once all chunks have returned.
+/// Several workers call `body` at once. Outside any job it is a `UsageError`.
 template <std::integral First, std::integral Last, class Body>
 void parallel_for(First first, Last last, Body&& body) {
   using Index = std::common_type_t<First, Last>;
@@ -145,13 +146,15 @@ void parallel_for(First first, Last last, Body&& body) {
 
 /// Combines `map(i)` for each i in [first, last), or `map(begin, end)` for chunks, in order.
 /// `combine` must be associative, with `identity` as its neutral value; it need not commute.
-/// The sum has the type that `combine` returns, so an identity of `0` serves for doubles too.
+/// The sum has the type that `combine` returns, so an identity of `0` serves for doubles too. It
+/// throws, and may be called, as `parallel_for`.
 template <std::integral First, std::integral Last, class T, class Map, class Combine>
 auto parallel_reduce(First first, Last last, T identity, Map&& map, Combine&& combine) {
   return detail::reduce<detail::AdaptiveGrain>(detail::bounds_of(first, last), std::move(identity),
                                                map, combine);
 }
 
+/// The same, grouped by the length of the loop alone.
 template <std::integral First, std::integral Last, class T, class Map, class Combine>
 auto parallel_reduce(Deterministic, First first, Last last, T identity, Map&& map,
                      Combine&& combine) {

@@ -25,12 +25,15 @@ class PartitionedArray {
   using Chunk = detail::ArrayLayout::Chunk;
 
  public:
+  /// Empty, and in no pool.
   PartitionedArray() = default;
 
+  /// Each element is `T()`.
   PartitionedArray(CpuPool& pool, std::size_t size)
       : PartitionedArray(pool, size, [](std::size_t) { return T(); }) {}
 
-  /// Element i is made from `make(i)`, which is called from many threads at once.
+  /// Element i is made from `make(i)`, which is called from many threads at once. If it throws, or
+  /// the caller is stopped, the elements made so far are destroyed and the error is thrown.
   template <std::invocable<std::size_t> Make>
   PartitionedArray(CpuPool& pool, std::size_t size, Make&& make) : layout_(pool, size, sizeof(T)) {
     std::vector<std::size_t> made(layout_.chunks().size());
@@ -60,6 +63,7 @@ class PartitionedArray {
   }
   ~PartitionedArray() { std::destroy(begin(), end()); }
 
+  // As those of a std::vector, from any thread.
   std::size_t size() const noexcept { return layout_.size(); }
   bool empty() const noexcept { return size() == 0; }
   T* data() noexcept { return static_cast<T*>(layout_.data()); }
@@ -93,7 +97,8 @@ class PartitionedArray {
 
   /// Combines `map(i)` for each index, or `map(begin, end)` for chunks, in order and in the same
   /// grouping on every pass. `combine` must be associative, with `identity` as its neutral value.
-  /// The sum has the type that `combine` returns, as in `parallel_reduce`.
+  /// The sum has the type that `combine` returns, as in `parallel_reduce`. It throws as
+  /// `for_each_index` does.
   template <class Identity, class Map, class Combine>
   auto reduce(Identity identity, Map&& map, Combine&& combine) const {
     using Sum = detail::Accumulator<std::size_t, Identity, Map, Combine>;

@@ -9,17 +9,19 @@
 namespace bulkhead {
 
 struct RateLimit {
-  double per_second = 0;
+  double per_second = 0;  ///< Must be set, above 0.
   std::size_t burst = 1;  ///< The most that can be saved up. It starts full.
 };
 
-/// A token bucket, on the clock of its callers' jobs. It must outlive the calls made on it.
+/// A token bucket, on the clock of its callers' jobs. Any number of jobs, in any pools, may share
+/// it. It must outlive the calls made on it.
 class RateLimiter {
  public:
+  /// Throws `UsageError` unless the rate is above 0 and finite, and the burst 1 or more.
   explicit RateLimiter(const RateLimit& limit);
 
-  /// Waits, in order, until the units are there. A wait that throws has taken none. More than
-  /// `burst` is a `UsageError`.
+  /// Waits, in order, until the units are there. A wait that is stopped throws the stop, and has
+  /// taken none. More than `burst` is a `UsageError`.
   Task<> acquire(std::size_t units = 1);
 
   /// False if the units are not there, or others are waiting. From any thread.

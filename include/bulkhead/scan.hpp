@@ -57,7 +57,7 @@ class Scan {
     return sum;
   }
 
-  // Each element is read before its place is written, so the output may be the input.
+  // Each element is read before its position is written, so the output may be the input.
   void scan(std::size_t block, std::optional<T>& carry) const {
     In in = start(block);
     const In end = start(block + 1);
@@ -102,7 +102,7 @@ Out parallel_scan(In first, In last, Out out, Combine combine = {}) {
   return detail::scan<true>(first, last, out, combine, std::nullopt);
 }
 
-/// Writes `initial`, `initial + a`, `initial + a + b`...
+/// Writes `initial`, `initial + a`, `initial + a + b`..., under the same rules.
 template <std::random_access_iterator In, std::random_access_iterator Out,
           class Combine = std::plus<>>
 Out parallel_scan(Exclusive, In first, In last, Out out, std::iter_value_t<Out> initial,

@@ -8,6 +8,7 @@
 namespace bulkhead {
 
 /// A weighted semaphore for coroutines. Waiters are served in order, and a stop ends their wait.
+/// Any thread may call its members, at once. It must outlive its waiters and permits.
 class Semaphore {
  public:
   /// Gives its units back when it ends.
@@ -23,8 +24,10 @@ class Semaphore {
     }
     ~Permit() { release(); }
 
+    /// Whether it holds anything.
     explicit operator bool() const noexcept { return semaphore_ != nullptr; }
 
+    /// Gives the units back now. Does nothing if it holds none.
     void release() noexcept {
       if (semaphore_ != nullptr) std::exchange(semaphore_, nullptr)->give_back(units_);
     }
@@ -38,6 +41,7 @@ class Semaphore {
     std::size_t units_ = 0;
   };
 
+  /// What `acquire` gives. Nothing is taken until it is awaited.
   class [[nodiscard]] Acquire final : public detail::Wait {
    public:
     Acquire(Semaphore& semaphore, std::size_t units) noexcept
@@ -59,19 +63,22 @@ class Semaphore {
     Semaphore& semaphore_;
     std::size_t units_;
     bool waiting_ = false;
-    detail::ListLink<Acquire> place_{};
+    detail::ListLink<Acquire> queue_link_{};
   };
 
+  /// All of the units are free at first.
   explicit Semaphore(std::size_t units) noexcept : total_(units), available_(units) {}
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
 
-  /// `auto permit = co_await semaphore.acquire(n);` More than it has in all is a `UsageError`.
+  /// `auto permit = co_await semaphore.acquire(n);` in a `Task`. A wait that is stopped throws the
+  /// stop, and holds nothing. More than it has in all is a `UsageError`.
   Acquire acquire(std::size_t units = 1);
 
   /// An empty permit if the units are not free, or others are waiting.
   Permit try_acquire(std::size_t units = 1) noexcept;
 
+  /// The units that are free at this moment.
   std::size_t available() const noexcept;
 
  private:
@@ -82,7 +89,7 @@ class Semaphore {
   mutable detail::Lock lock_;
   std::size_t total_;
   std::size_t available_;
-  detail::List<Acquire, &Acquire::place_> waiters_;
+  detail::List<Acquire, &Acquire::queue_link_> waiters_;
 };
 
 }  // namespace bulkhead

@@ -36,11 +36,13 @@ class [[nodiscard]] Yield : public NativeAwaitable {
 
 }  // namespace detail
 
-/// Suspends without holding a thread. Counted from the `co_await`; a stop ends it and is thrown.
+/// Suspends a `Task` without holding a thread. Counted from the `co_await`; a stop ends it and is
+/// thrown.
 inline detail::Sleep sleep_for(Duration length) noexcept { return {length, TimePoint::max()}; }
+/// The same, until a time on the clock of `this_task::now()`.
 inline detail::Sleep sleep_until(TimePoint time) noexcept { return {Duration::never(), time}; }
 
-/// Lets other work have the thread. Throws if a stop was requested.
+/// Lets other work have a `Task`'s thread. Throws `TimedOut` or `Cancelled` after a stop.
 inline detail::Yield yield() noexcept { return {}; }
 
 }  // namespace bulkhead

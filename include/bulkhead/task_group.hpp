@@ -15,6 +15,7 @@
 
 namespace bulkhead {
 
+/// For `with_task_group`.
 struct TaskGroupOptions {
   std::size_t limit = 1024;  ///< Children that have been spawned and have not ended.
 };

@@ -9,6 +9,7 @@
 /// About the job that the caller is part of. All of these may be called outside any job too.
 namespace bulkhead::this_task {
 
+/// Whether a deadline, a cancel or a sibling's failure has stopped the caller's work.
 inline bool stop_requested() noexcept {
   const detail::StopScope* scope = detail::this_thread.scope;
   return scope != nullptr && scope->stop_reason() != Status::ok;
@@ -19,10 +20,11 @@ inline void throw_if_stopped() {
   if (const detail::StopScope* scope = detail::this_thread.scope) scope->throw_if_stopped();
 }
 
-/// Its callbacks run on a thread kept for such calls, shortly after the stop.
+/// A token for the caller's stop, which outside any job never comes. Its callbacks run on a thread
+/// kept for such calls, shortly after the stop.
 std::stop_token stop_token();
 
-/// `TimePoint::max()` if there is none.
+/// The earliest deadline that binds the caller, or `TimePoint::max()` if there is none.
 inline TimePoint deadline() noexcept {
   const detail::StopScope* scope = detail::this_thread.scope;
   return scope != nullptr ? scope->deadline : TimePoint::max();
@@ -34,8 +36,9 @@ TimePoint now() noexcept;
 /// The kernel's number of the node that the calling thread belongs to.
 int node() noexcept;
 
-/// Empty outside any job.
+/// The name of the job's pool. Empty outside any job.
 std::string_view pool_name() noexcept;
+/// The job's `JobOptions::name`. Empty if it has none.
 std::string_view name() noexcept;
 
 }  // namespace bulkhead::this_task

@@ -66,6 +66,7 @@ class WorkerLocal {
   };
 
  public:
+  /// Each value starts as `T()`.
   WorkerLocal() : make_([] { return T(); }) {}
   /// `make` may be called from several threads at once.
   explicit WorkerLocal(std::function<T()> make) : make_(std::move(make)) {}
@@ -77,6 +78,7 @@ class WorkerLocal {
     }
   }
 
+  /// The calling thread's value, from any thread. On first use it throws what making one throws.
   T& local() {
     void*& slot = table_.own_slot();
     if (slot == nullptr) [[unlikely]] {
@@ -85,10 +87,12 @@ class WorkerLocal {
     return static_cast<Cell*>(slot)->value;
   }
 
+  // Over the values that have been made, in no particular order.
   Iterator<T> begin() noexcept { return Iterator<T>(first()); }
   Iterator<T> end() noexcept { return {}; }
   Iterator<const T> begin() const noexcept { return Iterator<const T>(first()); }
   Iterator<const T> end() const noexcept { return {}; }
+  /// How many values have been made.
   std::size_t size() const noexcept {
     return static_cast<std::size_t>(std::distance(begin(), end()));
   }

@@ -11,6 +11,7 @@ void report_in_context(const Reporter& reporter, const ErrorReport& report,
 }
 
 void report_unobserved(const std::exception_ptr& error) noexcept {
+  BULKHEAD_ASSERT(error && job_in(this_thread.scope) != nullptr);
   const StopScope& scope = *this_thread.scope;
   if (scope.is_own_stop(error)) return;
   const Environment& pool = *scope.job->environment;

@@ -204,6 +204,7 @@ bool StopScope::is_own_stop(const std::exception_ptr& error) const noexcept {
 }
 
 std::exception_ptr StopScope::stop_error(Status reason) const noexcept {
+  BULKHEAD_ASSERT(reason != Status::ok);
   if (std::exception_ptr refusal = job != nullptr ? job->refusal() : nullptr) return refusal;
   try {
     std::string message = reason == Status::timed_out ? "timed out" : "cancelled";

@@ -7,6 +7,7 @@
 namespace bulkhead::detail {
 
 TimedScope::TimedScope(const Limit& limit) {
+  BULKHEAD_ASSERT(scope_.job != nullptr);
   Timers& timers = scope_.job->environment->timers();
   StopScope& outer = *scope_.parent();
   if (limit.shielded && !scope_.job->refusal()) scope_.shield();

@@ -47,6 +47,7 @@ void throw_empty_window() {
 }
 
 void MapProgress::rethrow(const std::exception_ptr& error) const {
+  BULKHEAD_ASSERT(consumed <= taken);
   // An item's own timeout is a failure like any other.
   if (!this_thread.scope->is_own_stop(error)) std::rethrow_exception(error);
   const Status status = status_of(error);

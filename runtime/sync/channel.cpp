@@ -6,8 +6,8 @@ ChannelCore::~ChannelCore() {
   while (const Message* message = buffer_.pop_front()) delete message;
 }
 
-ChannelCore::Transfer* ChannelCore::call_next(Line& line) noexcept {
-  Transfer* waiter = line.pop_front();
+ChannelCore::Transfer* ChannelCore::dequeue(WaitQueue& queue) noexcept {
+  Transfer* waiter = queue.pop_front();
   if (waiter != nullptr) waiter->waiting_ = false;
   return waiter;
 }
@@ -15,8 +15,9 @@ ChannelCore::Transfer* ChannelCore::call_next(Line& line) noexcept {
 /// Returns the receiver that got the message, if one did.
 ChannelCore::Transfer* ChannelCore::give_locked(MessagePtr& message) noexcept {
   if (closed_) return nullptr;
-  Transfer* receiver = call_next(receivers_);
+  Transfer* receiver = dequeue(receivers_);
   if (receiver != nullptr) {
+    BULKHEAD_ASSERT(size_ == 0 && senders_.empty());
     receiver->message_ = std::move(message);
   } else if (size_ < capacity_) {
     buffer_.push_back(*message.release());
@@ -27,8 +28,9 @@ ChannelCore::Transfer* ChannelCore::give_locked(MessagePtr& message) noexcept {
 
 /// Returns the sender that this made room for, if any.
 ChannelCore::Transfer* ChannelCore::take_locked(MessagePtr& message) noexcept {
-  Transfer* sender = call_next(senders_);
+  Transfer* sender = dequeue(senders_);
   if (sender != nullptr) {
+    BULKHEAD_ASSERT(size_ == capacity_ && receivers_.empty());
     buffer_.push_back(*sender->message_.release());
   } else if (size_ != 0) {
     --size_;
@@ -37,7 +39,7 @@ ChannelCore::Transfer* ChannelCore::take_locked(MessagePtr& message) noexcept {
   return sender;
 }
 
-/// True if `waiter` was put in line.
+/// True if `waiter` was queued.
 bool ChannelCore::transfer(MessagePtr& message, Transfer* waiter) noexcept {
   Transfer* partner = nullptr;
   {
@@ -46,7 +48,7 @@ bool ChannelCore::transfer(MessagePtr& message, Transfer* waiter) noexcept {
     partner = before != nullptr ? give_locked(message) : take_locked(message);
     if (message.get() == before && !closed_ && waiter != nullptr) {
       waiter->waiting_ = true;
-      line_of(*waiter).push_back(*waiter);
+      queue_of(*waiter).push_back(*waiter);
       return true;
     }
   }
@@ -59,8 +61,8 @@ void ChannelCore::close() noexcept {
   {
     const Locked locked(lock_);
     closed_ = true;
-    for (Line* line : {&senders_, &receivers_}) {
-      while (Transfer* waiter = call_next(*line)) woken.push_back(*waiter);
+    for (WaitQueue* queue : {&senders_, &receivers_}) {
+      while (Transfer* waiter = dequeue(*queue)) woken.push_back(*waiter);
     }
   }
   // A waiter that goes on may destroy the channel.
@@ -86,7 +88,7 @@ bool ChannelCore::Transfer::enlist() {
 
 bool ChannelCore::Transfer::withdraw() noexcept {
   const Locked locked(channel_.lock_);
-  if (waiting_) channel_.line_of(*this).remove(*this);
+  if (waiting_) channel_.queue_of(*this).remove(*this);
   return std::exchange(waiting_, false);
 }
 

@@ -43,12 +43,14 @@ void Semaphore::serve_and_unlock() noexcept {
 
 void Semaphore::give_back(std::size_t units) noexcept {
   lock_.lock();
+  BULKHEAD_ASSERT(units <= total_ - available_);
   available_ += units;
   serve_and_unlock();
 }
 
 bool Semaphore::Acquire::enlist() {
   const detail::Locked locked(semaphore_.lock_);
+  BULKHEAD_ASSERT(!waiting_);
   if (semaphore_.take_locked(units_)) return false;
   waiting_ = true;
   semaphore_.waiters_.push_back(*this);

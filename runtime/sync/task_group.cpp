@@ -70,7 +70,9 @@ Task<> TaskGroup::start(Task<> work) {
   if (!has_permit && !inherits) co_await ChildPermits::Request(child->permit);
   scope_.throw_if_stopped();
 
-  members_.fetch_add(1, detail::relaxed);  // The spawner, or whoever waits for it, is one already.
+  // The spawner, or whoever waits for it, is a member, so this orders nothing.
+  [[maybe_unused]] const std::size_t members = members_.fetch_add(1, detail::relaxed);
+  BULKHEAD_ASSERT(members != 0);
   Child& started = *child.release();
   if (inherits) {
     co_await ChildPermits::Request(started.permit, started, home_);

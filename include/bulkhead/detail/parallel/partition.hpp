@@ -7,6 +7,7 @@
 #include <iterator>
 #include <vector>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/parallel/elements.hpp"
 #include "bulkhead/parallel.hpp"
 
@@ -49,7 +50,10 @@ class Strays {
   static constexpr int block = 32;
 
   bool empty() const noexcept { return next_ == end_; }
-  int take() noexcept { return offsets_[next_++]; }
+  int take() noexcept {
+    BULKHEAD_ASSERT(!empty());
+    return offsets_[next_++];
+  }
 
   template <class IsStray>
   void find(IsStray is_stray) {
@@ -108,6 +112,7 @@ class Stretches {
 
   /// From the position with this number to the end of its stretch.
   Stretch from(std::size_t number) const noexcept {
+    BULKHEAD_ASSERT(number < size());
     const Entry& entry = *std::ranges::upper_bound(entries_, number, {}, &Entry::total);
     const std::size_t length = entry.total - number;
     return {entry.end - length, length};

@@ -44,7 +44,7 @@ class ChannelCore {
     ChannelCore& channel_;
     bool sends_;
     bool waiting_ = false;
-    ListLink<Transfer> place_{};
+    ListLink<Transfer> queue_link_{};
   };
 
   explicit ChannelCore(std::size_t capacity) noexcept : capacity_(capacity) {}
@@ -61,21 +61,23 @@ class ChannelCore {
   std::size_t capacity() const noexcept { return capacity_; }
 
  private:
-  using Line = List<Transfer, &Transfer::place_>;
+  using WaitQueue = List<Transfer, &Transfer::queue_link_>;
 
   bool transfer(MessagePtr& message, Transfer* waiter) noexcept;
   Transfer* give_locked(MessagePtr& message) noexcept;
   Transfer* take_locked(MessagePtr& message) noexcept;
-  static Transfer* call_next(Line& line) noexcept;
-  Line& line_of(const Transfer& waiter) noexcept { return waiter.sends_ ? senders_ : receivers_; }
+  static Transfer* dequeue(WaitQueue& queue) noexcept;
+  WaitQueue& queue_of(const Transfer& waiter) noexcept {
+    return waiter.sends_ ? senders_ : receivers_;
+  }
 
   mutable Lock lock_;
   bool closed_ = false;
   std::size_t capacity_;
   std::size_t size_ = 0;
   Fifo<Message, &Message::next> buffer_;
-  Line senders_;
-  Line receivers_;
+  WaitQueue senders_;
+  WaitQueue receivers_;
 };
 
 }  // namespace bulkhead::detail
