@@ -99,6 +99,7 @@ class [[nodiscard]] TupleAwait : public NativeAwaitable {
  private:
   template <std::size_t... I>
   [[gnu::always_inline]] auto gather(std::index_sequence<I...> /*indices*/) {
+    group_.leave_parent();
     BranchOutcomes outcomes(group_);
     if constexpr (Stop == StopOn::first_failure) {
       group_.rethrow_first_failure();
@@ -146,6 +147,7 @@ class [[nodiscard]] VectorAwait : public NativeAwaitable {
   }
 
   auto await_resume() {
+    group_.leave_parent();
     BranchOutcomes outcomes(group_);
     if constexpr (Stop == StopOn::first_end) {
       auto results = gather<Result<T>>([&](Task<T>& task) { return outcomes.result(task); });

@@ -194,3 +194,12 @@ TEST_CASE("a when_all that races a cancel runs every shield, and succeeds only i
     REQUIRE(shielded == shields);
   }
 }
+
+TEST_CASE("a when_all that has ended may outlive the scope in which it ran") {
+  bh::Runtime rt(test::workers(1));
+  bh::Mutex mutex;
+  rt.run([&]() -> bh::Task<> {
+    auto both = bh::when_all(mutex.lock(), [] {});
+    co_await bh::with_timeout(1h, [&]() -> bh::Task<> { co_await both; });
+  });
+}

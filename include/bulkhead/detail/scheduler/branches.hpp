@@ -50,6 +50,10 @@ class BranchGroup {
     }
   }
 
+  /// For the parent, when it goes on. The group itself may outlive the parent's scope, as a
+  /// parameter of a finished coroutine does.
+  void leave_parent() noexcept { scope_.close(); }
+
   /// The branch that stopped the others.
   std::size_t stopper() const noexcept { return stopper_.load(relaxed); }
 
