@@ -1,27 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <bulkhead/bulkhead.hpp>
 #include <cstdint>
 #include <cstdio>
-#include <random>
 #include <string>
-#include <string_view>
 #include <vector>
 
-namespace bh = bulkhead;
+#include "tests/stress/support.hpp"
 
 namespace stress {
-
-using Value = std::uint64_t;
-using Random = std::mt19937_64;
-
-/// Prints the cause and the round's seed, and aborts.
-[[noreturn]] void fail(std::string_view cause);
-
-inline void require(bool holds, std::string_view rule) {
-  if (!holds) fail(rule);
-}
 
 /// How a step computes its children.
 enum class Kind : unsigned char {

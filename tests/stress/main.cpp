@@ -1,6 +1,7 @@
-// Runs random graphs of work on random runtimes, and checks each against a serial run.
+// Runs random graphs of work on random runtimes, and checks each against a serial run. Each
+// round then plays one of the other scenarios.
 //
-//     stress [--seconds N]
+//     stress [--seconds N] [--only SCENARIO]
 //
 // Each round has its own seed, which fixes the runtime and the graphs but not the interleaving.
 // BULKHEAD_SEED gives the first round's.
@@ -25,6 +26,7 @@
 #include <thread>
 
 #include "tests/stress/graph.hpp"
+#include "tests/stress/scenarios.hpp"
 
 namespace stress {
 namespace {
@@ -34,6 +36,16 @@ using Clock = std::chrono::steady_clock;
 
 constexpr unsigned seconds_until_hang = 120;
 constexpr std::size_t graphs_per_round = 24;
+
+struct Scenario {
+  std::string_view name;
+  void (*play)(Random&);
+};
+
+constexpr std::string_view graphs_scenario = "graphs";
+constexpr std::array scenarios{
+    Scenario{"exchanges", play_exchanges},
+};
 
 std::atomic<std::uint64_t> round_seed;
 
@@ -53,6 +65,14 @@ void fail(std::string_view cause) {
   print_error("\n");
   std::signal(SIGABRT, SIG_DFL);
   std::abort();
+}
+
+void describe(bh::Runtime& runtime) {
+  const bh::CpuPoolConfig first = runtime.cpu().config();
+  std::cerr << "Slow round " << round_seed << ": capacity " << first.capacity << ", max_active "
+            << first.max_active << ", " << runtime.plan().machine.nodes.size() << " nodes\n";
+  for (const bh::PoolMetrics& pool : runtime.metrics().pools) std::cerr << pool << '\n';
+  std::cerr << runtime.dump();
 }
 
 namespace {
@@ -95,11 +115,6 @@ void allow_many_descriptors() {
 
 std::ptrdiff_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
-template <class T>
-T one_of(Random& random, std::initializer_list<T> choices) {
-  return choices.begin()[random() % choices.size()];
 }
 
 /// From 1 to 64, mostly few.
@@ -174,22 +189,12 @@ std::array<bh::PoolBase*, 4> pools_of(bh::Runtime& runtime) {
   return {&runtime.cpu("main"), &runtime.cpu("side"), &runtime.blocking(), &runtime.io()};
 }
 
-/// For a round that may be hanging.
-void describe(bh::Runtime& runtime) {
-  const bh::CpuPoolConfig main = runtime.cpu().config();
-  std::cerr << "Slow round " << round_seed << ": capacity " << main.capacity << ", max_active "
-            << main.max_active << ", " << runtime.plan().machine.nodes.size() << " nodes\n";
-  for (const bh::PoolMetrics& pool : runtime.metrics().pools) std::cerr << pool << '\n';
-  std::cerr << runtime.dump();
-}
-
 void submit_and_check(World& world, std::span<const Step> graphs) {
   std::vector<bh::Future<Value>> futures;
   futures.reserve(graphs.size());
   for (const Step& graph : graphs) futures.push_back(world.runtime.cpu().submit(run(world, graph)));
   for (std::size_t i = 0; i < graphs.size(); ++i) {
-    if (!futures[i].wait_for(10s)) describe(world.runtime);
-    const bh::Result<Value> result = futures[i].result();
+    const bh::Result<Value> result = outcome_of(world.runtime, futures[i]);
     require(result.ok(), "a graph failed: " + result.message());
     require(result.value() == run_serially(graphs[i]), "a result differs from the serial run's");
   }
@@ -200,12 +205,7 @@ void settle(bh::Runtime& runtime) {
   const auto pools = pools_of(runtime);
   for (bh::PoolBase* pool : pools) pool->wait_idle();
   runtime.cpu("main").wait_idle();
-  for (const bh::PoolBase* pool : pools) {
-    const bh::Stats s = pool->stats();
-    require(s.queued + s.active + s.overrunning == 0, "an idle pool has work");
-    require(s.submitted == s.ok + s.failed + s.rejected + s.timed_out + s.cancelled,
-            "a job has no outcome, or two");
-  }
+  for (const bh::PoolBase* pool : pools) require_at_rest(*pool);
 }
 
 struct Totals {
@@ -234,7 +234,6 @@ void play_round(bh::Runtime& runtime, Random& random, const DataFile& data, Tota
   settle(runtime);
   require(world.posts_not_run == 0, "an admitted job never ran, or ran twice");
   require(world.live_frames == 0, "a coroutine was left suspended");
-  ++totals.rounds;
   totals.steps += world.steps;
   totals.stops += world.stops;
 }
@@ -271,7 +270,20 @@ class MemoryWatch {
   std::array<std::int64_t, 2> late_{};
 };
 
-void play(std::chrono::duration<double> length) {
+void play_on_new_runtime(const bh::Config& config, Random& random, const DataFile& data,
+                         Totals& totals) {
+  bh::Runtime runtime(config);
+  play_round(runtime, random, data, totals);
+}
+
+/// Null if `name` is none of them.
+const Scenario* scenario_named(std::string_view name) {
+  const auto found = std::ranges::find(scenarios, name, &Scenario::name);
+  return found != scenarios.end() ? &*found : nullptr;
+}
+
+/// `only` is the name of a scenario, or empty for all of them.
+void play(std::chrono::duration<double> length, std::string_view only) {
   const std::uint64_t first_seed = from_environment("BULKHEAD_SEED", std::random_device{}());
   const auto patience = seconds_until_hang * from_environment("BULKHEAD_TIME_SCALE", 1);
   std::cout << "To repeat this run, set BULKHEAD_SEED=" << first_seed << '\n' << std::flush;
@@ -290,16 +302,18 @@ void play(std::chrono::duration<double> length) {
     alarm(static_cast<unsigned>(patience));
     bh::Config config = random_config(random);
     config.watch = {.stall_after = 1ms, .repeat_after = 0s, .on_alert = [](const bh::Alert&) {}};
-    if (totals.rounds % 4 == 3) {
-      play_round(*lasting, random, data, totals);
-    } else {
-      const std::ptrdiff_t before = open_descriptors();
-      {
-        bh::Runtime runtime(config);
-        play_round(runtime, random, data, totals);
-      }
-      require(open_descriptors() <= before, "a descriptor leaked");
+    const bool plays_graphs = only.empty() || only == graphs_scenario;
+    const bool uses_lasting = totals.rounds % 4 == 3;
+    if (plays_graphs && uses_lasting) play_round(*lasting, random, data, totals);
+    const std::ptrdiff_t before = open_descriptors();
+    if (plays_graphs && !uses_lasting) play_on_new_runtime(config, random, data, totals);
+    if (const Scenario* scenario =
+            only.empty() ? &scenarios[round_seed % scenarios.size()] : scenario_named(only)) {
+      random.seed(round_seed);
+      scenario->play(random);
     }
+    require(open_descriptors() <= before, "a descriptor leaked");
+    ++totals.rounds;
     memory.sample(progress);
   }
   lasting.reset();
@@ -313,17 +327,25 @@ void play(std::chrono::duration<double> length) {
 }  // namespace stress
 
 int main(int argc, char** argv) {
-  const std::array<option, 2> options{{{"seconds", required_argument, nullptr, 's'}, {}}};
+  const std::array<option, 3> options{{{"seconds", required_argument, nullptr, 's'},
+                                       {"only", required_argument, nullptr, 'o'},
+                                       {}}};
   std::uint64_t seconds = 5;
+  std::string_view only;
   int found = 0;
-  while ((found = getopt_long(argc, argv, "", options.data(), nullptr)) == 's') {
-    seconds = stress::whole_number("--seconds", optarg);
+  while ((found = getopt_long(argc, argv, "", options.data(), nullptr)) == 's' || found == 'o') {
+    if (found == 's') seconds = stress::whole_number("--seconds", optarg);
+    if (found == 'o') only = optarg;
   }
-  if (found != -1 || optind != argc) {
-    std::cerr << "usage: stress [--seconds N]\n";
+  const bool is_known =
+      only.empty() || only == stress::graphs_scenario || stress::scenario_named(only) != nullptr;
+  if (found != -1 || optind != argc || !is_known) {
+    std::cerr << "usage: stress [--seconds N] [--only " << stress::graphs_scenario;
+    for (const stress::Scenario& scenario : stress::scenarios) std::cerr << '|' << scenario.name;
+    std::cerr << "]\n";
     return 2;
   }
   stress::allow_many_descriptors();
   stress::handle_signals();
-  stress::play(std::chrono::duration<double>(seconds));
+  stress::play(std::chrono::duration<double>(seconds), only);
 }

@@ -2,6 +2,7 @@ test(
   'stress',
   executable(
     'stress',
+    'exchanges.cpp',
     'graph.cpp',
     'main.cpp',
     include_directories: private_headers,
