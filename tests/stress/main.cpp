@@ -45,6 +45,9 @@ struct Scenario {
 constexpr std::string_view graphs_scenario = "graphs";
 constexpr std::array scenarios{
     Scenario{"exchanges", play_exchanges},
+    Scenario{"crossings", play_crossings},
+    Scenario{"timed-crossings", play_timed_crossings},
+    Scenario{"overload", play_overload},
 };
 
 std::atomic<std::uint64_t> round_seed;
