@@ -275,8 +275,9 @@ TEST_CASE("each exception reaches a waiter or on_error, once, and the threads li
   rig.pool.wait_idle();
   rig.pool.submit(boom, {.name = "dropped late"}).wait_for(bh::Duration::never());
   rig.pool.wait_idle();
-  CHECK_THROWS_WITH(rig.pool.run(bh::when_all(Number(boom), Number(boom)), {.name = "siblings"}),
-                    "boom");
+  CHECK_THROWS_WITH(
+      rig.pool.run(bh::when_all(Number(boom), bh::shield(1h, Number(boom))), {.name = "siblings"}),
+      "boom");
   std::vector<std::string> jobs;
   for (const Errors::Entry& entry : rig.errors.all()) {
     CHECK(entry.pool == "main");

@@ -118,7 +118,8 @@ TEST_CASE("when_all stops the siblings at the first failure, waits for them and 
     sibling = (co_await bh::as_result(bh::sleep_for(1h))).status();
     bh::this_task::throw_if_stopped();
   };
-  CHECK_THROWS_WITH(rt.run(bh::when_all(sleeper, fail("first"), fail("second"))), "first");
+  CHECK_THROWS_WITH(rt.run(bh::when_all(sleeper, fail("first"), bh::shield(1h, fail("second")))),
+                    "first");
   CHECK(sibling == bh::Status::cancelled);
   REQUIRE(errors.all().size() == 1);
   CHECK(errors.all()[0].message == "second");
