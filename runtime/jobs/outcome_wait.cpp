@@ -95,6 +95,7 @@ Status Completion::block_for_outcome() {
 }
 
 bool OutcomeWait::suspend_task(std::coroutine_handle<> task) {
+  if (completion().ready()) return suspend_if_slice_ends(task);
   announce();
   capture(task);
   run = [](Runnable& self) noexcept {

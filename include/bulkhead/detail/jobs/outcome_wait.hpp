@@ -37,7 +37,7 @@ class OutcomeWait : public CompletionWait {
  public:
   using CompletionWait::CompletionWait;
 
-  bool await_ready() const noexcept { return completion().ready(); }
+  bool await_ready() const noexcept { return completion().ready() && try_charge_slice(); }
 
   template <class Promise>
   bool await_suspend(std::coroutine_handle<Promise> waiter) {
