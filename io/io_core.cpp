@@ -107,7 +107,7 @@ bool IoCore::route(OperationCore& op) noexcept {
 /// operations, so shielded work can finish. A scope outlives the operations inside it.
 bool IoCore::outlasts(const OperationCore& op) const noexcept {
   const JobIdentity* job = job_in(op.scope);
-  return job != nullptr && &job->environment->services() == &services() &&
+  return job != nullptr && &job->environment().services() == &services() &&
          services().draining.load(seq_cst);
 }
 

@@ -127,9 +127,9 @@ void Reactor::give(Order order) noexcept {
 
 void Reactor::serve() noexcept {
   ThreadRecord::own()->work();
-  for (Inbox::Reader reader(inbox_);; rest()) {
+  for (;; rest()) {
     now_ = TimePoint::clock::now();
-    take_arrivals(reader);
+    take_arrivals();
     if (orders_.load(relaxed) != 0) obey_orders();
     start_queued();
     take_results();
@@ -141,9 +141,9 @@ void Reactor::serve() noexcept {
   ThreadRecord::own()->rest();
 }
 
-void Reactor::take_arrivals(Inbox::Reader& reader) noexcept {
+void Reactor::take_arrivals() noexcept {
   for (std::size_t i = 0; i < batch_size; ++i) {
-    Runnable* arrival = inbox_.pop(&reader);
+    Runnable* arrival = inbox_.pop();
     if (arrival == nullptr) return;
     OperationCore& op = operation_of(*arrival);
     if (op.stage == Stage::with_helper) {

@@ -59,7 +59,7 @@ class Reactor {
   void wake() noexcept;
   void set_up_ring(bool required, const std::vector<int>& pin_to);
   void serve() noexcept;
-  void take_arrivals(Inbox::Reader& reader) noexcept;
+  void take_arrivals() noexcept;
   void obey_orders() noexcept;
   void start_queued() noexcept;
   void take_results() noexcept;

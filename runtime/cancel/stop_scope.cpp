@@ -132,6 +132,7 @@ Status StopScope::link_locked() noexcept {
       ::new (&scope->listeners_) decltype(listeners_);
       scope->token_source_ = nullptr;
       scope->on_stop = nullptr;
+      scope->describe = nullptr;
     }
     if (inner != nullptr) scope->listeners_.push_back(*inner);
     if (was_linked) break;
@@ -177,21 +178,25 @@ std::stop_token StopScope::stop_token() {
 
 void StopScope::for_each_wait(bool enters_shields,
                               const std::function<void(WaitInfo)>& visit) const {
-  const Locked locked(tree->lock);
-  for (std::vector<const StopScope*> pending{this}; !pending.empty();) {
-    const StopScope& scope = *pending.back();
-    pending.pop_back();
-    if (!scope.is_linked() || scope.job != job) continue;
-    for (auto* one = scope.listeners_.front(); one != nullptr; one = scope.listeners_.after(*one)) {
-      if (one->on_stop == nullptr) {
-        pending.push_back(static_cast<const StopScope*>(one));
-      } else if (one->describe != nullptr) {
+  std::vector<const StopScope*> pending{this};
+  const auto visit_all = [&](const StopListeners& list) {
+    for (StopListener* one = list.front(); one != nullptr; one = list.after(*one)) {
+      if (one->describe != nullptr) {
         WaitInfo wait = one->describe(*one);
-        if (enters_shields && wait.future == nullptr && wait.scope != nullptr)
-          pending.push_back(wait.scope);
+        const bool is_shield = wait.future == nullptr && wait.scope != nullptr;
+        if (is_shield && enters_shields) pending.push_back(wait.scope);
         visit(std::move(wait));
+      } else if (one->on_stop == nullptr) {
+        pending.push_back(static_cast<const StopScope*>(one));
       }
     }
+  };
+  const Locked locked(tree->lock);
+  visit_all(job->unstoppable);
+  while (!pending.empty()) {
+    const StopScope& scope = *pending.back();
+    pending.pop_back();
+    if (scope.is_linked() && scope.job == job) visit_all(scope.listeners_);
   }
 }
 

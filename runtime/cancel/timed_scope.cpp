@@ -9,7 +9,6 @@ namespace bulkhead::detail {
 TimedScope::TimedScope(const Limit& limit) {
   BULKHEAD_ASSERT(scope_.job != nullptr);
   Timers& timers = scope_.job->environment().timers();
-  StopScope& outer = *scope_.parent();
   if (limit.shielded && !scope_.job->refusal()) scope_.shield();
   const TimePoint now = timers.now();
   const TimePoint deadline = std::min(limit.deadline, limit.timeout.after(now));
@@ -25,16 +24,19 @@ TimedScope::TimedScope(const Limit& limit) {
     }
   }
   if (!limit.shielded) return;
-  marker_.on_stop = [](StopListener&, Status) noexcept {};
   marker_.describe = [](const StopListener& self) {
     return WaitInfo{"shielded work", nullptr, static_cast<const Marker&>(self).shielded};
   };
   marker_.shielded = &scope_;
-  if (outer.listen(marker_) == Status::ok) marked_ = &outer;
+  const Locked locked(scope_.tree->lock);
+  scope_.job->unstoppable.push_back(marker_);
 }
 
 TimedScope::~TimedScope() {
-  if (marked_ != nullptr) marked_->unlisten(marker_);
+  if (marker_.shielded != nullptr) {
+    const Locked locked(scope_.tree->lock);
+    scope_.job->unstoppable.remove(marker_);
+  }
   if (fire != nullptr) scope_.job->environment().timers().disarm(*this);
 }
 

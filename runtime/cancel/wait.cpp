@@ -1,6 +1,5 @@
 #include "bulkhead/detail/cancel/wait.hpp"
 
-#include <mutex>
 #include <string>
 
 #include "runtime/threads/inbox.hpp"
@@ -12,7 +11,7 @@ bool Wait::begin() {
   if (scope == nullptr || scope->tree == nullptr) return enlist();
   on_stop = [](StopListener& listener, Status reason) noexcept {
     auto& self = static_cast<Wait&>(listener);
-    if (!self.stoppable_ || !self.withdraw()) return;
+    if (!self.withdraw()) return;
     self.stopped_ = reason;
     self.dispatch();
   };
@@ -21,28 +20,35 @@ bool Wait::begin() {
     Completion* future = self.future();
     return WaitInfo{self.source(), future, future != nullptr ? self.scope : nullptr};
   };
-  std::unique_lock locked(scope->tree->lock);
-  // A wait that ignores stops listens too, so that a dump finds it.
-  if (const Status stop = scope->listen_locked(*this); stop != Status::ok) {
-    if (stoppable_) stopped_ = stop;
-    locked.unlock();  // Once enlisted, the waiter may end its job and free the lock.
-    return !stoppable_ && enlist();
+  const Locked locked(scope->tree->lock);
+  if (!stoppable_) {
+    scope->job->unstoppable.push_back(*this);
+  } else if (const Status stop = scope->listen_locked(*this); stop != Status::ok) {
+    stopped_ = stop;
+    return false;
   }
   listening_ = true;
   try {
     if (enlist()) return true;
   } catch (...) {
-    scope->unlisten_locked(*this);
-    listening_ = false;
+    stop_listening();
     throw;
   }
-  scope->unlisten_locked(*this);
-  listening_ = false;
+  stop_listening();
   return false;
 }
 
+/// Under the tree's lock.
+void Wait::stop_listening() noexcept {
+  listening_ = false;
+  stoppable_ ? scope->unlisten_locked(*this) : scope->job->unstoppable.remove(*this);
+}
+
 Status Wait::end() noexcept {
-  if (std::exchange(listening_, false)) scope->unlisten(*this);
+  if (listening_) {
+    const Locked locked(scope->tree->lock);
+    stop_listening();
+  }
   return stopped_;
 }
 

@@ -109,7 +109,8 @@ bool OutcomeWait::wait_past_stop() noexcept {
   const Status stop = end();
   if (stop == Status::ok || is_past_stop_ || !completion().pass_stop_on(stop)) return false;
   is_past_stop_ = true;
-  return completion().slot.attach(*this) == CompletionSlot<Callback>::Attach::attached;
+  ignore_stop();
+  return begin();
 }
 
 // Such a coroutine may outlive the job that started it, and may block. So it waits in no scope, and

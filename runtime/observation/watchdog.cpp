@@ -124,8 +124,9 @@ void Watchdog::watch_bound(Watched& watched, const Pressure& pressure, bool has_
   if (watched.has_told_of_hold || now < settings_.stall_after.after(watched.held_since)) return;
   watched.has_told_of_hold = true;
   services_.reporter.log("pool " + in_quotes(watched.pool->name()) + " has finished no job for " +
-                         rounded(now - watched.held_since) + " while others wait: it is at its " +
-                         pressure.bound->name + " of " + std::to_string(pressure.bound->value));
+                         rounded_time(now - watched.held_since) +
+                         " while others wait: it is at its " + pressure.bound->name + " of " +
+                         std::to_string(pressure.bound->value));
 }
 
 void Watchdog::watch_workers(TimePoint now) {

@@ -2,11 +2,6 @@
 
 namespace bulkhead::detail {
 
-Backlog::Reader::Reader(Backlog& backlog, std::size_t node) noexcept : node_(node) {
-  for (std::size_t i = 0; i < readers_.size(); ++i)
-    readers_[i].emplace(backlog.nodes_[node]->all[i]);
-}
-
 Backlog::Backlog(Scheduler& scheduler, Placer& placer) {
   for (std::size_t i = 0; i < scheduler.node_count(); ++i) {
     nodes_.push_back(make_placed<NodeQueues>(placer, scheduler.node(i).memory));
@@ -31,8 +26,8 @@ bool Backlog::has_work(Affinity affinity) const noexcept {
   return false;
 }
 
-Job* Backlog::pop_live(Jobs& queue, Jobs::Reader* reader) noexcept {
-  while (Job* job = queue.pop(reader)) {
+Job* Backlog::pop_live(Jobs& queue) noexcept {
+  while (Job* job = queue.pop()) {
     if (job->state.try_claim()) return job;
     tombstones_.fetch_sub(1, relaxed);
     job->drop();
@@ -40,12 +35,11 @@ Job* Backlog::pop_live(Jobs& queue, Jobs::Reader* reader) noexcept {
   return nullptr;
 }
 
-Job* Backlog::pop(Affinity affinity, Reader& reader) noexcept {
-  for (const unsigned priority : priority_order(reader.turn_++)) {
+Job* Backlog::pop(Affinity affinity, unsigned turn) noexcept {
+  for (const unsigned priority : priority_order(turn)) {
     const std::size_t index = queue_index(affinity.strict, priority);
     if (!is_used(index)) continue;
-    Jobs::Reader* own = affinity.node == reader.node_ ? &*reader.readers_[index] : nullptr;
-    if (Job* job = pop_live(nodes_[affinity.node]->all[index], own)) return job;
+    if (Job* job = pop_live(nodes_[affinity.node]->all[index])) return job;
   }
   return nullptr;
 }
@@ -56,7 +50,7 @@ Job* Backlog::pop_oldest() noexcept {
       for (const bool strict : {false, true}) {
         Jobs& queue = node->all[queue_index(strict, priority)];
         while (!queue.empty()) {
-          if (Job* job = pop_live(queue, nullptr)) return job;
+          if (Job* job = pop_live(queue)) return job;
         }
       }
     }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <vector>
 
 #include "runtime/pools/job_queue.hpp"
@@ -19,24 +18,13 @@ class Backlog {
   using Jobs = InjectQueue<Job, &Job::next_queued>;
 
  public:
-  /// One worker's position in the queues of its node, and in the turns of the priorities.
-  class Reader {
-   public:
-    Reader(Backlog& backlog, std::size_t node) noexcept;
-
-   private:
-    friend class Backlog;
-    std::size_t node_;
-    unsigned turn_ = 0;
-    std::array<std::optional<Jobs::Reader>, 2 * std::size_t{priority_count}> readers_;
-  };
-
   Backlog(Scheduler& scheduler, Placer& placer);
 
   /// Ends with a full fence. The job may be gone on return.
   void push(Job& job) noexcept;
   bool has_work(Affinity affinity) const noexcept;
-  Job* pop(Affinity affinity, Reader& reader) noexcept;
+  /// `turn` is the worker's count of its pops, which shares them among the priorities.
+  Job* pop(Affinity affinity, unsigned turn) noexcept;
   Job* pop_oldest() noexcept;
   bool take_back(Job& job) noexcept;
 
@@ -54,7 +42,7 @@ class Backlog {
     return (strict ? priority_count : 0) + priority;
   }
   bool is_used(std::size_t index) const noexcept { return (used_.load(seq_cst) >> index & 1) != 0; }
-  Job* pop_live(Jobs& queue, Jobs::Reader* reader) noexcept;
+  Job* pop_live(Jobs& queue) noexcept;
 
   std::vector<Placed<NodeQueues>> nodes_;
   std::atomic<unsigned> used_{0};  // A bit for each queue index that ever held a job.

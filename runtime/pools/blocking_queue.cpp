@@ -21,9 +21,10 @@ void BlockingQueue::serve(Runnable& runnable) noexcept {
   JobIdentity* job = job_in(runnable.scope);
   ThreadRecord::own()->begin_turn(job);
   const Tracer::Span span(environment_.services().probes.tracer, TraceEvent::turn, job, &runnable);
-  this_thread.seated = true;
+  resumption_waits.record(runnable, environment_.timers());
+  this_thread.holds_slot = true;
   execute(runnable);
-  if (this_thread.seated) release_thread_slot();
+  if (this_thread.holds_slot) release_thread_slot();
 }
 
 void BlockingQueue::set_limits(ElasticThreads::Limits limits, Growth growth) noexcept {
@@ -182,8 +183,8 @@ void BlockingQueue::on_free_permit() noexcept {
 }
 
 void BlockingQueue::release_thread_slot() noexcept {
-  BULKHEAD_ASSERT(this_thread.seated);
-  this_thread.seated = false;
+  BULKHEAD_ASSERT(this_thread.holds_slot);
+  this_thread.holds_slot = false;
   threads_.about_to_finish();
   {
     const Locked locked(lock_);
@@ -194,10 +195,18 @@ void BlockingQueue::release_thread_slot() noexcept {
   admission_.admit_parked();
 }
 
+void BlockingQueue::start(Job& job) noexcept {
+  const Locked locked(lock_);
+  add_started(job);
+  deal(NewJobs::no);
+  poke_if_stuck();
+}
+
 void BlockingQueue::schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept {
   const Locked locked(lock_);
   for (Runnable* runnable : batch) {
     environment_.services().probes.tracer.note(TraceEvent::hand_over, "resume", runnable);
+    ResumptionWaits::stamp(*runnable, environment_.timers());
     add_started(*runnable);
   }
   deal(NewJobs::no);
@@ -277,6 +286,7 @@ Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
     if (may_be_in_circle) break_circular_wait(*this, thread);
     if (guest == nullptr) continue;
     thread.begin_guest();
+    resumption_waits.record(*guest, environment_.timers());
     execute_nested(*guest, {this, {}}, false);
   }
 }

@@ -7,6 +7,7 @@
 #include "runtime/jobs/blocked_thread.hpp"
 #include "runtime/pools/admission.hpp"
 #include "runtime/pools/permits.hpp"
+#include "runtime/scheduler/resumption_waits.hpp"
 #include "runtime/services/environment.hpp"
 #include "runtime/threads/elastic_threads.hpp"
 
@@ -54,7 +55,7 @@ class BlockingQueue final : public JobQueue, public ThreadHost, public Executor 
   // JobQueue
   bool try_admit(Job& job) noexcept override;
   void requeue(Job& job) noexcept override;
-  void start(Job& job) noexcept override { ResumeTarget{this, {}}.schedule(job); }
+  void start(Job& job) noexcept override;
   bool take_back(Job& job) noexcept override;
   Job* take_oldest() noexcept override;
   void for_each(const std::function<void(Job&)>& visit) override;
@@ -71,6 +72,8 @@ class BlockingQueue final : public JobQueue, public ThreadHost, public Executor 
 
   // Executor
   void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
+
+  ResumptionWaits resumption_waits;
 
  private:
   enum class NewJobs : bool { no, too };

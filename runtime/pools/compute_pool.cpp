@@ -23,7 +23,7 @@ void ComputePool::work(Worker& worker, Node& node) noexcept {
   services().adopt_thread(Role::compute);
   this_thread.home.affinity.node = node.index;
   call_thread_hook(&Hooks::thread_start);
-  ComputeQueue::WorkerIntake intake(queue_, node);
+  ComputeQueue::WorkerIntake intake(queue_);
   worker.serve(intake);
   call_thread_hook(&Hooks::thread_stop);
 }

@@ -4,24 +4,17 @@
 
 namespace bulkhead::detail {
 
-ComputeQueue::WorkerIntake::WorkerIntake(ComputeQueue& queue, const Node& node) noexcept
-    : queue_(queue),
-      node_(node.index),
-      backlog_reader_(queue.backlog_, node.index),
-      started_readers_{queue.started({node.index, false}), queue.started({node.index, true})} {}
-
 Runnable* ComputeQueue::WorkerIntake::take_started(Affinity affinity) noexcept {
-  auto* own = affinity.node == node_ ? &started_readers_[affinity.strict] : nullptr;
-  Runnable* runnable = queue_.started(affinity).pop(own);
+  Runnable* runnable = queue_.started(affinity).pop();
   if (runnable == nullptr) return nullptr;
   // Of these jobs, only one that was handed off has a permit of its own.
-  this_thread.seated = static_cast<Job*>(runnable)->permit == PermitKind::owned;
+  this_thread.holds_slot = static_cast<Job*>(runnable)->permit == PermitKind::owned;
   return runnable;
 }
 
 Runnable* ComputeQueue::WorkerIntake::take_queued(Affinity affinity) noexcept {
   if (!queue_.backlog_.has_work(affinity) || !queue_.permits_.try_take()) return nullptr;
-  Job* job = queue_.backlog_.pop(affinity, backlog_reader_);
+  Job* job = queue_.backlog_.pop(affinity, backlog_turn_++);
   if (job != nullptr) {
     Permits::grant(*job);
     queue_.admission_.give_room_back();
@@ -72,8 +65,8 @@ bool ComputeQueue::try_hand_off(Job& job) noexcept {
 }
 
 void ComputeQueue::release_thread_slot() noexcept {
-  BULKHEAD_ASSERT(this_thread.seated);
-  this_thread.seated = false;
+  BULKHEAD_ASSERT(this_thread.holds_slot);
+  this_thread.holds_slot = false;
   {
     const Locked locked(slots_lock_);
     --taken_slots_;

@@ -21,21 +21,19 @@ class ComputeQueue final : public JobQueue {
   /// One worker's way in.
   class WorkerIntake final : public Intake {
    public:
-    WorkerIntake(ComputeQueue& queue, const Node& node) noexcept;
+    explicit WorkerIntake(ComputeQueue& queue) noexcept : queue_(queue) {}
 
     Runnable* take(Affinity affinity) noexcept override;
     bool has_work(Affinity affinity) const noexcept override;
-    void vacate() noexcept override { queue_.release_thread_slot(); }
+    void release_thread_slot() noexcept override { queue_.release_thread_slot(); }
 
    private:
     Runnable* take_started(Affinity affinity) noexcept;
     Runnable* take_queued(Affinity affinity) noexcept;
 
     ComputeQueue& queue_;
-    std::size_t node_;
     unsigned turn_ = 0;
-    Backlog::Reader backlog_reader_;
-    std::array<StartedJobs::Reader, 2> started_readers_;
+    unsigned backlog_turn_ = 0;
   };
 
   ComputeQueue(Scheduler& scheduler, Placer& placer, Admission& admission, Permits& permits);

@@ -90,6 +90,7 @@ void ElasticPool::add_gauges(Stats& stats) const {
 void ElasticPool::add_details(PoolMetrics& metrics) const {
   PoolCore::add_details(metrics);
   metrics.max_threads = queue_.max_threads();
+  queue_.resumption_waits.add_to(metrics.resumption_wait);
 }
 
 void ElasticPool::reconfigure(const BlockingPoolConfig& config) {

@@ -44,7 +44,7 @@ void teach_shedder(PoolCore& pool, const Job& job, Status status, nanoseconds ru
 }
 
 void release_thread_slot(PoolCore& pool) noexcept {
-  if (this_thread.seated) pool.queue().release_thread_slot();
+  if (this_thread.holds_slot) pool.queue().release_thread_slot();
 }
 
 /// Takes the job out of the pool's counts, and marks it as ended.
@@ -219,7 +219,7 @@ void execute_nested(Runnable& runnable, ResumeTarget target, bool serial) noexce
   this_thread.run_next = nullptr;
   this_thread.home = target;
   this_thread.serial = serial;
-  this_thread.seated = false;
+  this_thread.holds_slot = false;
   execute(runnable);
   this_thread = outer;
 }

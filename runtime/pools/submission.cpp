@@ -198,6 +198,7 @@ void prepare_job(PoolCore& pool, Job& job, Entry entry, const JobOptions* option
   job.affinity = pool.affinity_for(options);
   job.run = &begin_job;
   job.scope = &job.root;
+  job.handed_over_at = {};  // Its wait is measured as a job's, not as a resumption's.
   if (caller != nullptr) job.context = Ref<const ContextValues>::share(caller->context);
   if (job.is_borrowed() && current_job() != nullptr) {
     job.root.nest_in(caller);

@@ -19,11 +19,6 @@ namespace bulkhead::detail {
 template <class T, T* T::* Next, class Sync = NativeSync, class Traits = QueueTraits>
 class InjectQueue {
  public:
-  /// Consumers need no state of their own, so `pop` ignores this.
-  struct Reader {
-    Reader(InjectQueue& /*queue*/) noexcept {}
-  };
-
   /// Serves as the producer's fence: a thread that announces its sleep, fences and finds the queue
   /// `empty` is seen by a sequentially consistent load after this. The items may be gone on return.
   void push(std::span<T* const> items) noexcept {
@@ -41,7 +36,7 @@ class InjectQueue {
   bool empty() const noexcept { return blocks_.empty(); }
 
   /// May fail while `empty` is false: ask again.
-  T* pop(Reader* /*reader*/ = nullptr) noexcept {
+  T* pop() noexcept {
     if (T* item = blocks_.pop()) return item;
     return blocks_.is_held() ? pop_aside() : nullptr;
   }

@@ -95,7 +95,7 @@ void Worker::run(Runnable& runnable) noexcept {
   record_->begin_turn(job_in(runnable.scope));
   const Tracer::Span span(probes_.tracer, TraceEvent::turn, job_in(runnable.scope), &runnable);
   execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
-  if (this_thread.seated) intake_->vacate();
+  if (this_thread.holds_slot) intake_->release_thread_slot();
 }
 
 /// Sends all that this worker holds to the back of the node's queue, if other work waits.

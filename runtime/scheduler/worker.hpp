@@ -25,8 +25,8 @@ class Intake {
   /// Starts a waiting job that was submitted with `affinity`, if one may start.
   virtual Runnable* take(Affinity affinity) noexcept = 0;
   virtual bool has_work(Affinity affinity) const noexcept = 0;
-  /// The worker has come back from a runnable that set `this_thread.seated`.
-  virtual void vacate() noexcept = 0;
+  /// The worker has come back from a runnable that set `this_thread.holds_slot`.
+  virtual void release_thread_slot() noexcept = 0;
 
  protected:
   ~Intake() = default;

@@ -1,6 +1,7 @@
-// Admission, and how a future gets its outcome.
+// Permits, a job's transitions, and how a future gets its outcome.
 
 #include "bulkhead/detail/base/completion_slot.hpp"
+#include "bulkhead/detail/jobs/job_state.hpp"
 #include "runtime/pools/permit_counter.hpp"
 #include "tests/model/expect.hpp"
 
@@ -10,13 +11,13 @@ namespace {
 namespace bh = bulkhead::detail;
 
 /// A step that a scenario leaves out, to show that the search notices.
-enum class Without : unsigned char { nothing, wake_up, claim, detach };
+enum class Without : unsigned char { nothing, wake_up, claim, detach, second_look };
 
-/// Each thread passes twice through a gate, and sleeps whenever it is refused.
+/// Each thread passes twice through a counter, and sleeps whenever it is refused.
 class Admission final : public Scenario {
  public:
   explicit Admission(int limit, Without omit = Without::nothing) : limit_(limit), omit_(omit) {
-    gate_.set_limit(limit);
+    counter_.set_limit(limit);
   }
 
  private:
@@ -27,10 +28,10 @@ class Admission final : public Scenario {
         rings = bell_.load(bh::acquire);
       }
       require(++inside_ <= limit_, "the limit holds");
-      require(gate_.inside() <= limit_, "the gauge is never too high");
-      if (limit_ == 1) place_.set(pass);
+      require(counter_.inside() <= limit_, "the gauge is never too high");
+      if (limit_ == 1) guarded_.set(pass);
       --inside_;
-      const bool was_full = gate_.leave_was_full();
+      const bool was_full = counter_.leave_was_full();
       ++visits_ended_;
       if (was_full && omit_ != Without::wake_up) {
         bell_.fetch_add(1, bh::release);
@@ -42,30 +43,30 @@ class Admission final : public Scenario {
   bool try_enter() {
     const int ended_before = visits_ended_;
     ++visits_begun_;
-    if (gate_.try_enter()) return true;
+    if (counter_.try_enter()) return true;
     --visits_begun_;
-    require(visits_begun_ - ended_before >= limit_, "a refusal means that the gate was full");
+    require(visits_begun_ - ended_before >= limit_, "a refusal means that the counter was full");
     return false;
   }
 
-  void finish() override { require(gate_.inside() == 0, "all have left"); }
+  void finish() override { require(counter_.inside() == 0, "all have left"); }
 
   int limit_;
   Without omit_;
-  bh::PermitCounter<Sync> gate_;
+  bh::PermitCounter<Sync> counter_;
   Sync::Word bell_{0};
-  Plain place_;  // With a limit of one, the gate alone hands it on.
+  Plain guarded_;  // With a limit of one, the counter alone hands it on.
   int inside_ = 0;
   int visits_begun_ = 0;
   int visits_ended_ = 0;
 };
 
-TEST_CASE("gate: the bound is exact, and nobody waits for a place that is free") {
+TEST_CASE("permits: the bound is exact, and nobody waits for a permit that is free") {
   expect<Admission>(Finding::none, {}, 1);
   expect<Admission>(Finding::none, {}, 2);
 }
 
-TEST_CASE("gate: a weakened ordering or a removed wake-up is caught") {
+TEST_CASE("permits: a weakened ordering or a removed wake-up is caught") {
   expect<Admission>(Finding::data_race, {.weaken = {"::leave_was_full(", Operation::update}}, 1);
   expect<Admission>(Finding::deadlock, {.weaken = {"::try_enter(", Operation::load}}, 2);
   expect<Admission>(Finding::deadlock, {.weaken = {"::leave_was_full(", Operation::load}}, 2);
@@ -166,6 +167,81 @@ TEST_CASE("cancel: against completion there is one outcome, and the waiter goes 
 TEST_CASE("cancel: a look in place of a claim or a detach is caught") {
   expect<Cancelling>(Finding::data_race, {all}, Without::claim);
   expect<Cancelling>(Finding::broken_rule, {all}, Without::detach);
+}
+
+/// A job is submitted while it is stopped, and while a worker may take it.
+class Submitting final : public Scenario {
+ public:
+  explicit Submitting(bool has_worker, Without omit = Without::nothing)
+      : has_worker_(has_worker), omit_(omit) {}
+
+ private:
+  void run(unsigned thread) override {
+    if (thread == 0) {
+      work_.set(1);
+      state_.enqueue();
+      if (omit_ != Without::second_look && is_stopped_.load(bh::seq_cst)) withdraw();
+    } else if (thread == 1) {
+      is_stopped_.store(true, bh::seq_cst);
+      withdraw();
+    } else if (has_worker_ && state_.try_claim()) {
+      require(work_.get() == 1, "the worker sees the work");
+      state_.begin();
+      end();
+    }
+  }
+
+  void withdraw() {
+    if (state_.is(bh::Phase::queued) && (omit_ == Without::claim || state_.try_claim())) end();
+  }
+
+  void end() {
+    require(++ends_ == 1, "the job has one owner");
+    require(work_.get() == 1, "its owner sees the work");
+    work_.set(0);
+    if (omit_ != Without::claim) state_.end();
+  }
+
+  void finish() override { require(ends_ == 1, "a stopped job does not stay queued"); }
+
+  bool has_worker_;
+  Without omit_;
+  bh::JobState<Sync> state_;
+  Sync::Atomic<bool> is_stopped_{false};
+  Plain work_;
+  int ends_ = 0;
+};
+
+TEST_CASE("job: against a stop and a worker it has one owner, and is never left in the queue") {
+  expect<Submitting>(Finding::none, {}, true);
+  expect<Submitting>(Finding::none, {}, false);
+}
+
+TEST_CASE("job: a weakened transition, or a removed step, is caught") {
+  expect<Submitting>(Finding::data_race, {.weaken = {"::try_claim(", Operation::update}}, true);
+  expect<Submitting>(Finding::broken_rule, {.weaken = {"::phase(", Operation::load}}, false);
+  expect<Submitting>(Finding::broken_rule, {}, false, Without::second_look);
+  expect<Submitting>(Finding::broken_rule, {}, true, Without::claim);
+}
+
+/// A job finds that its work is an operation, while its deadline and its waiter's stop come.
+class Releasing final : public Scenario {
+  void run(unsigned thread) override {
+    const bh::Release wanted = thread == 0 ? bh::Release::at_end : bh::Release::at_stop;
+    if (state_.settle(wanted) == wanted) (thread == 0 ? has_begun_ : is_let_go_) = true;
+  }
+
+  void finish() override {
+    require(has_begun_ != is_let_go_, "the operation begins, or else the waiter is let go");
+  }
+
+  bh::JobState<Sync> state_;
+  bool has_begun_ = false;
+  bool is_let_go_ = false;
+};
+
+TEST_CASE("job: no operation begins once its waiter has been let go") {
+  expect<Releasing>(Finding::none, {all});
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ TEST_CASE("a thief tries its cache group, then its node, then the other nodes by
   bh::Runtime rt(on(machine));
 
   // Eleven workers each offer one fork and stand still, and the twelfth takes them all.
-  std::latch seated(12);
+  std::latch holds_slot(12);
   std::latch offered(11);
   std::latch stolen(11);
   std::atomic<int> thiefs_group{-1};
@@ -46,7 +46,7 @@ TEST_CASE("a thief tries its cache group, then its node, then the other nodes by
     int none = -1;
     const bool is_thief =
         own_node() == 0 && thiefs_group.compare_exchange_strong(none, own_cache_group());
-    seated.arrive_and_wait();
+    holds_slot.arrive_and_wait();
     if (is_thief) return offered.wait();
     const int distance =
         own_cache_group() == thiefs_group ? 0 : machine.nodes[0].distances[own_node()];

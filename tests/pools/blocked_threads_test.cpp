@@ -59,15 +59,22 @@ TEST_CASE("a blocked thread serves what its callee sends back, however that is d
 TEST_CASE("a thread that blocks late still finds what its callee is waiting for") {
   Rig rig(Kind::blocking);
   Coroutine callee;
+  bool cancels = false;
   SUBCASE("plainly") {
     callee = [&] { return bh::on(rig.pool, one, {.name = "back"}); };
   }
   SUBCASE("under a shield") {
     callee = [&] { return bh::shield(1h, bh::on(rig.pool, one, {.name = "back"})); };
   }
+  SUBCASE("under a shield, in a job that has been cancelled") {
+    callee = [&] { return bh::shield(1h, bh::on(rig.pool, one, {.name = "back"})); };
+    cancels = true;
+  }
   CHECK(rig.pool.run(Number([&] {
     auto future = rig.cpu.submit(callee);
-    until([&] { return is_any_job_waiting_on(rig.runtime, "back"); });
+    until([&] { return rig.pool.stats().queued == 1; });
+    rig.cpu.run(one);  // The callee has suspended.
+    if (cancels) future.cancel();
     return future.get();
   })) == 1);
 }

@@ -3,6 +3,8 @@
 #include <exception>
 #include <string_view>
 
+#include "bulkhead/detail/base/stop_listener.hpp"
+
 namespace bulkhead::detail {
 
 class Environment;
@@ -17,6 +19,10 @@ class JobIdentity {
   virtual std::exception_ptr refusal() const noexcept = 0;
   /// Of its pool.
   virtual Environment& environment() const noexcept = 0;
+
+  /// Its shields, and the waits that no stop ends. They are in no scope's list, which a stop
+  /// empties. Under the lock of its stop tree.
+  StopListeners unstoppable;
 
  protected:
   ~JobIdentity() = default;

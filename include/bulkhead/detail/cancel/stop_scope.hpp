@@ -27,24 +27,6 @@ struct StopTree {
   std::atomic<std::uint32_t> epoch{0};
 };
 
-class Completion;
-
-/// What a wait is for.
-struct WaitInfo {
-  std::string text;                  ///< For a dump, as in "a sleep".
-  Completion* future = nullptr;      ///< If it is for one.
-  const StopScope* scope = nullptr;  ///< That waits for the future; without one, a shielded scope.
-};
-
-/// Something that really waits, and so must be told of a stop.
-struct StopListener {
-  /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
-  void (*on_stop)(StopListener&, Status reason) noexcept;
-  ListLink<StopListener> link;
-  /// Called under the same lock. Null if this is no wait.
-  WaitInfo (*describe)(const StopListener&);
-};
-
 /// What a scope passes down to those inside it.
 struct Inheritance {
   JobIdentity* job = nullptr;
@@ -151,8 +133,8 @@ class StopScope : public Inheritance, private StopListener {
 
   std::stop_token stop_token();
 
-  /// Visits the waits inside this scope under the tree's lock, leaving out those of the jobs that
-  /// it borrows.
+  /// For the root of a job. Visits its waits under the tree's lock, leaving out those of the jobs
+  /// that it borrows.
   void for_each_wait(bool enters_shields, const std::function<void(WaitInfo)>& visit) const;
 
  private:
@@ -179,7 +161,7 @@ class StopScope : public Inheritance, private StopListener {
   [[maybe_unused]] std::uint16_t padding_ = 0;
   // Set up when `linked_` is.
   union {
-    List<StopListener, &StopListener::link> listeners_;
+    StopListeners listeners_;
   };
   TokenSource* token_source_;
 };

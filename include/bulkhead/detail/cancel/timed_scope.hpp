@@ -20,10 +20,9 @@ class TimedScope : private Timer {
  private:
   StopScope scope_{this_thread.scope};
   InScope entered_{&scope_};
-  // A shield is not among its caller's scopes, so this stands for it there, for a dump to find.
-  StopScope* marked_ = nullptr;
+  // A shield is not among its caller's scopes, so this lets a dump or a blocked thread find it.
   struct Marker : StopListener {
-    const StopScope* shielded;
+    const StopScope* shielded = nullptr;
   } marker_;
 };
 

@@ -59,6 +59,8 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   virtual Completion* future() const noexcept { return nullptr; }
 
  private:
+  void stop_listening() noexcept;
+
   Status stopped_ = Status::ok;
   bool stoppable_ = true;
   bool listening_ = false;

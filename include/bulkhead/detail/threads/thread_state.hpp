@@ -76,7 +76,7 @@ struct ThreadState {
   Role role = Role::outside;
   bool is_node_bound = false;  ///< A worker on a machine with several nodes.
   bool serial = false;         ///< Running work under `caller_runs`.
-  bool seated = false;         ///< Counted by its pool as occupied.
+  bool holds_slot = false;     ///< Counted by its pool as occupied.
 };
 
 // No thread-local of the library names a TLS model. Executables get the fast one by themselves, and

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "bulkhead/detail/base/list.hpp"
+#include "bulkhead/errors.hpp"
+
+namespace bulkhead::detail {
+
+class Completion;
+class StopScope;
+
+/// What a wait is for.
+struct WaitInfo {
+  std::string text;                  ///< For a dump, as in "a sleep".
+  Completion* future = nullptr;      ///< If it is for one.
+  const StopScope* scope = nullptr;  ///< That waits for the future; without one, a shielded scope.
+};
+
+/// Something that really waits, and so must be told of a stop.
+struct StopListener {
+  /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
+  void (*on_stop)(StopListener&, Status reason) noexcept;
+  ListLink<StopListener> link;
+  /// Called under the same lock. Null if this is no wait.
+  WaitInfo (*describe)(const StopListener&);
+};
+
+using StopListeners = List<StopListener, &StopListener::link>;
+
+}  // namespace bulkhead::detail
