@@ -14,7 +14,7 @@ namespace bulkhead {
 namespace detail {
 
 /// Runs `body` where it can fork: on the first compute pool if the caller is a blocking job, else
-/// in place and serially. Throws `UsageError` outside any job.
+/// on the caller's thread, serially. Throws `UsageError` outside any job.
 void enter_parallel(const char* call, void (*body)(void*), void* argument);
 
 template <class F>
@@ -128,7 +128,13 @@ template <class L, class R>
 }  // namespace detail
 
 /// Runs the branches, perhaps in parallel, and returns their values as a tuple (std::monostate for
-/// `void`). Every branch runs; the leftmost failure is thrown. Call it inside a job.
+/// `void`) once both have ended. While it waits, the caller runs only work forked under this call.
+///
+/// Both run even if one throws. The leftmost exception is then thrown, and another goes to
+/// `on_error`. It throws `bad_alloc`, before either begins, if the worker's deque cannot grow.
+///
+/// Call it inside a job: anywhere else it throws `UsageError`. From a blocking job the branches go
+/// to the first compute pool, and under `caller_runs` they run one after the other.
 template <std::invocable Left, std::invocable Right>
 [[gnu::always_inline]] inline auto join(Left&& left, Right&& right) {
   using L = detail::BranchOf<Left>;
@@ -140,6 +146,7 @@ template <std::invocable Left, std::invocable Right>
   return detail::fork_and_join<L, R>(queues, left, right);
 }
 
+/// The same for three branches or more, as nested pairs.
 template <std::invocable First, std::invocable... Rest>
   requires(sizeof...(Rest) >= 2)
 auto join(First&& first, Rest&&... rest) {

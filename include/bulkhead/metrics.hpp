@@ -13,6 +13,8 @@
 #include "bulkhead/state.hpp"
 #include "bulkhead/stats.hpp"
 
+// These are plain values that refer to no runtime. Any thread may keep, copy and read them.
+
 namespace bulkhead {
 
 /// A pool times this many job names apart. The later ones share `PoolMetrics::other_names`.
@@ -25,6 +27,7 @@ struct Timing {
   Histogram wait;
   Histogram run;
 
+  /// Adds the times of `more` to these.
   Timing& operator+=(const Timing& more) noexcept {
     wait += more.wait;
     run += more.run;
@@ -32,31 +35,33 @@ struct Timing {
   }
 };
 
+/// The jobs of one name in one pool.
 struct JobMetrics {
   std::string name;  ///< Empty for the jobs that have none.
   Timing timing;
 };
 
+/// One worker of a compute pool, since it first started.
 struct WorkerMetrics {
-  std::size_t index = 0;  ///< Within its node.
-  int node = 0;
+  std::size_t index = 0;            ///< Within its node.
+  int node = 0;                     ///< The kernel's number.
   bool serving = false;             ///< A worker that `reconfigure` retired keeps its counts.
   std::uint64_t cache_steals = 0;   ///< From a worker that shares its last-level cache.
   std::uint64_t node_steals = 0;    ///< From any other on its node.
   std::uint64_t remote_steals = 0;  ///< From another node.
-  std::uint64_t sleeps = 0;
-  std::chrono::nanoseconds busy{};
+  std::uint64_t sleeps = 0;         ///< Times that it found no work.
+  std::chrono::nanoseconds busy{};  ///< Time with work in hand.
 };
 
 /// One IO thread, on either back end. Its counts start again when its pool is reconfigured.
 struct RingMetrics {
   std::size_t index = 0;
-  int node = 0;
+  int node = 0;  ///< The kernel's number.
   IoBackend backend = IoBackend::io_uring;
   std::size_t depth = 0;
-  std::uint64_t in_flight = 0;  ///< Holding one of `depth`'s places.
-  std::uint64_t waiting = 0;    ///< For a place, a helper or a free descriptor.
-  std::uint64_t watching = 0;   ///< For a descriptor to become ready, which takes no place.
+  std::uint64_t in_flight = 0;  ///< Operations that hold one of `depth`'s permits.
+  std::uint64_t waiting = 0;    ///< For a permit, a helper or a free descriptor.
+  std::uint64_t watching = 0;   ///< For a descriptor to become ready, which takes no permit.
   std::uint64_t batches = 0;    ///< The mean batch is `steps / batches`.
   std::uint64_t steps = 0;      ///< Requests to the kernel. An operation takes one or more.
   std::uint64_t bytes_read = 0;
@@ -64,7 +69,7 @@ struct RingMetrics {
   Timing timing;
 };
 
-/// Counts and times are since the start, so a rate is the difference between two snapshots.
+/// One pool. Counts and times are since the start, so a rate is the difference of two snapshots.
 struct PoolMetrics {
   std::string name;
   PoolKind kind = PoolKind::cpu;
@@ -86,22 +91,23 @@ struct PoolMetrics {
   /// From when suspended work could go on to when a thread took it up. This is a sample, so its
   /// count is not that of the resumptions. Empty in an IO pool.
   Histogram resumption_wait;
-  std::vector<JobMetrics> jobs;
-  Timing other_names;
-  std::vector<WorkerMetrics> workers;
-  std::vector<RingMetrics> rings;
+  std::vector<JobMetrics> jobs;        ///< For each of its first `max_job_names` names.
+  Timing other_names;                  ///< For the rest together.
+  std::vector<WorkerMetrics> workers;  ///< Only in a compute pool.
+  std::vector<RingMetrics> rings;      ///< Only in an IO pool.
 };
 
 /// From `Runtime::metrics`. Its parts are read one after another, while work goes on.
 struct Metrics {
-  std::chrono::nanoseconds uptime{};
-  std::vector<PoolMetrics> pools;  ///< In the order of `Plan::pools`.
+  std::chrono::nanoseconds uptime{};  ///< Since the runtime was made.
+  std::vector<PoolMetrics> pools;     ///< In the order of `Plan::pools`.
 
-  /// Throws `UsageError` if there is none of that name.
+  /// The element of `pools` with that name. Throws `UsageError` if there is none.
   const PoolMetrics& pool(std::string_view name) const;
 };
 
-/// One line.
+/// Writes the pool's counts and the quantiles of its times on one line, without the line's end.
+/// Throws what the stream throws, or `bad_alloc`.
 std::ostream& operator<<(std::ostream& out, const PoolMetrics& pool);
 
 }  // namespace bulkhead

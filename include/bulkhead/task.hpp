@@ -142,7 +142,12 @@ void destroy_on_bounded_stack(TaskHandle task) noexcept;
 
 }  // namespace detail
 
-/// A lazy coroutine. It runs once, when it is awaited or given to a pool.
+/// A lazy coroutine that gives a `T`. It runs once, when another `Task` awaits it or it is given to
+/// a pool. Calling the coroutine only makes its frame, on any thread, and may throw `bad_alloc`.
+///
+/// `co_await task` runs it as part of the awaiting job, and gives its value or throws what it
+/// threw. It throws `UsageError` if the task is empty or has run. A `Task` may pass from thread to
+/// thread, but only one may use it at a time, and none may move or destroy it while it runs.
 template <class T>
 class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]] Task
     : public detail::NativeAwaitable {
@@ -151,20 +156,27 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
  public:
   using promise_type = detail::TaskPromise<T>;
 
+  /// An empty task, like one that was moved from. It can only be assigned to or destroyed.
   Task() = default;
+  /// For the compiler, when a coroutine is called.
   explicit Task(promise_type& promise) noexcept : coroutine_(Handle::from_promise(promise)) {}
+  /// Leaves `other` empty.
   Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, {})) {}
   Task(const Task&) = BULKHEAD_DELETE("a Task runs once: pass it with std::move");
 
+  /// Destroys the coroutine that this held, and leaves `other` empty.
   Task& operator=(Task&& other) noexcept {
     Task old(std::move(other));
     std::swap(coroutine_, old.coroutine_);
     return *this;
   }
 
+  /// Destroys the coroutine's parameters and its value. One that has not begun never runs.
   ~Task() {
     if (coroutine_) detail::destroy_task({coroutine_, &coroutine_.promise()});
   }
+
+  // These three are for the compiler: write `co_await`.
 
   bool await_ready() const noexcept { return false; }
 
@@ -245,7 +257,8 @@ using WorkResult = typename decltype(work_result<std::decay_t<W>>())::type;
 
 }  // namespace detail
 
-/// A callable without parameters, a `Task` or another awaitable, or a callable that returns one.
+/// What pools and combinators accept: a callable without parameters, a `Task` or another awaitable,
+/// or a callable that returns one. They keep their own copy, moved from the argument if it can be.
 template <class W>
 concept Work = detail::Awaitable<std::decay_t<W>> || std::invocable<std::decay_t<W>>;
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/sync.hpp"
 
 namespace bulkhead::detail {
@@ -21,19 +22,24 @@ class alignas(cache_line) IdleGroup {
 
   /// Returns how many search now.
   unsigned begin_search(unsigned member) noexcept {
-    return std::popcount(searchers(state_.fetch_add(searching(member), seq_cst))) + 1;
+    const std::uint64_t before = state_.fetch_add(searching(member), seq_cst);
+    BULKHEAD_ASSERT(member < size && (before & either(member)) == 0);
+    return std::popcount(searchers(before)) + 1;
   }
 
   /// True for the last searcher.
   bool end_search(unsigned member) noexcept {
-    return std::has_single_bit(searchers(state_.fetch_sub(searching(member), seq_cst)));
+    const std::uint64_t before = state_.fetch_sub(searching(member), seq_cst);
+    BULKHEAD_ASSERT((before & either(member)) == searching(member));
+    return std::has_single_bit(searchers(before));
   }
 
   /// For a searcher, which it is again on return.
   template <class LastLook>
   void sleep_unless(unsigned member, LastLook&& last_look) noexcept {
     Sync::weak_point();
-    state_.fetch_add(asleep(member) - searching(member), seq_cst);
+    const std::uint64_t before = state_.fetch_add(asleep(member) - searching(member), seq_cst);
+    BULKHEAD_ASSERT((before & either(member)) == searching(member));
     Sync::fence();  // Pairs with the producer's, between its push and `ensure_searcher`.
     if (last_look()) {
       turn_searcher(member);
@@ -56,6 +62,7 @@ class alignas(cache_line) IdleGroup {
       const std::uint32_t awake = searchers(seen);
       if (awake != 0 && !(std::has_single_bit(awake) && is_held_up(std::countr_zero(awake)))) break;
       const unsigned member = choose(sleepers(seen));
+      BULKHEAD_ASSERT((seen & either(member)) == asleep(member));
       if (state_.compare_exchange_strong(seen, seen ^ either(member), seq_cst, seq_cst)) {
         ring(member);
         return true;
@@ -97,7 +104,7 @@ class alignas(cache_line) IdleGroup {
 
   void ring(unsigned member) noexcept {
     Sync::weak_point();
-    bells_[member].fetch_add(1, release);
+    bells_[member].fetch_add(1, release);  // Pairs with the load in `sleep_unless`.
     Sync::wake(bells_[member]);
   }
 

@@ -32,8 +32,8 @@ Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, con
     for (const Placed<Node>& node : nodes_) from->nearest.push_back(node.get());
     // Ties go round from the node itself, so that equally near nodes do not all pick one victim.
     std::ranges::sort(from->nearest, {}, [&](const Node* to) {
-      const std::size_t steps = (to->index + nodes_.size() - from->index) % nodes_.size();
-      return std::tuple(steps != 0, machine.nodes[from->index].distances.at(to->index), steps);
+      const std::size_t hops = (to->index + nodes_.size() - from->index) % nodes_.size();
+      return std::tuple(hops != 0, machine.nodes[from->index].distances.at(to->index), hops);
     });
   }
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/machine.hpp"
 #include "bulkhead/metrics.hpp"
 #include "runtime/probes/probes.hpp"
@@ -35,7 +36,10 @@ class Scheduler final : public Executor {
   bool announce(Node& node, bool strict) noexcept;
   void wake_all() noexcept;
 
-  Node& node(std::size_t index) const noexcept { return *nodes_[index]; }
+  Node& node(std::size_t index) const noexcept {
+    BULKHEAD_ASSERT(index < nodes_.size());
+    return *nodes_[index];
+  }
   std::size_t node_count() const noexcept { return nodes_.size(); }
   /// Null if the machine has no such node.
   Node* find_node(int id) const noexcept;

@@ -34,7 +34,7 @@ class StealAncestry {
     return any_of([&](const Fork* fork) { return fork == wanted; });
   }
 
-  /// With `skip` places left free at the front. The farthest ancestors fall off the end.
+  /// With `skip` entries left free at the front. The farthest ancestors fall off the end.
   Copy copy(std::size_t skip = 0) const noexcept {
     Copy forks{};
     any_of([&](Fork* fork) {

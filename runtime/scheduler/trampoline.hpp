@@ -3,6 +3,7 @@
 #include <coroutine>
 #include <utility>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead::detail {
@@ -17,12 +18,14 @@ inline constexpr std::uintptr_t nesting_bytes = 16 << 10;
 /// returns true if it has taken the next coroutine away.
 template <class Interrupt>
 void execute(Runnable& first, Interrupt&& interrupt) noexcept {
+  BULKHEAD_ASSERT(!this_thread.resume_next && this_thread.run_next == nullptr);
   this_thread.stack_floor =
       reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - nesting_bytes;
   this_thread.scope = first.scope;
   first.run(first);
   for (;;) {
     if (const std::coroutine_handle<> next = this_thread.resume_next) {
+      BULKHEAD_ASSERT(!next.done());
       this_thread.resume_next = {};
       if (--this_thread.slice_left <= 0) {
         this_thread.slice_left = slice;

@@ -46,6 +46,7 @@ Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
       shares_(scheduler.node_count()) {}
 
 void Worker::serve(Intake& intake) noexcept {
+  BULKHEAD_ASSERT(this_thread.queues == nullptr);
   intake_ = &intake;
   record_ = ThreadRecord::own();
   record_->work();
@@ -78,6 +79,7 @@ void Worker::serve(Intake& intake) noexcept {
 }
 
 void Worker::adopt(const Found& found) noexcept {
+  BULKHEAD_ASSERT(forks.empty() && runnables.empty());
   if (found.strict != this_thread.home.affinity.strict) {
     this_thread.home.affinity.strict = found.strict;
     confine(found.strict);
@@ -100,6 +102,7 @@ void Worker::run(Runnable& runnable) noexcept {
 
 /// Sends all that this worker holds to the back of the node's queue, if other work waits.
 [[gnu::noinline]] bool Worker::give_turn(std::coroutine_handle<> next) noexcept {
+  BULKHEAD_ASSERT(forks.empty());  // No coroutine suspends inside a `join`.
   record_->next_turn();
   if (!is_retiring() && !may_take_shared()) return false;
 

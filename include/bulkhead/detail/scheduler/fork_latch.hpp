@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/sync.hpp"
 
 namespace bulkhead::detail {
@@ -15,7 +16,9 @@ class ForkLatch {
   /// Thief. The fork, and this latch, may be gone as soon as the exchange is over.
   void open() noexcept {
     note_release(&state_);
-    if (state_.exchange(done, release) == asleep) Sync::wake(state_);  // Pairs with `is_open`.
+    const std::uint32_t before = state_.exchange(done, release);  // Pairs with `is_open`.
+    BULKHEAD_ASSERT(before != done);
+    if (before == asleep) Sync::wake(state_);
     Sync::weak_point();
   }
 

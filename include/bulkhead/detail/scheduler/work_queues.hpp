@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/scheduler/demand.hpp"
 #include "bulkhead/detail/scheduler/fork_latch.hpp"
 #include "bulkhead/detail/scheduler/steal_deque.hpp"
@@ -22,8 +23,10 @@ struct WorkQueues {
   StealDeque<Runnable> runnables;
   Demand<> demand;
 
+  /// Owner only. Throws bad_alloc, with nothing offered, if the deque cannot grow.
   template <class T>
   void offer(StealDeque<T>& deque, T& item) {
+    BULKHEAD_ASSERT(this == this_thread.queues);
     deque.push(&item);
     if (demand.raised()) [[unlikely]] {
       answer_demand();
@@ -47,6 +50,7 @@ struct WorkQueues {
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool's queue takes it
     }
   }
+  BULKHEAD_ASSERT(this_thread.home.executor != nullptr);
   this_thread.home.schedule(runnable);
 }
 
