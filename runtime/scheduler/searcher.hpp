@@ -148,6 +148,9 @@ class Searcher {
   }
 
  private:
+  friend Self;
+  Searcher() = default;
+
   using Ancestry = StealAncestry<Fork, Sync, Depth>;
   using Ancestors = typename Ancestry::Copy;
 

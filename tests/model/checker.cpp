@@ -3,6 +3,7 @@
 #include <array>
 #include <relacy/relacy.hpp>
 #include <sstream>
+#include <utility>
 
 #undef new
 #undef delete
@@ -21,6 +22,22 @@ void operator delete[](void* block, std::size_t /*size*/) noexcept { operator de
 // NOLINTEND(misc-new-delete-overloads)
 
 namespace model {
+
+/// It outlives its cell until the end of the execution, so that a late use is a finding and no
+/// crash.
+struct Cell::State {
+  /// Call after an operation, in which other threads may have run.
+  void require_alive(Site site) const {
+    if (is_alive) return;
+    rl::ctx().fail_test("use after free", rl::test_result_access_to_freed_memory,
+                        {site.function_name(), site.file_name(), site.line()});
+  }
+
+  rl::atomic<std::uint64_t> atomic;
+  bool is_alive = true;
+  State* made_before = nullptr;
+};
+
 namespace {
 
 [[gnu::used]] const std::array<void* (*)(std::size_t), 2> emit_new{operator new, operator new[] };
@@ -32,11 +49,22 @@ const std::function<std::unique_ptr<Scenario>()>* make_scenario;
 Setup current;
 std::array<const void*, Scenario::threads> waiting_on;
 
+/// Owns the states of one execution's cells.
+struct CellStates {
+  CellStates() { newest = nullptr; }  // An execution that failed has left its own behind.
+  ~CellStates() {
+    while (newest != nullptr) delete std::exchange(newest, newest->made_before);
+  }
+
+  static inline Cell::State* newest = nullptr;
+};
+
 struct Suite : rl::test_suite<Suite, Scenario::threads> {
   void before() { waiting_on = {}; }
   void thread(unsigned index) { scenario->run(index); }
   void after() { scenario->finish(); }
 
+  CellStates states;
   std::unique_ptr<Scenario> scenario = (*make_scenario)();
 };
 
@@ -111,38 +139,52 @@ void require(bool holds, const char* rule, Site site) {
 
 unsigned choose(unsigned count) { return rl::rand(count); }
 
-struct Cell::State {
-  rl::atomic<std::uint64_t> atomic;
-};
-
 Cell::Cell(std::uint64_t value) : state_(new State) {
+  state_->made_before = std::exchange(CellStates::newest, state_);
   state_->atomic.store(value, rl::mo_relaxed, at());
 }
-Cell::~Cell() { delete state_; }
+Cell::~Cell() { state_->is_alive = false; }
 
 std::uint64_t Cell::load(std::memory_order order, Site site) const {
-  return state_->atomic.load(in_force(order, Operation::load, site), at(site));
+  State& state = *state_;
+  const std::uint64_t seen = state.atomic.load(in_force(order, Operation::load, site), at(site));
+  state.require_alive(site);
+  return seen;
 }
 
 void Cell::store(std::uint64_t value, std::memory_order order, Site site) {
-  state_->atomic.store(value, in_force(order, Operation::store, site), at(site));
+  State& state = *state_;
+  state.atomic.store(value, in_force(order, Operation::store, site), at(site));
+  state.require_alive(site);
 }
 
 std::uint64_t Cell::exchange(std::uint64_t value, std::memory_order order, Site site) {
-  return state_->atomic.exchange(value, in_force(order, Operation::update, site), at(site));
+  State& state = *state_;
+  const std::uint64_t seen =
+      state.atomic.exchange(value, in_force(order, Operation::update, site), at(site));
+  state.require_alive(site);
+  return seen;
 }
 
 std::uint64_t Cell::add(std::uint64_t value, std::memory_order order, Site site) {
-  return state_->atomic.fetch_add(value, in_force(order, Operation::update, site), at(site));
+  State& state = *state_;
+  const std::uint64_t seen =
+      state.atomic.fetch_add(value, in_force(order, Operation::update, site), at(site));
+  state.require_alive(site);
+  return seen;
 }
 
 bool Cell::replace(std::uint64_t& expected, std::uint64_t value, bool weak,
                    std::memory_order success, std::memory_order failure, Site site) {
   const rl::memory_order won = in_force(success, Operation::update, site);
   const rl::memory_order lost = in_force(failure, Operation::update, site);
-  auto& atomic = state_->atomic;
-  return weak ? atomic.compare_exchange_weak(expected, value, won, at(site), lost, at(site))
-              : atomic.compare_exchange_strong(expected, value, won, at(site), lost, at(site));
+  State& state = *state_;
+  auto& atomic = state.atomic;
+  const bool replaced =
+      weak ? atomic.compare_exchange_weak(expected, value, won, at(site), lost, at(site))
+           : atomic.compare_exchange_strong(expected, value, won, at(site), lost, at(site));
+  state.require_alive(site);
+  return replaced;
 }
 
 std::uint64_t Cell::latest() const { return state_->atomic.debug_value(); }

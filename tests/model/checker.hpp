@@ -85,9 +85,10 @@ class Cell {
   /// As the kernel would see it.
   std::uint64_t latest() const;
 
- private:
   struct State;
-  State* state_;  // Owned, and left dangling, so that Relacy reports a use after the end.
+
+ private:
+  State* state_;
 };
 
 /// Users' data: any access that the protocol does not order is a race.

@@ -88,6 +88,7 @@ TEST_CASE("threads that push, pop and sweep at once take each item once and in o
   };
   {
     std::vector<std::jthread> all;
+    all.reserve(threads);
     for (std::size_t self = 0; self < threads; ++self) all.emplace_back(exchange, self);
   }
   CHECK(faults == 0);
