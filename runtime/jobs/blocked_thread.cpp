@@ -101,7 +101,7 @@ void BlockedThread::follow_all() noexcept {
 
 void BlockedThread::take_in(Job& job) {
   is_impatient_.store(true, relaxed);
-  BlockedWaiters::mark(job, {Ref<BlockedThread>::share(this), true});
+  BlockedWaiters::mark(job, {Ref<BlockedThread>::share(this), true}, true);
   job.note_blocked(*this);
 }
 

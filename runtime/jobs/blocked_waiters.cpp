@@ -1,10 +1,11 @@
 #include "runtime/jobs/blocked_waiters.hpp"
 
+#include <algorithm>
 #include <memory>
 
 namespace bulkhead::detail {
 
-void BlockedWaiters::mark(Job& job, Mark mark) {
+void BlockedWaiters::mark(Job& job, Mark mark, bool insists) {
   BlockedWaiters* waiters = of(job);
   if (waiters == nullptr) {
     auto fresh = std::make_unique<BlockedWaiters>();
@@ -13,11 +14,10 @@ void BlockedWaiters::mark(Job& job, Mark mark) {
     }
   }
   const Locked locked(waiters->lock_);
-  for (const Mark& old : waiters->marks_) {
-    if (old.thread.get() == mark.thread.get()) return;
-  }
+  const auto is_same = [&](const Mark& old) { return old.thread.get() == mark.thread.get(); };
+  if (!insists && std::ranges::any_of(waiters->marks_, is_same)) return;
   std::erase_if(waiters->marks_,
-                [&](const Mark& old) { return old.thread->host() == mark.thread->host(); });
+                [&](const Mark& old) { return is_same(old) || old.thread->has_left(); });
   waiters->marks_.push_back(std::move(mark));
   waiters->version_.fetch_add(1, relaxed);
 }
@@ -27,8 +27,8 @@ std::optional<BlockedWaiters::Mark> BlockedWaiters::find(const Job& job,
   const BlockedWaiters* waiters = of(job);
   if (waiters == nullptr) return std::nullopt;
   const Locked locked(waiters->lock_);
-  for (const Mark& mark : waiters->marks_) {
-    if (mark.thread->host() == &host && !mark.thread->has_left()) return mark;
+  for (auto mark = waiters->marks_.rbegin(); mark != waiters->marks_.rend(); ++mark) {
+    if (mark->thread->host() == &host && !mark->thread->has_left()) return *mark;
   }
   return std::nullopt;
 }
@@ -37,14 +37,13 @@ void BlockedWaiters::pass_on(const StopScope& scope, Completion& awaited,
                              const ThreadHost* except) noexcept {
   const BlockedWaiters* waiters = of(static_cast<const Job&>(*scope.job));
   if (waiters == nullptr) return;
-  // One at a time, since `follow` takes other locks. A mark that moves meanwhile changes `version`.
-  for (std::size_t index = 0;; ++index) {
-    Mark mark{};
-    {
-      const Locked locked(waiters->lock_);
-      if (index >= waiters->marks_.size()) return;
-      mark = waiters->marks_[index];
-    }
+  std::vector<Mark> marks;  // A copy, since `follow` takes other locks.
+  try {
+    const Locked locked(waiters->lock_);
+    marks = waiters->marks_;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits for a thread
+  }
+  for (const Mark& mark : marks) {
     if (mark.thread->has_left() || mark.thread->host() == except) continue;
     mark.thread->follow(
         {Ref<Completion>::share(&awaited), {}, mark.is_owned, scope.deadline != TimePoint::max()});

@@ -7,7 +7,7 @@
 
 namespace bulkhead::detail {
 
-/// The blocked threads that depend on one job: the latest from each blocking pool.
+/// The blocked threads that depend on one job. Of those from its own pool, the latest serves it.
 class BlockedWaiters : public PooledObject {
  public:
   struct Mark {
@@ -15,10 +15,11 @@ class BlockedWaiters : public PooledObject {
     bool is_owned;  ///< See `BlockedThread::Edge`.
   };
 
-  /// Throws bad_alloc.
-  static void mark(Job& job, Mark mark);
+  /// A thread that has marked the job before becomes the latest only if it `insists`. Throws
+  /// bad_alloc.
+  static void mark(Job& job, Mark mark, bool insists = false);
 
-  /// That of a thread of `host` that still waits.
+  /// The latest of a thread of `host` that still waits.
   static std::optional<Mark> find(const Job& job, const ThreadHost& host) noexcept;
 
   /// Changes with each mark. 0 for a job that has had none, which is nearly every job.

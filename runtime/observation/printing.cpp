@@ -29,6 +29,8 @@ std::ostream& operator<<(std::ostream& out, const Stats& stats) {
       {stats.timed_out, "timed out"},
       {stats.cancelled, "cancelled"},
       {stats.queued, "queued"},
+      {stats.delayed, "of them delayed"},
+      {stats.parked, "parked"},
       {stats.active, "active"},
       {stats.overrunning, "overrunning"},
       {stats.threads, stats.threads == 1 ? "thread" : "threads"},

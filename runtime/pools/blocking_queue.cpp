@@ -103,6 +103,16 @@ void BlockingQueue::add_started(Runnable& runnable) noexcept {
   may_have_guests_ = true;
 }
 
+/// Sorts the work anew, by the marks as they are now.
+void BlockingQueue::regroup(RunnableFifo& fifo) noexcept {
+  for (RunnableFifo all = std::exchange(fifo, {}); !all.empty();) add_started(*all.pop_front());
+}
+
+void BlockingQueue::regroup(BlockedThread& thread) noexcept {
+  regroup(thread.guests.in_place);
+  regroup(thread.guests.timed);
+}
+
 /// A stand-in has the slot of a thread that sleeps. One that outlasts that sleep keeps the slot, so
 /// the threads that run stay within twice the limit.
 void BlockingQueue::start_stand_in(BlockedThread& thread) noexcept {
@@ -245,7 +255,8 @@ void BlockingQueue::enter(BlockedThread& thread) noexcept {
 
 void BlockingQueue::note_started_guest(BlockedThread& thread) noexcept {
   const Locked locked(lock_);
-  if (!started_.empty() && !std::exchange(thread.guests.has_strays, true)) thread.poke();
+  const bool may_be_here = !started_.empty() || may_have_guests_;
+  if (may_be_here && !std::exchange(thread.guests.has_strays, true)) thread.poke();
 }
 
 void BlockingQueue::set_asleep(BlockedThread& thread, bool is_asleep) noexcept {
@@ -256,8 +267,9 @@ void BlockingQueue::set_asleep(BlockedThread& thread, bool is_asleep) noexcept {
 Runnable* BlockingQueue::take_guest(BlockedThread& thread) noexcept {
   BlockedThread::Guests& guests = thread.guests;
   if (std::exchange(guests.has_strays, false)) {
-    for (RunnableFifo all = std::exchange(started_, {}); !all.empty();) {
-      add_started(*all.pop_front());
+    regroup(started_);
+    for (auto* other = blocked_.front(); other != nullptr; other = blocked_.after(*other)) {
+      if (other != &thread) regroup(*other);
     }
   }
   Runnable* guest = guests.in_place.pop_front();
@@ -294,9 +306,7 @@ Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
 void BlockingQueue::leave(BlockedThread& thread) noexcept {
   const Locked locked(lock_);
   blocked_.remove(thread);
-  for (RunnableFifo* guests : {&thread.guests.in_place, &thread.guests.timed}) {
-    while (Runnable* guest = guests->pop_front()) started_.push_back(*guest);
-  }
+  regroup(thread);
   deal(NewJobs::no);
 }
 

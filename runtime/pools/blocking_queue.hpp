@@ -88,6 +88,8 @@ class BlockingQueue final : public JobQueue, public ThreadHost, public Executor 
   bool try_begin(Job& job, std::size_t slots) noexcept;
   bool try_begin_queued() noexcept;
   void add_started(Runnable& runnable) noexcept;
+  void regroup(RunnableFifo& fifo) noexcept;
+  void regroup(BlockedThread& thread) noexcept;
   void start_stand_in(BlockedThread& thread) noexcept;
   bool must_run_timed_guest(const BlockedThread& thread) const noexcept;
   void deal_to_guests() noexcept;

@@ -18,7 +18,9 @@ void break_circular_wait(BlockingQueue& own, BlockedThread& thread) noexcept try
       if (!may_lack_thread(*job)) continue;
       const auto* queue = static_cast<const BlockingQueue*>(&PoolCore::of(*job).queue());
       if (std::ranges::count(reached, queue) == 0) reached.push_back(queue);
-      if (queue != &own || BlockedWaiters::find(*job, own)) continue;
+      if (queue != &own) continue;
+      const auto mark = BlockedWaiters::find(*job, own);
+      if (mark && mark->thread.get() == &thread) continue;
       thread.take_in(*job);
       if (!own.is_stuck_now()) return;
     }

@@ -13,9 +13,10 @@ namespace {
 using std::chrono::nanoseconds;
 
 /// Work that carries on earlier work, or shares a batch's deadline, is not the pool's to refuse.
+/// Nor is an operation, whose time is that of its peer.
 bool may_be_shed(const Job& job) noexcept {
   return job.root.deadline != TimePoint::max() && !job.is_continuation() &&
-         job.entry != Entry::batch_item && job.entry != Entry::fork;
+         job.entry != Entry::batch_item && job.entry != Entry::fork && !job.is_operation();
 }
 
 /// As it stood when the job began, `run` before `now`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bulkhead/unstarted_job.hpp"
+#include "runtime/jobs/nested_call.hpp"
 #include "runtime/pools/job_life.hpp"
 #include "runtime/pools/job_stops.hpp"
 #include "runtime/pools/pool_core.hpp"
@@ -90,6 +91,7 @@ void run_on_caller(PoolCore& pool, Job& job) {
   if (job.is_coroutine) thread.emplace(job, false);
   pool.admission.claim_unadmitted(job);
   Permits::inherit(job, nullptr);
+  const NestedCall call(job);
   if (!thread) {
     execute_nested(job, this_thread.home, true);
   } else {
@@ -185,6 +187,7 @@ void begin_on_own_thread(PoolCore& pool, Job& job) noexcept {
   } catch (const std::bad_alloc&) {
     return discard_job(job, rejection(Refusal::no_memory));
   }
+  const NestedCall call(job);
   execute_nested(job, pool.queue().resume_target(job), false);
 }
 

@@ -215,7 +215,7 @@ TEST_CASE("neither a burst that has drained nor a delayed job makes a pool look 
   auto delayed = pool.submit(one, {.delay = 1h});
   until([&] { return pool.stats().active == 1; });
   Blocker blocker(pool);
-  REQUIRE(pool.post(one) == Status::ok);
+  for (int i = 0; i < 2; ++i) REQUIRE(pool.post(one) == Status::ok);
   REQUIRE(pool.post(one) == Status::rejected);
   until([&] { return runtime.metrics().pool("cpu").full_for > 0s; });
   REQUIRE(pool.post(one) == Status::rejected);

@@ -41,6 +41,10 @@ TEST_CASE("a blocked thread serves what its callee sends back, however that is d
       [&]() -> bh::Task<int> { co_return co_await rig.pool.submit(one); },
       [&] { return bh::shield(1h, bh::on(rig.pool, one)); },
       [&] { return bh::on(rig.db, Number([&] { return rig.pool.run(one); })); },
+      [&] {
+        const Number inner = [&] { return rig.pool.run(one); };
+        return bh::on(rig.db, Number([&rig, inner] { return rig.db.run(inner); }));
+      },
       [&]() -> bh::Task<int> {
         co_return co_await rig.db.submit(one).then(rig.pool, [](int n) { return n; });
       },

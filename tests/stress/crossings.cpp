@@ -23,23 +23,15 @@ struct Hop {
 
 using Route = std::vector<Hop>;
 
-/// Without deadlines, nothing can free two threads of which each waits for the other's pool. So
-/// such a route takes its threads in one order, though it may go back to a pool where it holds one.
 Route random_route(Random& random, bool has_deadlines) {
   Route route;
-  std::array<bool, site_count> holds_thread{};
   Site at = compute;
   for (const std::size_t length = 2 + random() % 7; route.size() < length;) {
     Hop hop{static_cast<Site>(random() % site_count),
             static_cast<Call>(random() % (at == compute ? 2 : 4))};
-    holds_thread[at] |= hop.blocks();
-    if (!has_deadlines) {
-      const bool is_out_of_order = hop.to == first_blocking && holds_thread[second_blocking] &&
-                                   !holds_thread[first_blocking];
-      if (is_out_of_order) hop.to = compute;
-    } else if (route.empty()) {
+    if (has_deadlines && route.empty()) {
       hop.timeout = std::chrono::microseconds(random() % 20'000);
-    } else if (random() % 4 == 0) {
+    } else if (has_deadlines && random() % 4 == 0) {
       hop.timeout = std::chrono::microseconds(random() % 1000);
     }
     route.push_back(hop);

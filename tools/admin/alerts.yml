@@ -3,7 +3,9 @@ groups:
   - name: bulkhead
     rules:
       - alert: BulkheadQueueNearlyFull
-        expr: bulkhead_pool_queued{kind!="io"} / (bulkhead_pool_capacity > 0) > 0.9
+        expr: >-
+          (bulkhead_pool_queued{kind!="io"} - bulkhead_pool_delayed)
+          / (bulkhead_pool_capacity > 0) > 0.9
         for: 1m
         labels:
           severity: warning

@@ -44,8 +44,10 @@ class Families {
     gauge("pool_max_threads", "The most threads that the pool may have.", of, pool.max_threads);
     gauge("pool_active", "Jobs or IO operations started and unfinished.", of, stats.active);
     gauge("pool_queued", "Jobs or IO operations waiting to start.", of, stats.queued);
+    gauge("pool_delayed", "Queued jobs that are not due, and take no room.", of, stats.delayed);
+    gauge("pool_parked", "Jobs waiting for room in the queue.", of, stats.parked);
     gauge("pool_most_queued", "The high-water mark of the queue.", of, stats.most_queued);
-    gauge("pool_capacity", "Places in the queue, or in all the rings.", of, pool.capacity);
+    gauge("pool_capacity", "Room in the queue, or in all the rings.", of, pool.capacity);
     gauge("pool_room", "What is left of the capacity.", of, stats.room);
     gauge("pool_overrunning", "Jobs still running after their deadline.", of, stats.overrunning);
     gauge("pool_queueing_seconds", "How long the queue has not been empty.", of, pool.queueing_for);

@@ -34,6 +34,8 @@ void fields(Is<Stats> auto& stats, auto& field) {
   field("sleeps", stats.sleeps);
   field("bytes_read", stats.bytes_read);
   field("bytes_written", stats.bytes_written);
+  field("parked", stats.parked);
+  field("delayed", stats.delayed);
 }
 
 void fields(Is<Timing> auto& timing, auto& field) {

@@ -166,7 +166,7 @@ Verdict undersized_pool(const Evidence& pool) {
   double threads = add_thread_need(finding.arithmetic, pool);
   if (threads < 2 * pool.threads()) {
     // Callers that wait for their answers offer no more than is served.
-    const auto queued = static_cast<double>(pool.after.stats.queued);
+    const auto queued = static_cast<double>(pool.after.stats.queued - pool.after.stats.delayed);
     threads = std::clamp(pool.threads() + queued, 2 * pool.threads(), 16 * pool.threads());
     finding.arithmetic.push_back(
         "the queue holds callers back, so threads = " + integer(pool.threads()) + " + " +

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "runtime/jobs/blocked_waiters.hpp"
+
+namespace bulkhead::detail {
+
+/// While it lives, the current job is running `callee` on its own stack. That is a wait like any
+/// other to the threads that are blocked for the current job, and in a dump.
+class NestedCall : private StopListener {
+ public:
+  explicit NestedCall(Job& callee) noexcept
+      : StopListener{nullptr, {}, &describe_call},
+        callee_(Ref<Job>::share(&callee)),
+        scope_(current_job() != nullptr ? this_thread.scope : nullptr) {
+    if (scope_ == nullptr) return;
+    {
+      const Locked locked(scope_->tree->lock);
+      scope_->job->unstoppable.push_back(*this);
+    }
+    // This thread can serve its own pool's jobs better than one that it may be running on top of.
+    BlockedWaiters::pass_on(*scope_, callee, ThreadHost::of_this_thread);
+  }
+  NestedCall(const NestedCall&) = delete;
+  NestedCall& operator=(const NestedCall&) = delete;
+
+  ~NestedCall() {
+    if (scope_ == nullptr) return;
+    const Locked locked(scope_->tree->lock);
+    scope_->job->unstoppable.remove(*this);
+  }
+
+ private:
+  static WaitInfo describe_call(const StopListener& listener) {
+    const auto& self = static_cast<const NestedCall&>(listener);
+    return {self.callee_->describe(), self.callee_.get(), self.scope_};
+  }
+
+  Ref<Job> callee_;
+  StopScope* scope_;
+};
+
+}  // namespace bulkhead::detail
