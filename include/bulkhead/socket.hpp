@@ -9,6 +9,7 @@
 #include "bulkhead/address.hpp"
 #include "bulkhead/detail/base/borrowed.hpp"
 #include "bulkhead/detail/io/io_operation.hpp"
+#include "bulkhead/duration.hpp"
 #include "bulkhead/io_error.hpp"
 #include "bulkhead/task.hpp"
 

@@ -6,6 +6,7 @@
 
 #include "bulkhead/dump.hpp"
 #include "bulkhead/metrics.hpp"
+#include "bulkhead/shutdown.hpp"
 #include "runtime/base/number_text.hpp"
 #include "runtime/base/text.hpp"
 
