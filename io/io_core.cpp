@@ -122,7 +122,7 @@ Status IoCore::stop_reason(const OperationCore& op) const noexcept {
 bool IoCore::submit(OperationCore& op) noexcept {
   ledger.open();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
-  services().probes.watchdog.trip();
+  services().probes.watchdog.wake();
   if (op.code == IoCode::close) {
     if (!route(op)) close_on_callback_thread(op);
     return true;

@@ -107,7 +107,7 @@ void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
 }
 
 void Reactor::wake() noexcept {
-  parker_.trip([this] {
+  parker_.wake([this] {
     const std::uint64_t one = 1;
     system_call(SYS_write, wake_event_.get(), &one, sizeof one);
   });

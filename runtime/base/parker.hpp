@@ -14,13 +14,13 @@ template <class Sync = NativeSync>
 class Parker {
  public:
   /// From any thread, once it has published work.
-  void trip() noexcept {
-    trip([this] { Sync::wake(is_asleep_); });
+  void wake() noexcept {
+    wake([this] { Sync::wake(is_asleep_); });
   }
 
   /// Calls `notify` if the thread sleeps or is about to. Of several callers, only one does.
   template <class Notify>
-  void trip(Notify&& notify) noexcept {
+  void wake(Notify&& notify) noexcept {
     // The load pairs with the store in `sleep_unless`. The exchange only picks the caller.
     if (is_asleep_.load(seq_cst) != 0 && is_asleep_.exchange(0, relaxed) != 0) [[unlikely]] {
       notify();
@@ -39,7 +39,7 @@ class Parker {
   /// sooner.
   template <class HasWork, class Sleep>
   void sleep_unless(HasWork&& has_work, Sleep&& sleep) {
-    is_asleep_.store(1, seq_cst);  // Pairs with the load in `trip`.
+    is_asleep_.store(1, seq_cst);  // Pairs with the load in `wake`.
     if (!has_work()) sleep();
     is_asleep_.store(0, relaxed);
   }

@@ -36,7 +36,7 @@ Watchdog::Watchdog(Services& services, Pools pools, Watch settings, const Thread
 void Watchdog::stop() noexcept {
   stopping_.store(1, seq_cst);
   NativeSync::wake(stopping_);
-  services_.probes.watchdog.trip();
+  services_.probes.watchdog.wake();
   thread_.join();
 }
 

@@ -49,7 +49,7 @@ void PoolCore::enrol(Job& job) noexcept {
   ledger.open();
   job.submitted_at = services().timers.stamp();
   services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
-  services().probes.watchdog.trip();
+  services().probes.watchdog.wake();
 }
 
 Status PoolCore::submit(Job& job, Entry entry, Ref<Job>* parked) noexcept {

@@ -244,7 +244,7 @@ void PoolCore::end(Job& job, Status status, std::exception_ptr error, Remains re
 
   const bool submitter_waits = job.extras != nullptr && job.extras->submitter_waits;
   if (decides) ledger.count(status);
-  if (status == Status::rejected) services().probes.watchdog.trip();
+  if (status == Status::rejected) services().probes.watchdog.wake();
   const bool unheard = decides ? !job.has_future && !job.is_borrowed && !job.is_accounted_for &&
                                      !submitter_waits && status != Status::cancelled
                                : status == Status::failed;

@@ -7,7 +7,7 @@ namespace bulkhead::detail {
 
 /// What the layers of one runtime tell its observers through.
 struct Probes {
-  Parker<> watchdog;  ///< Tripped after a submission, and by a worker that has found work.
+  Parker<> watchdog;  ///< Woken after a submission, and by a worker that has found work.
   Tracer tracer;
 };
 

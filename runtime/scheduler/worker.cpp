@@ -69,7 +69,7 @@ void Worker::adopt(const Found& found) noexcept {
     demand.arm();                            // Sleepers on other nodes may matter again.
   }
   this_thread.slice_left = slice;
-  probes_.watchdog.trip();
+  probes_.watchdog.wake();
   if (found.fork != nullptr) {
     record_->begin_turn(job_in(found.fork->scope));
     return run_stolen(*found.fork);
