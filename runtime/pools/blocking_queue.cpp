@@ -125,6 +125,7 @@ void BlockingQueue::start_stand_in(BlockedThread& thread) noexcept {
     const Locked locked(queue.lock_);
     self.owner = nullptr;
     queue.deal(NewJobs::no);
+    queue.poke_if_stuck();
   };
   try_run(stand_in, limits_.max + asleep_, [&] {
     stand_in.owner = Ref<BlockedThread>::share(&thread).leak();

@@ -90,7 +90,7 @@ void end_job(Job& job, Status status, std::exception_ptr error, Remains remains)
   leave_pool(pool, job, status);
 
   if (decides) pool.ledger.count(status);
-  if (status == Status::rejected) pool.services().probes.watchdog.trip();
+  if (status == Status::rejected) pool.services().probes.watchdog.wake();
   const bool tells_submitter = ticket && ticket->slot.claim();
   const bool is_unheard = decides ? job.delivery == Delivery::on_error && !tells_submitter &&
                                         status != Status::ok && status != Status::cancelled

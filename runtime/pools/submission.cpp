@@ -175,7 +175,7 @@ void enrol(PoolCore& pool, Job& job) noexcept {
   pool.ledger.open();
   job.submitted_at = pool.timers().stamp();
   pool.services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
-  pool.services().probes.watchdog.trip();
+  pool.services().probes.watchdog.wake();
 }
 
 /// A thread of a blocking pool begins what it borrows from that pool itself.

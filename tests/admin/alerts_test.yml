@@ -6,6 +6,7 @@ tests:
     input_series:
       - {series: 'bulkhead_pool_capacity{pool="bad",kind="cpu"}', values: 100+0x15}
       - {series: 'bulkhead_pool_queued{pool="bad",kind="cpu"}', values: 95+0x15}
+      - {series: 'bulkhead_pool_delayed{pool="bad",kind="cpu"}', values: 0+0x15}
       - {series: 'bulkhead_pool_submitted_total{pool="bad",kind="cpu"}', values: 0+1000x15}
       - {series: 'bulkhead_pool_ended_total{pool="bad",kind="cpu",status="ok"}', values: 7+0x15}
       - {series: 'bulkhead_pool_ended_total{pool="bad",kind="cpu",status="rejected"}', values: 0+20x15}
@@ -18,7 +19,8 @@ tests:
       - {series: 'bulkhead_ring_waiting{pool="bad",node="0",ring="0"}', values: 30+0x15}
 
       - {series: 'bulkhead_pool_capacity{pool="good",kind="cpu"}', values: 100+0x15}
-      - {series: 'bulkhead_pool_queued{pool="good",kind="cpu"}', values: 85+0x15}
+      - {series: 'bulkhead_pool_queued{pool="good",kind="cpu"}', values: 585+0x15}
+      - {series: 'bulkhead_pool_delayed{pool="good",kind="cpu"}', values: 500+0x15}
       - {series: 'bulkhead_pool_submitted_total{pool="good",kind="cpu"}', values: 0+1000x15}
       - {series: 'bulkhead_pool_ended_total{pool="good",kind="cpu",status="ok"}', values: 0+955x15}
       - {series: 'bulkhead_pool_ended_total{pool="good",kind="cpu",status="rejected"}', values: 0+5x15}
@@ -33,6 +35,7 @@ tests:
       # A blocking pool is meant to be off the CPU, and this one has no queue to fill.
       - {series: 'bulkhead_pool_capacity{pool="db",kind="blocking"}', values: 0+0x15}
       - {series: 'bulkhead_pool_queued{pool="db",kind="blocking"}', values: 1+0x15}
+      - {series: 'bulkhead_pool_delayed{pool="db",kind="blocking"}', values: 0+0x15}
       - {series: 'bulkhead_pool_busy_seconds_total{pool="db",kind="blocking"}', values: 0+120x15}
       - {series: 'bulkhead_pool_cpu_seconds_total{pool="db",kind="blocking"}', values: 0+1x15}
     promql_expr_test:

@@ -7,7 +7,7 @@
 #define BULKHEAD_ASSERT(condition) \
   ((condition) ? void() : ::bulkhead::detail::fail_assertion(#condition, __FILE__, __LINE__))
 #else
-#define BULKHEAD_ASSERT(condition) (true || (condition) ? void() : void())
+#define BULKHEAD_ASSERT(condition) static_cast<void>(true || (condition))
 #endif
 
 namespace bulkhead::detail {
