@@ -50,7 +50,7 @@ void FileCore::close_fd() noexcept {
   if (is_in_table) pool->files.remove(*this);
   static constinit AfterClose after_close;
   close_.fd = fd;
-  close_.home = {&after_close, this_thread.home.affinity};
+  close_.target = {&after_close, this_thread.target.affinity};
   retain();
   pool->submit(close_);
 }

@@ -94,7 +94,7 @@ bool IoCore::route(OperationCore& op) noexcept {
   if (set != nullptr) {
     note_acquire(&current_);
     // The caller may belong to another runtime, with other nodes.
-    const std::size_t node = op.home.affinity.node;
+    const std::size_t node = op.target.affinity.node;
     const std::vector<Reactor*>& nearest = set->nearest[node < set->nearest.size() ? node : 0];
     nearest[choose(op, nearest.size())]->submit(op);  // `op` may be gone from here on.
   }

@@ -35,7 +35,7 @@ class IoCore final : public ManagedPool {
 
   std::shared_ptr<IoCore> share() { return std::static_pointer_cast<IoCore>(shared_from_this()); }
 
-  /// False if the operation has ended already. If not, it will be sent to its `home`.
+  /// False if the operation has ended already. If not, it will be sent to its `target`.
   bool submit(OperationCore& op) noexcept;
 
   IoBackend backend() const;

@@ -307,7 +307,7 @@ void Reactor::resume_callers() noexcept {
       target.executor->schedule({batch.data(), std::exchange(size, 0)}, target.affinity);
   };
   while (Runnable* runnable = finished_.pop_front()) {
-    const ResumeTarget wanted = operation_of(*runnable).home;
+    const ResumeTarget wanted = operation_of(*runnable).target;
     if (wanted != target || size == batch.size()) flush();
     target = wanted;
     batch[size++] = runnable;

@@ -17,9 +17,6 @@
 #include "io/system.hpp"
 #include "runtime/topology/id_mask.hpp"
 
-// From liburing.h. In a unity build it would break ConcurrentQueue for the files that follow.
-#undef BLOCK_SIZE
-
 namespace bulkhead::detail {
 namespace {
 

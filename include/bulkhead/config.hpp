@@ -31,6 +31,7 @@ struct Hooks {
 // In every kind of pool: `cpus` and `nodes` hold the kernel's numbers and, left empty, leave the
 // choice to the plan; `nice` left out is the plan's choice too.
 
+/// Of every thread that runs a pool.
 inline constexpr std::size_t default_stack_size = std::size_t{8} << 20;
 
 /// A ceiling on memory, set above what programs reach, since waiters that hold every permit keep
@@ -41,6 +42,7 @@ inline constexpr std::size_t default_max_active = std::size_t{1} << 22;
 /// on, and as many delayed jobs. It rejects the next, and `on_error` hears of that.
 inline constexpr std::size_t max_waiting_jobs = std::size_t{1} << 21;
 
+/// The settings of a `CpuPool`. docs/reference.md has their ranges.
 struct CpuPoolConfig {
   std::string name = "cpu";
   std::size_t workers = 0;                      ///< 0: sized from the machine.
@@ -57,10 +59,13 @@ struct CpuPoolConfig {
   Hooks hooks{};
 };
 
+/// `automatic` is io_uring, or the fallback where that is denied.
 enum class IoBackend : unsigned char { automatic, io_uring, fallback };
 
+/// As the source spells it.
 std::string_view to_string(IoBackend backend) noexcept;
 
+/// The settings of an `IoPool`.
 struct IoPoolConfig {
   std::string name = "io";
   std::size_t threads = 0;  ///< One ring each. 0: one for each node that has workers.
@@ -72,10 +77,13 @@ struct IoPoolConfig {
   std::size_t stack_size = default_stack_size;
 };
 
+/// When a blocking pool starts a thread beyond `min_threads`.
 enum class Growth : unsigned char { before_queueing, when_queue_is_full };
 
+/// As the source spells it.
 std::string_view to_string(Growth growth) noexcept;
 
+/// The settings of a `BlockingPool`. Those that a `CpuPoolConfig` has too mean the same.
 struct BlockingPoolConfig {
   std::string name = "blocking";
   std::size_t min_threads = 0;
@@ -102,6 +110,7 @@ struct ErrorReport {
   std::exception_ptr error;
 };
 
+/// The settings of a `Runtime`. Its callbacks may be called on any thread, several at once.
 struct Config {
   std::vector<CpuPoolConfig> cpu = std::vector<CpuPoolConfig>(1);
   std::vector<IoPoolConfig> io = std::vector<IoPoolConfig>(1);

@@ -13,6 +13,7 @@
 
 namespace bulkhead {
 
+/// What a thread is doing.
 enum class Activity : unsigned char {
   idle,
   computing,  ///< In work, and on a CPU or ready for one.
@@ -20,6 +21,7 @@ enum class Activity : unsigned char {
   joining,    ///< Asleep until a fork that was stolen from it has ended.
 };
 
+/// One thread in a `Dump`.
 struct ThreadInfo {
   int id = 0;  ///< The kernel's.
   std::string name;
@@ -30,6 +32,7 @@ struct ThreadInfo {
   std::chrono::nanoseconds cpu_time{};
 };
 
+/// How far an unfinished job has come.
 enum class JobStage : unsigned char {
   parked,   ///< Waiting for room in a full pool.
   delayed,  ///< Waiting for its `delay` to pass.
@@ -38,6 +41,7 @@ enum class JobStage : unsigned char {
   suspended,  ///< Started, and on no thread: waiting for `waits_on`, or else for its turn.
 };
 
+/// One unfinished job in a `Dump`.
 struct JobInfo {
   std::uint64_t id = 0;  ///< Distinct within the dump, and never 0.
   std::string pool;
@@ -58,6 +62,7 @@ struct Dump {
   std::vector<JobInfo> jobs;
 };
 
+/// As the source spells them.
 std::string_view to_string(Activity activity) noexcept;
 std::string_view to_string(JobStage stage) noexcept;
 

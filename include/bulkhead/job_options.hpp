@@ -14,8 +14,10 @@ namespace bulkhead {
 /// Orders waiting jobs. Each level has a share of the turns, so the lowest is never starved.
 enum class Priority : unsigned char { high, normal, low };
 
+/// As the source spells it.
 std::string_view to_string(Priority priority) noexcept;
 
+/// How one job is run. The sooner of `timeout` and `deadline` holds.
 struct JobOptions {
   std::string name{};
   Duration timeout = Duration::never();  ///< Counted from the call, time in the queue included.

@@ -15,6 +15,7 @@
 
 namespace bulkhead {
 
+/// How `Pool::every` spaces its runs.
 enum class Cadence : unsigned char {
   fixed_rate,   ///< Starts are a period apart. Ticks that a long run covers are skipped.
   fixed_delay,  ///< A period lies between the end of one run and the start of the next.
@@ -40,22 +41,30 @@ void check_period(Duration period);
 
 }  // namespace detail
 
-/// What all three kinds of pool can do. A pool belongs to its `Runtime`.
+/// What all three kinds of pool can do. A pool belongs to its `Runtime`. Any thread may call
+/// anything, unless a call says otherwise. In the child of a `fork`, all but `name` and `state`
+/// throw `UsageError`.
 class PoolBase {
  public:
   PoolBase(const PoolBase&) = delete;
   PoolBase& operator=(const PoolBase&) = delete;
 
+  /// From its config.
   std::string_view name() const noexcept;
+  /// How far a shutdown has come.
   State state() const noexcept;
+  /// Its counters, read one after another while work goes on.
   Stats stats() const;
+  /// The jobs that have started and not ended, suspended ones included.
   std::vector<RunningJob> running_jobs() const;
 
-  /// Blocks until the pool has no unfinished job, sleeping and periodic ones included.
+  /// Blocks until the pool has no unfinished job, sleeping and periodic ones included. Throws
+  /// `UsageError` on a compute worker, in a callback, and in a job that it would wait for.
   void wait_idle();
 
   /// As `Runtime::shutdown`, for this pool alone.
   ShutdownReport shutdown(Duration grace);
+  /// `shutdown` without a grace.
   ShutdownReport shutdown_now() { return shutdown({}); }
 
  protected:
@@ -71,8 +80,14 @@ class PoolBase {
 
 /// A pool that runs jobs. Owning calls (`submit`, `post`, `admit`, `every`) start a job that may
 /// outlive the caller. Borrowing calls (`run`, `on`) return only after the work has ended.
+///
+/// Each throws `UsageError` for bad options, and bad_alloc if it cannot make the job. A full pool
+/// follows `when_full`; a refusal is the job's outcome, and is thrown only by a borrowing call.
 class Pool : public PoolBase {
  public:
+  /// Starts a job, in the caller's context, and gives its future. If the pool is full, then by
+  /// default a thread outside the runtime blocks until there is room. On any other thread the call
+  /// returns, and the job waits.
   template <Work W>
   Future<detail::WorkResult<W>> submit(W&& work) {
     return Future<detail::WorkResult<W>>(submit_job(detail::make_job(std::forward<W>(work)), {}));
@@ -82,13 +97,14 @@ class Pool : public PoolBase {
     return Future<detail::WorkResult<W>>(
         submit_job(detail::make_job(std::forward<W>(work)), &options));
   }
-  /// Under the name that it had.
+  /// Submits work that a pool handed back, under its old name and with no other option.
   Future<void> submit(UnstartedJob&& job) {
     const JobOptions options{.name = std::string(job.name())};
     return submit(std::move(job), options);
   }
 
-  /// No future: a failure goes to `Config::on_error`. Returns `ok` if the job was admitted.
+  /// `submit` without a future. Returns `ok` if the job is in, or waits for room; a failure after
+  /// that goes to `Config::on_error`. Otherwise returns how it ended.
   template <Work W>
   Status post(W&& work) {
     return post_job(detail::make_job(std::forward<W>(work)), nullptr);
@@ -98,19 +114,22 @@ class Pool : public PoolBase {
     return post_job(detail::make_job(std::forward<W>(work)), &options);
   }
 
+  /// Posts work that a pool handed back, under its old name.
   [[nodiscard]] Status post(UnstartedJob&& job) {
     const JobOptions options{.name = std::string(job.name())};
     return post(std::move(job), options);
   }
 
-  /// `submit` for coroutines: under `WhenFull::wait` it suspends until there is room.
+  /// `submit` for coroutines: under `WhenFull::wait` it suspends until there is room. If the
+  /// caller is stopped meanwhile, it cancels the job and throws that stop.
   template <Work W>
   Task<Future<detail::WorkResult<W>>> admit(W&& work, JobOptions options = {}) {
     return admit_as<detail::WorkResult<W>>(detail::make_job(std::forward<W>(work)),
                                            std::move(options));
   }
 
-  /// Enters the pool from a thread that may block, and waits for the work to end.
+  /// Runs the work as a job that shares the caller's deadline and stop, and blocks until it has
+  /// ended. Gives its value or throws its error. On a compute worker it is a `UsageError`.
   template <Work W>
   detail::WorkResult<W> run(W&& work, const JobOptions& options = {}) {
     const auto job = detail::make_job(detail::borrow(std::forward<W>(work)));
@@ -120,7 +139,8 @@ class Pool : public PoolBase {
 
   /// Calls `function`, which may be a coroutine, again and again until the future is cancelled or
   /// a shutdown begins. Runs never overlap, and one that throws is reported to `on_error`. The
-  /// first comes after `options.delay`, or else after one period.
+  /// first comes after `options.delay`, or else after one period. Throws `UsageError` unless the
+  /// period is more than zero.
   template <std::invocable F>
   Future<void> every(Duration period, F function, Cadence cadence = Cadence::fixed_rate,
                      JobOptions options = {}) {
@@ -133,6 +153,7 @@ class Pool : public PoolBase {
     return submit(detail::repeat(period, cadence, first, std::move(run_once)), options);
   }
 
+  // These turn what is not `Work` into one plain compiler error.
   template <class Options = JobOptions, class... Rest>
   void submit(detail::NotWork, Options&& = {}, Rest&&...);
   template <class Options = JobOptions, class... Rest>
@@ -172,8 +193,8 @@ class CpuPool final : public Pool {
 
   /// The settings in force.
   CpuPoolConfig config() const;
-  /// Applies all of `config`, or throws and applies none. `name`, `nice` and `stack_size` are
-  /// fixed.
+  /// Applies all of `config`, or none: it throws `UsageError` for a bad setting or a change to
+  /// `name`, `nice` or `stack_size`, and std::system_error if a thread cannot start.
   void reconfigure(const CpuPoolConfig& config);
 };
 
@@ -183,7 +204,9 @@ class BlockingPool final : public Pool {
   explicit BlockingPool(std::shared_ptr<detail::ManagedPool> pool) noexcept
       : Pool(std::move(pool)) {}
 
+  /// The settings in force.
   BlockingPoolConfig config() const;
+  /// As `CpuPool::reconfigure`.
   void reconfigure(const BlockingPoolConfig& config);
 };
 
@@ -198,7 +221,8 @@ Task<T> run_on(Pool& pool, Ref<Job> job, JobOptions options) {
 
 }  // namespace detail
 
-/// Goes to `pool`, runs the work there, and comes back when it has ended.
+/// Goes to `pool`, runs the work there, and comes back when it has ended. It is `Pool::run` for a
+/// task, and suspends while the pool is full.
 template <Work W>
 Task<detail::WorkResult<W>> on(Pool& pool, W&& work, JobOptions options = {}) {
   return detail::keeping_kind(work, [&] {

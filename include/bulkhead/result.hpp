@@ -15,12 +15,15 @@ namespace bulkhead {
 template <class T>
 class [[nodiscard]] Result {
  public:
+  /// A success.
   explicit Result(detail::Value<T> value) : value_(std::move(value)) {}
+  /// A failure. Throws `UsageError` if `status` is `ok` or `error` is null.
   Result(Status status, std::exception_ptr error, std::string_view job = {})
       : status_(status), error_(std::move(error)), job_(job) {
     if (ok() || !error_) throw UsageError("a Result needs a value, or a failure and its exception");
   }
 
+  /// How it ended. It is true, and `ok`, if there is a value.
   Status status() const noexcept { return status_; }
   bool ok() const noexcept { return status_ == Status::ok; }
   explicit operator bool() const noexcept { return ok(); }
@@ -39,6 +42,7 @@ class [[nodiscard]] Result {
     return detail::unwrap<T>(std::move(*value_));
   }
 
+  /// The value, or else `fallback`.
   detail::Value<T> value_or(detail::Value<T> fallback) const& {
     return ok() ? *value_ : std::move(fallback);
   }
@@ -48,6 +52,7 @@ class [[nodiscard]] Result {
 
   /// Null if the status is `ok`.
   const std::exception_ptr& error() const noexcept { return error_; }
+  /// The error's `what()`, or an empty string.
   std::string message() const { return message_of(error_); }
   /// The name of the job that raised the error, if it came through a future.
   const std::string& job() const noexcept { return job_; }

@@ -17,11 +17,14 @@
 
 namespace bulkhead {
 
-/// Owns the pools, the timers and their threads. There is no global one.
+/// Owns the pools, the timers and their threads. There is no global one. Any thread may call
+/// anything, unless a call says otherwise. In the child of a `fork`, calls throw `UsageError`.
 class Runtime {
  public:
   /// Pools "cpu", "io" and "blocking", sized from the machine.
   Runtime();
+  /// Starts the threads. Throws `UsageError` for a bad setting, and std::system_error if a thread
+  /// cannot start, or the system denies what `Config::strict` asks for.
   explicit Runtime(Config config);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -29,11 +32,12 @@ class Runtime {
   /// Drains without a limit, logging what it waits for. During unwinding it cancels first.
   ~Runtime();
 
-  /// Without a name, the first pool of the kind.
+  /// Without a name, the first pool of the kind. Throws `UsageError` if there is no such pool.
   CpuPool& cpu(std::string_view name = {});
   IoPool& io(std::string_view name = {});
   BlockingPool& blocking(std::string_view name = {});
 
+  /// `cpu().run`.
   template <Work W>
   detail::WorkResult<W> run(W&& work, const JobOptions& options = {}) {
     return cpu().run(std::forward<W>(work), options);
@@ -54,7 +58,9 @@ class Runtime {
 
   // These four may be called from any thread, and answer even when every pool is stuck.
 
+  /// The counts and times of every pool.
   Metrics metrics() const;
+  /// Every thread and every unfinished job, and what each is doing.
   Dump dump() const;
   /// Each thread's buffer, of 64 in all, keeps its newest events, at 64 bytes each. Throws
   /// `UsageError` if a trace is under way.
@@ -68,11 +74,14 @@ class Runtime {
   /// The time on the clock that deadlines follow.
   TimePoint now() const noexcept;
 
+  /// That of the pool whose shutdown has come least far.
   State state() const noexcept;
 
   /// Refuses outside work, cancels daemon and periodic jobs, and lets the rest finish. After
-  /// `grace` it cancels what is left and waits a short while longer.
+  /// `grace` it cancels what is left and waits a short while longer. Throws `UsageError` in a job
+  /// or a callback of this runtime, and on any compute worker.
   ShutdownReport shutdown(Duration grace);
+  /// `shutdown` without a grace.
   ShutdownReport shutdown_now() { return shutdown({}); }
 
  private:

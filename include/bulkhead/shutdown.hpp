@@ -18,14 +18,17 @@ struct RunningJob {
   bool overrunning = false;  ///< Past its deadline.
 };
 
+/// One line. Users' text is escaped.
 std::ostream& operator<<(std::ostream& out, const RunningJob& job);
 
+/// What a shutdown left undone.
 struct ShutdownReport {
-  bool drained = true;  ///< Everything ended within the grace.
-  std::vector<UnstartedJob> unstarted;
-  std::vector<RunningJob> stuck;  ///< Cancelled, and still running.
+  bool drained = true;                  ///< Everything ended within the grace.
+  std::vector<UnstartedJob> unstarted;  ///< Each goes to `on_error` unless it is dealt with.
+  std::vector<RunningJob> stuck;        ///< Cancelled, and still running.
 };
 
+/// A summary, which names the stuck jobs.
 std::ostream& operator<<(std::ostream& out, const ShutdownReport& report);
 
 }  // namespace bulkhead

@@ -12,6 +12,7 @@ enum class State : unsigned char {
   stopped,
 };
 
+/// As the source spells it.
 std::string_view to_string(State state) noexcept;
 
 }  // namespace bulkhead

@@ -64,7 +64,7 @@ class TaskGroup {
   void leave() noexcept;
 
   detail::StopScope scope_{detail::this_thread.scope};
-  detail::ResumeTarget home_ = detail::this_thread.home;
+  detail::ResumeTarget target_ = detail::this_thread.target;
   detail::ChildPermits permits_;
   detail::GroupMark mark_{scope_.context};
   std::atomic<std::size_t> members_{1};  // The body and the children.

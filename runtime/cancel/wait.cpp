@@ -7,7 +7,7 @@
 namespace bulkhead::detail {
 
 bool Wait::begin() {
-  BULKHEAD_ASSERT(!listening_ && home.executor != nullptr);
+  BULKHEAD_ASSERT(!listening_ && target.executor != nullptr);
   if (scope == nullptr || scope->tree == nullptr) return enlist();
   on_stop = [](StopListener& listener, Status reason) noexcept {
     auto& self = static_cast<Wait&>(listener);
@@ -54,7 +54,7 @@ Status Wait::end() noexcept {
 
 bool Wait::begin_for(Executor& executor) {
   scope = this_thread.scope;
-  home = {&executor, {}};
+  target = {&executor, {}};
   return begin();
 }
 

@@ -55,7 +55,7 @@ void Completion::publish(Status outcome, std::exception_ptr cause) noexcept {
 
 bool Completion::observe(Callback& observer) noexcept {
   if (ready()) return false;
-  observer.home = pool->in_place();
+  observer.target = pool->in_place();
   return slot.attach(observer) == CompletionSlot<Callback>::Attach::attached;
 }
 

@@ -130,7 +130,7 @@ bool OutcomeWait::suspend_foreign(std::coroutine_handle<> foreign) {
   if (current_job() != nullptr) share_permits(completion());
   is_foreign_ = true;
   coroutine = foreign;
-  home = {&to_callback_thread, {}};
+  target = {&to_callback_thread, {}};
   run = [](Runnable& self) noexcept {
     const InScope outside_any_job(nullptr);
     static_cast<OutcomeWait&>(self).coroutine.resume();

@@ -21,7 +21,7 @@ ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& confi
 
 void ComputePool::work(Worker& worker, Node& node) noexcept {
   services().adopt_thread(Role::compute);
-  this_thread.home.affinity.node = node.index;
+  this_thread.target.affinity.node = node.index;
   call_thread_hook(&Hooks::thread_start);
   ComputeQueue::WorkerIntake intake(queue_);
   worker.serve(intake);
@@ -58,14 +58,14 @@ void ComputePool::add_details(PoolMetrics& metrics) const {
   metrics.resumption_wait = scheduler_.resumption_wait();
 }
 
-void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* place) {
+void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* placement) {
   auto next = Rules::from(config);
   const auto apply = [&](const PoolPlan& plan) {
     scheduler_.resize(plan.threads);
     scheduler_.set_idle_spin(config.idle_spin);
     set_rules(std::move(next));
   };
-  change_to(config, apply, place);
+  change_to(config, apply, placement);
 }
 
 void ComputePool::stop_threads() noexcept {

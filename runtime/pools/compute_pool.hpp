@@ -12,7 +12,7 @@ class ComputePool final : public PoolCore {
   ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan);
   ~ComputePool() override { stop_threads(); }
 
-  void reconfigure(const CpuPoolConfig& config, const PoolPlan* place = nullptr);
+  void reconfigure(const CpuPoolConfig& config, const PoolPlan* placement = nullptr);
   void stop_threads() noexcept override;
   Affinity affinity_for(const JobOptions* options) override;
 

@@ -25,7 +25,7 @@ ElasticPool::ElasticPool(const RuntimeParts& runtime, const BlockingPoolConfig& 
                {.on_start =
                     [this] {
                       services().adopt_thread(Role::blocking);
-                      this_thread.home.executor = &queue_;
+                      this_thread.target.executor = &queue_;
                       ThreadHost::of_this_thread = &queue_;
                       call_thread_hook(&Hooks::thread_start);
                     },

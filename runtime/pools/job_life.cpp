@@ -218,7 +218,7 @@ void execute_nested(Runnable& runnable, ResumeTarget target, bool serial) noexce
   this_thread.queues = nullptr;
   this_thread.resume_next = {};
   this_thread.run_next = nullptr;
-  this_thread.home = target;
+  this_thread.target = target;
   this_thread.serial = serial;
   this_thread.holds_slot = false;
   execute(runnable);

@@ -108,11 +108,11 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
 
   void require_running() const;
 
-  /// Checks `wanted`, and has `apply` put it in force with the pool's new placement: `place`, or
-  /// else the best one beside the other pools.
+  /// Checks `wanted`, and has `apply` put it in force with the pool's new placement: `placement`,
+  /// or else the best one beside the other pools.
   template <class PoolConfig>
   void change_to(const PoolConfig& wanted, const std::function<void(const PoolPlan&)>& apply,
-                 const PoolPlan* place = nullptr) {
+                 const PoolPlan* placement = nullptr) {
     const auto edit = [&](Config& all) {
       PoolConfig& own = pool_in<PoolConfig>(all, name());
       require_fixed_settings_kept(own, wanted);
@@ -122,7 +122,7 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
     const auto list = [&](Config& all, const PoolPlan& plan) {
       return settings_of(in_force(pool_in<PoolConfig>(all, name()), plan));
     };
-    const std::string line = settings().reconfigure(name(), edit, list, apply, place);
+    const std::string line = settings().reconfigure(name(), edit, list, apply, placement);
     if (!line.empty()) services().reporter.log(line);
   }
 

@@ -22,7 +22,7 @@ class PermitCounter {
     do {
       Sync::weak_point();
       if (entered - left_seen_.load(acquire) >= limit) {
-        // With `leave`: either this sees the place, or the leaver sees who was refused it.
+        // With `leave`: either this sees the permit, or the leaver sees who was refused it.
         const std::int64_t left = left_.load(seq_cst);
         if (entered - left >= limit) return false;
         left_seen_.store(left, release);
@@ -46,7 +46,7 @@ class PermitCounter {
 
   void leave() noexcept { left_.fetch_add(1, seq_cst); }
 
-  /// True if somebody may have been refused for want of this place.
+  /// True if somebody may have been refused for want of this permit.
   bool leave_was_full() noexcept {
     const std::int64_t left = left_.fetch_add(1, seq_cst);
     Sync::weak_point();

@@ -43,14 +43,14 @@ std::vector<Change> SettingsStore::changes() const {
 std::string SettingsStore::reconfigure(
     std::string_view name, const std::function<void(Config&)>& edit,
     const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
-    const std::function<void(const PoolPlan&)>& apply, const PoolPlan* place) {
+    const std::function<void(const PoolPlan&)>& apply, const PoolPlan* placement) {
   Config config;  // Ends up with the old hooks, whose destructors must run outside the lock.
   const std::lock_guard locked(lock_);
   config = config_;
   edit(config);
   validate(config);
-  Plan plan = place != nullptr ? plan_ : replan(plan_, config, name);
-  if (place != nullptr) *std::ranges::find(plan.pools, name, &PoolPlan::name) = *place;
+  Plan plan = placement != nullptr ? plan_ : replan(plan_, config, name);
+  if (placement != nullptr) *std::ranges::find(plan.pools, name, &PoolPlan::name) = *placement;
   std::list<Change> changes =
       changes_between(name, list(config_, plan_.pool(name)), list(config, plan.pool(name)));
   std::string line;

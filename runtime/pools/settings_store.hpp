@@ -25,13 +25,14 @@ class SettingsStore {
   std::pair<Config, Plan> config_and_plan() const;
   std::vector<Change> changes() const;
 
-  /// Under one lock: lets `edit` change the settings, places pool `name` anew or at `place`, and
-  /// calls `apply` with its placement. If anything throws, the settings stay as they were.
+  /// Under one lock: lets `edit` change the settings, places pool `name` anew or at `placement`,
+  /// and calls `apply` with its placement. If anything throws, the settings stay as they were.
   /// Otherwise what differs in the pool's `list` of settings is recorded, and returned as a line
   /// for the log.
   std::string reconfigure(std::string_view name, const std::function<void(Config&)>& edit,
                           const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,
-                          const std::function<void(const PoolPlan&)>& apply, const PoolPlan* place);
+                          const std::function<void(const PoolPlan&)>& apply,
+                          const PoolPlan* placement);
 
  private:
   mutable std::mutex lock_;

@@ -93,9 +93,9 @@ void run_on_caller(PoolCore& pool, Job& job) {
   Permits::inherit(job, nullptr);
   const NestedCall call(job);
   if (!thread) {
-    execute_nested(job, this_thread.home, true);
+    execute_nested(job, this_thread.target, true);
   } else {
-    const ResumeTarget here{&**thread, this_thread.home.affinity};
+    const ResumeTarget here{&**thread, this_thread.target.affinity};
     (*thread)->follow_all();
     execute_nested(job, here, true);
     while (!job.state.is(Phase::ended)) execute_nested((*thread)->next_mail(), here, true);

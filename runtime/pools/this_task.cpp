@@ -21,7 +21,7 @@ TimePoint now() noexcept {
 
 int node() noexcept {
   if (this_thread.role == detail::Role::compute) {
-    return this_thread.services->node_ids[this_thread.home.affinity.node];
+    return this_thread.services->node_ids[this_thread.target.affinity.node];
   }
   return std::max(detail::current_node(), 0);
 }

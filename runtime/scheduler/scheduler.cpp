@@ -76,7 +76,7 @@ Node& Scheduler::nearest_serving(Node& node) const noexcept {
 Node& Scheduler::callers_node() const noexcept {
   if (nodes_.size() == 1) return node(0);
   if (this_thread.role == Role::compute && this_thread.services == owner_) {
-    return nearest_serving(node(this_thread.home.affinity.node));
+    return nearest_serving(node(this_thread.target.affinity.node));
   }
   Node* here = find_node(current_node());
   return nearest_serving(here != nullptr ? *here : node(0));

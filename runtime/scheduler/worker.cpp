@@ -51,7 +51,7 @@ void Worker::serve(Intake& intake) noexcept {
   record_ = ThreadRecord::own();
   record_->work();
   this_thread.queues = this;
-  this_thread.home = {&scheduler_, {node_.index, false}};
+  this_thread.target = {&scheduler_, {node_.index, false}};
   confine(false);  // An earlier thread of this worker may have ended on strict work.
   for (;;) {
     if (Runnable* own = runnables.peek(); own != nullptr && runnables.pop()) {
@@ -80,8 +80,8 @@ void Worker::serve(Intake& intake) noexcept {
 
 void Worker::adopt(const Found& found) noexcept {
   BULKHEAD_ASSERT(forks.empty() && runnables.empty());
-  if (found.strict != this_thread.home.affinity.strict) {
-    this_thread.home.affinity.strict = found.strict;
+  if (found.strict != this_thread.target.affinity.strict) {
+    this_thread.target.affinity.strict = found.strict;
     confine(found.strict);
   }
   this_thread.slice_left = slice;
@@ -115,7 +115,7 @@ void Worker::run(Runnable& runnable) noexcept {
   for (Runnable* older = nullptr; (older = runnables.peek()) != nullptr && runnables.pop();) {
     older->next = std::exchange(preempted->oldest_held, older);
   }
-  const Affinity affinity = this_thread.home.affinity;
+  const Affinity affinity = this_thread.target.affinity;
   ResumptionWaits::stamp(*preempted, scheduler_.clock());
   node_.resumptions[affinity.strict].push(*preempted);
   scheduler_.announce(node_, affinity.strict);

@@ -75,9 +75,9 @@ Task<> TaskGroup::start(Task<> work) {
   BULKHEAD_ASSERT(members != 0);
   Child& started = *child.release();
   if (inherits) {
-    co_await ChildPermits::Request(started.permit, started, home_);
+    co_await ChildPermits::Request(started.permit, started, target_);
   } else {
-    home_.schedule(started);
+    target_.schedule(started);
   }
 }
 

@@ -46,7 +46,7 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
  protected:
   ~Wait() = default;
 
-  /// Begins the wait, in `scope` and for `home`. False if there is no need to wait.
+  /// Begins the wait, in `scope` and for `target`. False if there is no need to wait.
   bool begin();
 
   /// Gives this wait to the source, which will `dispatch` it. False if there is no need to wait.

@@ -50,8 +50,8 @@ struct WorkQueues {
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool's queue takes it
     }
   }
-  BULKHEAD_ASSERT(this_thread.home.executor != nullptr);
-  this_thread.home.schedule(runnable);
+  BULKHEAD_ASSERT(this_thread.target.executor != nullptr);
+  this_thread.target.schedule(runnable);
 }
 
 }  // namespace bulkhead::detail

@@ -71,7 +71,7 @@ struct ThreadState {
   Runnable* run_next = nullptr;
   std::uintptr_t stack_floor = 0;  ///< Coroutines call each other only above this address.
   int slice_left = 0;              ///< Resumptions until the trampoline must be visited.
-  ResumeTarget home{};
+  ResumeTarget target{};
   Services* services = nullptr;  ///< Of the runtime that owns this thread.
   Role role = Role::outside;
   bool is_node_bound = false;  ///< A worker on a machine with several nodes.
@@ -115,9 +115,9 @@ extern constinit thread_local ThreadState this_thread;
 /// A runnable that knows where it should run.
 struct Callback : Runnable {
   Callback() noexcept : Runnable{} {}
-  void dispatch() noexcept { home.schedule(*this); }
+  void dispatch() noexcept { target.schedule(*this); }
 
-  ResumeTarget home;
+  ResumeTarget target;
 };
 
 /// A suspended coroutine, with the pool and the scope that it left.
@@ -129,7 +129,7 @@ struct Resumption : Callback {
   void capture(std::coroutine_handle<> suspended) noexcept {
     run = &resume;
     scope = this_thread.scope;
-    home = this_thread.home;
+    target = this_thread.target;
     coroutine = suspended;
   }
 
