@@ -39,9 +39,9 @@ class LoadShedder {
     }
     const Nanoseconds usual = usual_run(key_of(job));
     // Under lasting overload every job would otherwise end at the edge of its deadline, and its
-    // answer would arrive after it.
+    // answer would arrive after it: each hop on the way to the client waits behind such a run.
     const Nanoseconds headroom =
-        is_overloaded ? std::min({3 * usual, job.limit() / 8, most_headroom}) : Nanoseconds();
+        is_overloaded ? std::min({5 * usual, job.limit() / 4, most_headroom}) : Nanoseconds();
     if (job.left >= std::min(usual + headroom, job.limit() - job.limit() / 8)) return false;
     note_overload();
     return true;

@@ -1,11 +1,19 @@
 #include "runtime/threads/elastic_threads.hpp"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
 #include "runtime/base/futex.hpp"
 
 namespace bulkhead::detail {
+namespace {
+
+/// A thread beyond the limit stays this long, so that a loop that needs one does not start one for
+/// each turn.
+constexpr Duration surplus_keep_alive = std::chrono::milliseconds(10);
+
+}  // namespace
 
 thread_local ElasticThreads::Member* ElasticThreads::current_ = nullptr;
 
@@ -75,14 +83,15 @@ bool ElasticThreads::await_work(Member& self, std::unique_lock<std::mutex>& lock
   const TimePoint idle_since = std::chrono::steady_clock::now();
   for (;;) {
     if (std::exchange(self.expected, false)) --expected_;
-    if (size() > limits_.max && queued_ <= expected_) return false;
     if (queued_ != 0) return true;
     if (stopping_) return false;
 
     TimePoint until = TimePoint::max();
     if (size() > limits_.min) {
       const TimePoint now = std::chrono::steady_clock::now();
-      until = limits_.keep_alive.after(idle_since);
+      const bool is_surplus = size() > limits_.max;
+      until = (is_surplus ? std::min(limits_.keep_alive, surplus_keep_alive) : limits_.keep_alive)
+                  .after(idle_since);
       if (until <= now) {
         if (size() > 1 || !duties_.expects_work || !duties_.expects_work()) return false;
         until = TimePoint::max();

@@ -43,7 +43,7 @@ class ElasticThreads {
   bool post(Runnable& runnable) noexcept;
 
   /// False unless a thread is free for the work, or starts now. That may be one more than the
-  /// limit, which ends as soon as it is idle. `commit` is called before the thread can see the
+  /// limit, which ends soon after it is idle. `commit` is called before the thread can see the
   /// work.
   template <class Commit>
   bool try_post(Runnable& runnable, Commit&& commit) noexcept {

@@ -10,11 +10,10 @@ namespace stress {
 void play_exchanges(Random& random);
 
 /// Calls go back and forth between a compute pool and two small blocking pools, with no deadline.
-/// All of them must succeed.
+/// The threads of two pools may all wait for each other, yet every call must succeed.
 void play_crossings(Random& random);
 
-/// The same on any route, so that the threads of two pools may all wait for each other. Deadlines
-/// must end that, and leave the pools working.
+/// The same with deadlines, which stop calls anywhere on the way. The pools must go on working.
 void play_timed_crossings(Random& random);
 
 /// Jobs start far more jobs than their pools' bounds, under `WhenFull::wait`. None may be refused.
