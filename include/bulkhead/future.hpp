@@ -28,7 +28,7 @@ Ref<Completion> chain(Completion& before, Ref<Job> job, RunsOn when, JobPool* po
                       const JobOptions& options);
 
 /// Cancels the job of a wait that was stopped for `reason`, and returns the waiter's error.
-std::exception_ptr give_up(Completion& completion, Status reason) noexcept;
+std::exception_ptr cancel_for_waiter(Completion& completion, Status reason) noexcept;
 
 template <class T>
 Result<T> take_after_wait(Completion& completion, Status waited) {
@@ -36,7 +36,7 @@ Result<T> take_after_wait(Completion& completion, Status waited) {
   if (waited == Status::ok || (completion.ready() && completion.status != Status::cancelled)) {
     return completion.take<T>();
   }
-  return Result<T>(waited, give_up(completion, waited), completion.origin());
+  return Result<T>(waited, cancel_for_waiter(completion, waited), completion.origin());
 }
 
 template <class T, bool AsResult>
@@ -82,7 +82,8 @@ decltype(auto) call_with(F& function, Result<T>&& result) {
 /// The outcome of an owning call, to be taken once. Dropping a future cancels nothing; a failure
 /// that it would have carried goes to `Config::on_error`.
 ///
-/// Any thread may use it, one at a time; only `cancel` and `ready` may overlap another call. Calls
+/// Any thread may use it, one at a time; but `cancel` and `ready` may overlap `get`, `result` and
+/// `wait_for`. Calls
 /// that take the outcome, or pass it on, throw `UsageError` unless the future is `valid`.
 template <class T>
 class Future : public detail::NativeAwaitable {

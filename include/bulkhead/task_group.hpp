@@ -43,6 +43,7 @@ class TaskGroup {
   /// caller is stopped, and `UsageError` for an empty `Task`.
   ///
   /// A child may outlive the body's locals, but nothing outside the call of `with_task_group`.
+  /// That call waits for a spawn that has begun, but none may begin once it could have returned.
   template <Work W>
   Task<> spawn(W&& work) {
     return start(detail::without_value(detail::as_task(std::forward<W>(work))));

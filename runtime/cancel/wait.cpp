@@ -17,8 +17,9 @@ bool Wait::begin() {
   };
   describe = [](const StopListener& listener) {
     const auto& self = static_cast<const Wait&>(listener);
-    Completion* future = self.future();
-    return WaitInfo{self.source(), future, future != nullptr ? self.scope : nullptr};
+    WaitInfo info{self.source()};
+    self.add_details(info);
+    return info;
   };
   const Locked locked(scope->tree->lock);
   if (!stoppable_) {

@@ -1,11 +1,11 @@
 #include "runtime/jobs/blocked_thread.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
 #include "runtime/jobs/blocked_waiters.hpp"
 #include "runtime/jobs/job_pool.hpp"
-#include "runtime/jobs/walk.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -94,50 +94,50 @@ Job* BlockedThread::waiter_if_own() const noexcept {
   return thread_ == &this_thread && !has_left() ? static_cast<Job*>(scope_->job) : nullptr;
 }
 
+BlockedThread::Edge BlockedThread::Edge::from(const StopScope& scope, Risk risk,
+                                              Completion& awaited) noexcept {
+  const bool is_root = &scope == &static_cast<const Job*>(scope.job)->root;
+  const bool is_stoppable = !is_root || scope.deadline != TimePoint::max();
+  return {Ref<Completion>::share(&awaited), is_stoppable ? std::max(risk, Risk::stoppable) : risk};
+}
+
 void BlockedThread::follow_all() noexcept {
-  if (host_ == nullptr) return;
-  follow({Ref<Completion>::share(&awaited_), {}, false, scope_->deadline != TimePoint::max()});
+  if (host_ != nullptr) follow(Edge::from(*scope_, Risk::none, awaited_));
 }
 
 void BlockedThread::take_in(Job& job) {
-  is_impatient_.store(true, relaxed);
-  BlockedWaiters::mark(job, {Ref<BlockedThread>::share(this), true}, true);
+  BlockedWaiters::mark(job, {Ref<BlockedThread>::share(this), Risk::outlasted}, true);
   job.note_blocked(*this);
 }
 
-void BlockedThread::follow(Edge first) noexcept {
+void BlockedThread::follow(Edge first) noexcept try {
   const Completion* const start = first.awaited.get();
-  std::vector<Edge> edges;
-  std::vector<std::pair<Ref<Completion>, Surroundings>> found;
-
-  const auto visit = [&](const Edge& edge, Completion& part) {
+  std::vector<Edge> edges;  // In order, so that guests run in the order of a batch.
+  for (std::size_t next = 0; next <= edges.size(); ++next) {
+    const Edge edge = std::move(next == 0 ? first : edges[next - 1]);
+    Completion& part = *edge.awaited;
+    if (part.ready()) continue;
     Job* job = part.as_job();
-    const bool is_owned = edge.is_owned || job == nullptr || !job->is_borrowed();
-    if (is_owned && (edge.is_timed || part.may_end_early())) is_impatient_.store(true, relaxed);
-    found.emplace_back(Ref<Completion>::share(&part), edge.kept);
-    if (job == nullptr) return;
-    BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), is_owned});
-    job->root.for_each_wait(true, [&](const WaitInfo& wait) {
-      // A future has one waiter, so a circle of waits can only come back to the start.
-      if (wait.future == nullptr || wait.future == start) return;
-      Surroundings kept{Ref<Job>::share(static_cast<Job*>(job->root.tree)),
-                        wait.future->pool->share()};
-      edges.push_back({Ref<Completion>::share(wait.future), std::move(kept), is_owned,
-                       wait.scope->deadline != TimePoint::max()});
-    });
-  };
-
-  for (Edge edge = std::move(first);; edge = std::move(edges.back()), edges.pop_back()) {
-    walk_inputs(*edge.awaited, [&](Completion& part) {
-      try {
-        visit(edge, part);
-      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits for a thread
-      }
-    });
-    if (edges.empty()) break;
+    const bool is_future = job == nullptr || !job->is_borrowed();
+    const bool lets_go = is_future && (edge.risk != Risk::none || part.may_end_early());
+    const Risk risk = lets_go ? Risk::outlasted : edge.risk;
+    for (std::size_t index = 0; Ref<Completion> input = part.input(index); ++index) {
+      edges.push_back({std::move(input), risk});
+    }
+    if (job != nullptr) {
+      BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), risk});
+      job->root.for_each_wait(true, [&](const WaitInfo& wait) {
+        // A future has one waiter, so a circle of waits can only come back to the start. A nearer
+        // thread of the same pool serves what it waits for itself.
+        if (wait.future == nullptr || wait.future == start || wait.host == host_) return;
+        edges.push_back(Edge::from(*wait.scope, risk, *wait.future));
+        edges.back().kept = {Ref<Job>::share(static_cast<Job*>(job->root.tree)),
+                             wait.future->pool->share()};
+      });
+    }
+    part.note_blocked(*this);
   }
-  // Only now is it known whether the thread is impatient.
-  for (const auto& [part, kept] : found) part->note_blocked(*this);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest wait for a thread
 }
 
 void BlockedThread::add_need(Job& job) noexcept {

@@ -13,7 +13,7 @@ class BlockedThread;
 class Services;
 
 /// A pool whose threads may block, as those threads see it while they do.
-class ThreadHost {
+class ThreadHost : public Executor {
  public:
   /// Set on each thread of a blocking pool.
   static inline constinit thread_local ThreadHost* of_this_thread = nullptr;
@@ -61,12 +61,21 @@ class BlockedThread final : public Executor, public PooledObject {
     std::shared_ptr<JobPool> pool;
   };
 
+  /// Whether the thread may have to go on while a job that it waits for still runs.
+  enum class Risk : unsigned char {
+    none,
+    stoppable,  ///< A deadline or a sibling may stop the job's waiter, which still awaits its end.
+    outlasted,  ///< A future lies between, which lets the waiter go.
+  };
+
   /// A wait on the way from the thread to a job.
   struct Edge {
+    /// For a wait in `scope`, of a job that is at that `risk`.
+    static Edge from(const StopScope& scope, Risk risk, Completion& awaited) noexcept;
+
     Ref<Completion> awaited;
-    Surroundings kept;  ///< May be empty while the waiter cannot go on.
-    bool is_owned;      ///< A future lies on the way, so the thread may leave before the job ends.
-    bool is_timed;      ///< The waiter has a deadline.
+    Risk risk;
+    Surroundings kept{};  ///< May be empty while the waiter cannot go on.
   };
 
   /// A timed guest on its way to the one thread that may stand in for this one.
@@ -114,8 +123,6 @@ class BlockedThread final : public Executor, public PooledObject {
   ThreadHost* host() const noexcept { return host_; }
   const Services* services() const noexcept { return services_; }
   bool has_left() const noexcept { return has_left_.load(relaxed); }
-  /// Whether a deadline or a race may end the wait while a guest still runs.
-  bool is_impatient() const noexcept { return is_impatient_.load(relaxed); }
   /// The job that waits, if the caller is this thread. No other can be sure that it has not ended.
   Job* waiter_if_own() const noexcept;
 
@@ -142,7 +149,6 @@ class BlockedThread final : public Executor, public PooledObject {
   // Flags that order no memory: the inbox's lock, or the pool's, lies between writer and reader.
   std::atomic<bool> is_poked_{false};
   std::atomic<bool> must_follow_{false};
-  std::atomic<bool> is_impatient_{false};
   std::atomic<bool> has_left_{false};
   // Set and then the scope is read, while a stop marks the scope and then reads this. All four are
   // sequentially consistent, so one of the two relays the stop.

@@ -45,8 +45,7 @@ void BlockedWaiters::pass_on(const StopScope& scope, Completion& awaited,
   }
   for (const Mark& mark : marks) {
     if (mark.thread->has_left() || mark.thread->host() == except) continue;
-    mark.thread->follow(
-        {Ref<Completion>::share(&awaited), {}, mark.is_owned, scope.deadline != TimePoint::max()});
+    mark.thread->follow(BlockedThread::Edge::from(scope, mark.risk, awaited));
   }
 }
 

@@ -12,7 +12,7 @@ class BlockedWaiters : public PooledObject {
  public:
   struct Mark {
     Ref<BlockedThread> thread;
-    bool is_owned;  ///< See `BlockedThread::Edge`.
+    BlockedThread::Risk risk;
   };
 
   /// A thread that has marked the job before becomes the latest only if it `insists`. Throws

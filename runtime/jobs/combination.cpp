@@ -25,6 +25,11 @@ void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration
     context = Ref<const ContextValues>::share(current_context());
   }
   timed_ = limit != Duration::never() && pool != nullptr && !inputs_[0]->ready();
+  const bool fails_with_any = rule == Rule::all && inputs_.size() > 1;
+  may_end_early_ = timed_ || rule == Rule::any ||
+                   (fails_with_any && std::ranges::any_of(inputs_, [](auto& input) {
+                      return input->may_end_early();
+                    }));
   undecided_.store(inputs_.size(), relaxed);
   users_.store(inputs_.size() + (timed_ ? 2 : 1), relaxed);
   retain();
@@ -140,9 +145,9 @@ void Combination::decide(std::size_t index) noexcept {
 void Combination::conclude(Status outcome, std::exception_ptr cause) noexcept {
   status = outcome;
   error = std::move(cause);
-  publish_after([](Completion& input) {
+  publish_after([this](Completion& input) {
     if (input.pass_stop_on(Status::cancelled)) return true;
-    input.cancel();
+    if (stop_reason() == Status::ok) input.cancel();  // Else whoever stopped this does.
     return false;
   });
 }

@@ -56,6 +56,7 @@ void Completion::publish(Status outcome, std::exception_ptr cause) noexcept {
 bool Completion::observe(Callback& observer) noexcept {
   if (ready()) return false;
   observer.target = pool->in_place();
+  has_callback.store(true, relaxed);
   return slot.attach(observer) == CompletionSlot<Callback>::Attach::attached;
 }
 
@@ -81,10 +82,14 @@ bool Completion::pass_stop_on(Status reason) noexcept {
       has_other_work = true;  // A promise.
     }
   });
-  if (!has_operations) return false;
-  if (!has_other_work) {
-    walk_inputs(*this, [&](Completion& part) { part.stop(reason); });
-    return true;
+  // If no work at all is unfinished, the outcome is on its way, and may be an operation's value.
+  if (!has_other_work || !has_operations) {
+    walk_inputs(*this, [&](Completion& part) {
+      if (Combination* combination = part.as_combination())
+        combination->note_answer(!has_other_work);
+      if (!has_other_work) part.stop(reason);
+    });
+    return !has_other_work;
   }
   // Other work may run on, so there will be no value. Only a combination can end without it.
   if (as_combination() == nullptr) return false;
@@ -97,7 +102,7 @@ bool Completion::pass_stop_on(Status reason) noexcept {
   return true;
 }
 
-std::exception_ptr give_up(Completion& completion, Status reason) noexcept {
+std::exception_ptr cancel_for_waiter(Completion& completion, Status reason) noexcept {
   completion.cancel();
   completion.abandon();
   completion.observed = true;

@@ -17,6 +17,19 @@ class JobPool : private Executor {
   /// or IO thread. One that dispatches another returns first, so a long chain needs no deep stack.
   ResumeTarget in_place() noexcept { return {this, {}}; }
 
+  /// While it lives, the calling thread may block, even inside such a callback: those that were put
+  /// off have run, and no more are.
+  class InPlacePause {
+   public:
+    InPlacePause() noexcept;
+    InPlacePause(const InPlacePause&) = delete;
+    InPlacePause& operator=(const InPlacePause&) = delete;
+    ~InPlacePause();
+
+   private:
+    bool was_draining_;
+  };
+
   /// The nearest job of this pool that the caller is part of.
   Job* enclosing_job() const noexcept;
 

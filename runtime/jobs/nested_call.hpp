@@ -18,7 +18,7 @@ class NestedCall : private StopListener {
       scope_->job->unstoppable.push_back(*this);
     }
     // This thread can serve its own pool's jobs better than one that it may be running on top of.
-    BlockedWaiters::pass_on(*scope_, callee, ThreadHost::of_this_thread);
+    BlockedWaiters::pass_on(*scope_, callee, host_);
   }
   NestedCall(const NestedCall&) = delete;
   NestedCall& operator=(const NestedCall&) = delete;
@@ -32,11 +32,12 @@ class NestedCall : private StopListener {
  private:
   static WaitInfo describe_call(const StopListener& listener) {
     const auto& self = static_cast<const NestedCall&>(listener);
-    return {self.callee_->describe(), self.callee_.get(), self.scope_};
+    return {self.callee_->describe(), self.callee_.get(), self.scope_, self.host_};
   }
 
   Ref<Job> callee_;
   StopScope* scope_;
+  const ThreadHost* host_ = ThreadHost::of_this_thread;
 };
 
 }  // namespace bulkhead::detail

@@ -36,7 +36,7 @@ class ThreadWait final : public CompletionWait {
     if (!thread) {
       announce();
       block();
-    } else if (begin_for(**thread)) {
+    } else if (host_ = (*thread)->host(); begin_for(**thread)) {
       // The wait is listed by now, so no mark can come unseen.
       (*thread)->follow_all();
       share_permits(completion());
@@ -45,6 +45,14 @@ class ThreadWait final : public CompletionWait {
     }
     return end();
   }
+
+ private:
+  void add_details(WaitInfo& info) const noexcept override {
+    CompletionWait::add_details(info);
+    info.host = host_;
+  }
+
+  const ThreadHost* host_ = nullptr;
 };
 
 }  // namespace
@@ -73,6 +81,7 @@ std::string CompletionWait::source() const { return completion_.describe(); }
 void Completion::block_for(Duration limit) {
   if (ready()) return;
   pool->environment().services().process.require_current();
+  const JobPool::InPlacePause pause;
   ThreadWait wait(*this);
   if (limit == Duration::never()) {
     static_cast<void>(wait.block_until_ready(false));
@@ -85,6 +94,7 @@ void Completion::block_for(Duration limit) {
 Status Completion::block_for_outcome() {
   if (ready()) return Status::ok;
   pool->environment().services().process.require_current();
+  const JobPool::InPlacePause pause;
   const Job* job = as_job();
   // Borrowed work shares its caller's stop already.
   const Status stop = ThreadWait(*this).block_until_ready(job == nullptr || !job->is_borrowed());

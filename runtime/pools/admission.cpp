@@ -24,38 +24,49 @@ void Admission::Section::admit_parked() noexcept {
       return self_.parked_.push_front(*job);
     }
     self_.parked_count_.fetch_sub(1, relaxed);
-    self_.count_stall(ticket, -1);
-    if (ticket) tickets_.push_back(static_cast<Ticket&>(*ticket.leak()));
+    self_.set_parked(ticket, false);
+    punch(std::move(ticket));
   }
 }
 
-void Admission::Section::claim(Job& job, bool admitted) noexcept {
-  if (job.state.is(Phase::parked)) {
-    self_.parked_.remove(job);
-    self_.parked_count_.fetch_sub(1, relaxed);
-    self_.count_stall(job.extras->ticket, -1);
-  } else {
-    BULKHEAD_ASSERT(job.state.is(Phase::delayed));
-    self_.delayed_.remove(job);
-    self_.delayed_count_.fetch_sub(1, relaxed);
-  }
-  Ref<Completion>& ticket = job.extras->ticket;
-  if (admitted && ticket) tickets_.push_back(static_cast<Ticket&>(*ticket.leak()));
+void Admission::Section::punch(Ref<Completion> ticket) noexcept {
+  if (ticket) tickets_.push_back(static_cast<Ticket&>(*ticket.leak()));
+}
+
+void Admission::unlist(Job& job) noexcept {
+  const bool is_parked = job.state.is(Phase::parked);
+  BULKHEAD_ASSERT(is_parked || job.state.is(Phase::delayed));
+  (is_parked ? parked_ : delayed_).remove(job);
+  (is_parked ? parked_count_ : delayed_count_).fetch_sub(1, relaxed);
+  set_parked(job.extras->ticket, false);
+}
+
+void Admission::claim(Job& job) noexcept {
+  unlist(job);
   job.state.claim();
 }
 
-void Admission::count_stall(const Ref<Completion>& ticket, int change) noexcept {
-  Job* holder = ticket ? static_cast<Ticket&>(*ticket).stalls.get() : nullptr;
-  if (holder == nullptr) return;
-  stalled_permits_ -= holder->waits_for_room != 0 ? 1 : 0;
-  holder->waits_for_room += change;
-  stalled_permits_ += holder->waits_for_room != 0 ? 1 : 0;
+void Admission::set_parked(const Ref<Completion>& if_any, bool is_parked) noexcept {
+  if (!if_any) return;
+  auto& ticket = static_cast<Ticket&>(*if_any);
+  ticket.is_parked = is_parked;
+  if (ticket.stalls == nullptr) return;
+  std::uint32_t& waits = ticket.stalls->waits_for_room;
+  if (is_parked && waits++ == 0) ++stalled_permits_;
+  if (!is_parked && --waits == 0) --stalled_permits_;
+}
+
+void Admission::let_submitter_go(Ticket& ticket) noexcept {
+  Section section(*this);
+  if (!ticket.is_parked) return;
+  set_parked(ticket.job.extras->ticket, false);
+  section.punch(std::move(ticket.job.extras->ticket));
 }
 
 void Admission::park(Job& job) noexcept {
   job.state.park();
   parked_.push_back(job);
-  count_stall(job.extras->ticket, 1);
+  set_parked(job.extras->ticket, true);
   parked_count_.fetch_add(1, seq_cst);
 }
 
@@ -115,11 +126,10 @@ bool Admission::end_delay(Job& job) noexcept {
   job.extras->is_due = true;
   if (!job.state.is(Phase::delayed)) return false;
   if (!Permits::is_wanted(job)) {
-    section.claim(job, true);
+    claim(job);
     return true;
   }
-  delayed_.remove(job);
-  delayed_count_.fetch_sub(1, relaxed);
+  unlist(job);
   park(job);
   section.admit_parked();
   return false;
@@ -128,10 +138,10 @@ bool Admission::end_delay(Job& job) noexcept {
 bool Admission::take(Job& job) noexcept {
   Phase phase = job.state.phase();
   if (phase == Phase::parked || phase == Phase::delayed) {
-    Section section(*this);
+    const Locked locked(lock_);
     phase = job.state.phase();
     if (phase == Phase::parked || phase == Phase::delayed) {
-      section.claim(job, false);
+      claim(job);
       return true;
     }
   }
@@ -143,12 +153,12 @@ bool Admission::take(Job& job) noexcept {
 
 JobList Admission::take_if(const std::function<bool(const Job&)>& chosen) noexcept {
   JobList taken;
-  Section section(*this);
+  const Locked locked(lock_);
   for (JobList* list : {&delayed_, &parked_}) {
     for (Job *job = list->front(), *next = nullptr; job != nullptr; job = next) {
       next = list->after(*job);
       if (!chosen(*job)) continue;
-      section.claim(*job, false);
+      claim(*job);
       taken.push_back(*job);
     }
   }
@@ -161,7 +171,8 @@ Admission::Inheritance Admission::inherit(Job& job, Job* waiter) noexcept {
     if (const Phase phase = job.state.phase(); phase < Phase::queued) {
       Permits::inherit(job, waiter);
       if (phase != Phase::parked) return Inheritance::deferred;
-      section.claim(job, true);
+      claim(job);
+      section.punch(std::move(job.extras->ticket));
       return Inheritance::claimed;
     }
   }
@@ -175,7 +186,7 @@ std::size_t Admission::stalled_permits() const noexcept {
   return stalled_permits_;
 }
 
-void Admission::for_each(const std::function<void(const Job&)>& visit) const {
+void Admission::for_each(const std::function<void(Job&)>& visit) const {
   const Locked locked(lock_);
   for (const JobList* list : {&delayed_, &parked_}) {
     for (Job* job = list->front(); job != nullptr; job = list->after(*job)) visit(*job);

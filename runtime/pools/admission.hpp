@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <functional>
 
+#include "bulkhead/config.hpp"
 #include "runtime/pools/job_queue.hpp"
 #include "runtime/pools/permit_counter.hpp"
 
 namespace bulkhead::detail {
+
+class Ticket;
 
 /// A pool's `capacity`, and the jobs that wait outside it: parked ones for room, in order, and
 /// delayed ones for their time. A plain job that finds room takes no lock.
@@ -30,9 +33,6 @@ class Admission {
     full,
     past_ceiling,
   };
-
-  /// `ceiling` bounds the parked jobs, and apart from them the delayed ones.
-  explicit Admission(std::size_t ceiling) noexcept : ceiling_(ceiling) {}
 
   /// Call it before anything else.
   void attach(JobQueue& queue) noexcept { queue_ = &queue; }
@@ -64,11 +64,14 @@ class Admission {
   /// caller must start it. One that is not due keeps the permit until it is.
   Inheritance inherit(Job& job, Job* waiter) noexcept;
 
+  /// Leaves the job parked, if it is, without a submitter that waits for it.
+  void let_submitter_go(Ticket& ticket) noexcept;
+
   /// How many permits are held by jobs that wait for room. If that is all of them, none will come.
   std::size_t stalled_permits() const noexcept;
 
   /// Visits the delayed jobs and then the parked ones, under the lock.
-  void for_each(const std::function<void(const Job&)>& visit) const;
+  void for_each(const std::function<void(Job&)>& visit) const;
 
   // For the queue.
   bool try_take_room() noexcept {
@@ -88,6 +91,11 @@ class Admission {
   /// Queued jobs stay, even if they are now too many. `admit_parked` must follow.
   void set_capacity(std::size_t capacity) noexcept {
     room_.set_limit(static_cast<std::int64_t>(capacity));
+  }
+  /// Bounds the parked jobs, and apart from them the delayed ones.
+  void set_ceiling(std::size_t ceiling) noexcept {
+    const Locked locked(lock_);
+    ceiling_ = ceiling;
   }
   std::int64_t capacity() const noexcept { return room_.limit(); }
   std::int64_t queued() const noexcept { return room_.inside(); }
@@ -110,8 +118,8 @@ class Admission {
     ~Section();
 
     void admit_parked() noexcept;
-    /// Claims a parked or delayed job. One that is `admitted` has its submitter told so.
-    void claim(Job& job, bool admitted) noexcept;
+    /// Tells the submitter, if there is one, that its job is in.
+    void punch(Ref<Completion> ticket) noexcept;
 
    private:
     Admission& self_;
@@ -120,16 +128,18 @@ class Admission {
 
   Outcome delay(Job& job, Patience patience) noexcept;
   void park(Job& job) noexcept;
-  void count_stall(const Ref<Completion>& ticket, int change) noexcept;
+  void unlist(Job& job) noexcept;
+  void claim(Job& job) noexcept;
+  void set_parked(const Ref<Completion>& if_any, bool is_parked) noexcept;
 
   JobQueue* queue_ = nullptr;
-  const std::size_t ceiling_;
   std::atomic<std::size_t> parked_count_{0};
   PermitCounter<> room_;
 
   alignas(cache_line) mutable Lock lock_;
   JobList parked_;
   JobList delayed_;
+  std::size_t ceiling_ = max_waiting_jobs;
   std::size_t stalled_permits_ = 0;
   std::atomic<std::size_t> delayed_count_{0};
   std::atomic<std::int64_t> most_with_delayed_{0};

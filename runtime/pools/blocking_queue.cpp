@@ -98,7 +98,7 @@ void BlockingQueue::add_started(Runnable& runnable) noexcept {
   const auto mark = job != nullptr ? BlockedWaiters::find(*job, *this) : std::nullopt;
   if (!mark) return started_.push_back(runnable);
   // An operation never blocks, so it cannot keep the thread past a deadline.
-  const bool is_timed = mark->is_owned && mark->thread->is_impatient() && !job->is_operation();
+  const bool is_timed = mark->risk == BlockedThread::Risk::outlasted && !job->is_operation();
   (is_timed ? mark->thread->guests.timed : mark->thread->guests.in_place).push_back(runnable);
   may_have_guests_ = true;
 }
@@ -174,7 +174,7 @@ bool BlockingQueue::try_admit(Job& job) noexcept {
   if (!admission_.try_take_room()) return try_begin(job, limits_.max);
   job.state.enqueue();
   queued_[job.priority].push_back(job);
-  poke_if_stuck();
+  if (BlockedWaiters::version(job) != 0) poke_if_stuck();  // Else no blocked thread needs it yet.
   return true;
 }
 

@@ -24,7 +24,7 @@ inline bool may_lack_thread(const Job& job) noexcept {
 ///
 /// Invariant: work waits only while no slot is free for it, or the system gives no thread. Whatever
 /// changes that calls `deal`. README.md explains blocked threads and their guests.
-class BlockingQueue final : public JobQueue, public ThreadHost, public Executor {
+class BlockingQueue final : public JobQueue, public ThreadHost {
  public:
   /// The threads call `serve` for what they are given.
   BlockingQueue(Environment& environment, Admission& admission, Permits& permits,
@@ -63,7 +63,6 @@ class BlockingQueue final : public JobQueue, public ThreadHost, public Executor 
   void on_free_permit() noexcept override;
   void release_thread_slot() noexcept override;
   void tidy() noexcept override { threads_.review(); }
-  ResumeTarget resume_target(const Job& /*job*/) noexcept override { return {this, {}}; }
 
   // ThreadHost
   void enter(BlockedThread& thread) noexcept override;

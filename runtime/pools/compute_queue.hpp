@@ -51,9 +51,6 @@ class ComputeQueue final : public JobQueue {
   void on_free_permit() noexcept override;
   void release_thread_slot() noexcept override;
   void tidy() noexcept override;
-  ResumeTarget resume_target(const Job& job) noexcept override {
-    return {&scheduler_, job.affinity};
-  }
 
  private:
   struct NodeQueues {

@@ -44,8 +44,28 @@ void teach_shedder(PoolCore& pool, const Job& job, Status status, nanoseconds ru
   }
 }
 
+template <class Hook, class... Rest>
+void call_job_hook(PoolCore& pool, const Job& job, Hook Hooks::* hook, Rest... rest) noexcept {
+  if (!pool.rules.has_job_hooks()) [[likely]] {
+    return;
+  }
+  if (const auto rules = pool.rules.get(); rules->hooks.*hook) {
+    call_hook(pool.services().reporter, pool.name(), job.name(),
+              [&] { (rules->hooks.*hook)(job.name(), rest...); });
+  }
+}
+
 void release_thread_slot(PoolCore& pool) noexcept {
   if (this_thread.holds_slot) pool.queue().release_thread_slot();
+}
+
+/// Whether the slot can be free by the time that the waiter goes on. A blocking pool then gives its
+/// next job to this very thread, so no destructor of a value and no `on_error` must be left to run.
+bool may_release_slot_early(PoolCore& pool, const Job& job, bool decides, Status status) noexcept {
+  if (!this_thread.holds_slot) return false;
+  return pool.thread_host() == nullptr ||
+         (decides && job.has_waiter() && job.refs.is_shared() &&
+          (status == Status::ok || !job.has_callback.load(relaxed)));
 }
 
 /// Takes the job out of the pool's counts, and marks it as ended.
@@ -79,32 +99,28 @@ void end_job(Job& job, Status status, std::exception_ptr error, Remains remains)
     ticket = std::move(job.extras->ticket);
     if (job.extras->continuation) job.extras->continuation->error = nullptr;
   }
-  if (has_begun && pool.rules.has_job_hooks()) [[unlikely]] {
-    if (const auto rules = pool.rules.get(); rules->hooks.after_job) {
-      call_hook(pool.services().reporter, pool.name(), job.name(),
-                [&] { rules->hooks.after_job(job.name(), decides ? status : job.status); });
-    }
-  }
+  if (has_begun)
+    call_job_hook(pool, job, &Hooks::after_job, decides ? status : job.root.stop_reason());
   if (job.state.phase() != Phase::claimed) this_thread.scope = nullptr;
   job.root.close();
   leave_pool(pool, job, status);
 
   if (decides) pool.ledger.count(status);
   if (status == Status::rejected) pool.services().probes.watchdog.wake();
-  const bool tells_submitter = ticket && ticket->slot.claim();
-  const bool is_unheard = decides ? job.delivery == Delivery::on_error && !tells_submitter &&
+  const bool is_unheard = decides ? job.delivery == Delivery::on_error && !ticket &&
                                         status != Status::ok && status != Status::cancelled
                                   : status == Status::failed;
   if (is_unheard) {
     report_in_context(pool.services().reporter, {pool.name(), job.name(), status, error},
                       job.context.get());
   }
-  if (has_begun) release_thread_slot(pool);
+  if (has_begun && may_release_slot_early(pool, job, decides, status)) release_thread_slot(pool);
   if (decides && job.has_waiter()) job.publish(status, std::move(error));
-  if (tells_submitter) ticket->publish(status, nullptr);
+  if (ticket) static_cast<Ticket&>(*ticket).punch(status);
   ticket = {};
   error = nullptr;
   job.drop();
+  if (has_begun) release_thread_slot(pool);
   pool.ledger.close();
 }
 
@@ -173,7 +189,7 @@ void end_unstarted(Job& job, Status status, std::exception_ptr error, Remains re
   job.root.stop(status == Status::timed_out ? status : Status::cancelled);
   job.state.unwind();
   job.run = &invoke_job;
-  execute_nested(job, PoolCore::of(job).queue().resume_target(job), true);
+  execute_nested(job, {&PoolCore::of(job).unwinder, {}}, true);
 }
 
 }  // namespace
@@ -192,15 +208,10 @@ void begin_job(Runnable& runnable) noexcept {
   };
   if (verdict || !pool.running.try_begin(job, may_begin)) [[unlikely]] {
     this_thread.scope = nullptr;
-    release_thread_slot(pool);
+    if (pool.thread_host() == nullptr) release_thread_slot(pool);
     return discard_job(job, verdict);
   }
-  if (pool.rules.has_job_hooks()) [[unlikely]] {
-    if (const auto rules = pool.rules.get(); rules->hooks.before_job) {
-      call_hook(pool.services().reporter, pool.name(), job.name(),
-                [&] { rules->hooks.before_job(job.name()); });
-    }
-  }
+  call_job_hook(pool, job, &Hooks::before_job);
   invoke_job(job);
 }
 

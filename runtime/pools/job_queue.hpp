@@ -46,9 +46,6 @@ class JobQueue {
   /// A job has left out of turn, or ended on another thread. The caller may run user code.
   virtual void tidy() noexcept = 0;
 
-  /// Where a coroutine of the job goes on.
-  virtual ResumeTarget resume_target(const Job& job) noexcept = 0;
-
  protected:
   ~JobQueue() = default;
 };

@@ -64,28 +64,34 @@ detail::JobPool& Pool::job_pool() const noexcept { return core(); }
 Ref<Completion> Pool::submit_job(Ref<Job> job, const JobOptions* options) {
   detail::prepare_job(core(), *job, Entry::direct, options);
   Ref<Job> future = detail::give_future(*job);
-  Ref<detail::Ticket> ticket;
-  static_cast<void>(detail::submit_job(*job.leak(), &ticket));
-  if (ticket) static_cast<void>(block_for_room(*ticket, core().admission));
+  detail::RoomWait wait;
+  static_cast<void>(detail::submit_job(*job.leak(), &wait));
+  if (wait) static_cast<void>(block_for_room(*wait.ticket, core().admission));
   return future;
 }
 
 Status Pool::post_job(Ref<Job> job, const JobOptions* options) {
   detail::prepare_job(core(), *job, Entry::direct, options);
-  Ref<detail::Ticket> ticket;
-  const Status status = detail::submit_job(*job.leak(), &ticket);
-  return ticket ? block_for_room(*ticket, core().admission) : status;
+  detail::RoomWait wait;
+  const Status status = detail::submit_job(*job.leak(), &wait);
+  return wait ? block_for_room(*wait.ticket, core().admission) : status;
 }
 
 Task<Ref<Completion>> Pool::admit_job(Ref<Job> job, const JobOptions& options) {
   this_task::throw_if_stopped();
   detail::prepare_job(core(), *job, Entry::admit, &options);
   Ref<Job> future = detail::give_future(*job);
-  Ref<detail::Ticket> ticket;
-  static_cast<void>(detail::submit_job(*job.leak(), &ticket));
-  if (!ticket) co_return future;
-  static_cast<void>(co_await detail::OutcomeOf(*ticket));
-  if (!ticket->was_stopped) co_return future;
+  detail::RoomWait wait;
+  static_cast<void>(detail::submit_job(*job.leak(), &wait));
+  if (!wait) co_return future;
+  static_cast<void>(co_await detail::OutcomeOf(*wait.ticket));
+  if (!wait.ticket->was_stopped) co_return future;
+  if (future->is_operation()) {
+    // It may have got in first, and have a value or an item that must not be lost.
+    static_cast<void>(co_await detail::OutcomeOf(*future));
+    if (future->status == Status::ok) co_return future;
+    std::rethrow_exception(future->error);
+  }
   future->abandon();
   std::rethrow_exception(
       detail::this_thread.scope->stop_error(detail::this_thread.scope->stop_reason()));

@@ -162,11 +162,17 @@ std::optional<RunningJob> PoolCore::find_running(const void* address) const {
 
 // In the order in which jobs move, so that one that moves meanwhile is seen twice, not never.
 void PoolCore::list_jobs(std::vector<JobSnapshot>& jobs) {
-  admission.for_each([&](const Job& job) {
+  // The timer thread needs the locks of these two, so the text is made outside them.
+  std::vector<std::pair<Ref<Job>, JobStage>> waiting;
+  waiting.reserve(admission.parked() + admission.delayed() +
+                  static_cast<std::size_t>(admission.queued()));
+  admission.for_each([&](Job& job) {
     const bool is_parked = job.state.is(Phase::parked);
-    jobs.push_back(snapshot_of(job, is_parked ? JobStage::parked : JobStage::delayed));
+    waiting.emplace_back(Ref<Job>::share(&job), is_parked ? JobStage::parked : JobStage::delayed);
   });
-  queue().for_each([&](const Job& job) { jobs.push_back(snapshot_of(job, JobStage::queued)); });
+  queue().for_each(
+      [&](Job& job) { waiting.emplace_back(Ref<Job>::share(&job), JobStage::queued); });
+  for (const auto& [job, stage] : waiting) jobs.push_back(snapshot_of(*job, stage));
   running.for_each([&](const Job& job) {
     // A plain function never leaves its thread. For a coroutine, the threads are asked.
     const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;

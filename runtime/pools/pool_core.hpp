@@ -11,6 +11,7 @@
 #include "runtime/pools/permits.hpp"
 #include "runtime/pools/rules.hpp"
 #include "runtime/pools/running_jobs.hpp"
+#include "runtime/pools/unwinder.hpp"
 
 namespace bulkhead::detail {
 
@@ -67,11 +68,12 @@ class PoolCore : public ManagedPool, public JobPool {
   std::vector<UnstartedJob> collect_unstarted() final { return hand_back.collect(); }
 
   CurrentRules rules;
-  Admission admission{max_waiting_jobs};
+  Admission admission;
   Permits permits;
   LoadShedder shedder;
   RunningJobs running;
   HandBack hand_back;
+  Unwinder unwinder{*this};
   std::atomic<std::uint64_t> overrunning{0};
 
  protected:

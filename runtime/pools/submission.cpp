@@ -38,10 +38,14 @@ Status refuse(PoolCore& pool, Job& job, Verdict verdict) noexcept {
   return verdict.status;
 }
 
+const WhenFull* own_when_full(const Job& job) noexcept {
+  return job.extras != nullptr && job.extras->when_full ? &*job.extras->when_full : nullptr;
+}
+
 WhenFull::Policy policy_for(const PoolCore& pool, const Job& job) noexcept {
   if (job.entry == Entry::continuation || job.entry == Entry::batch_item) return WhenFull::wait;
-  const bool has_own = job.extras != nullptr && job.extras->when_full;
-  const WhenFull::Policy policy = has_own ? job.extras->when_full->policy() : pool.rules.policy();
+  const WhenFull* own = own_when_full(job);
+  const WhenFull::Policy policy = own != nullptr ? own->policy() : pool.rules.policy();
   // A coroutine or a continuation has no thread to offer, and a daemon would never give it back.
   const bool has_no_thread =
       job.entry == Entry::admit || job.entry == Entry::on || job.entry == Entry::crossing;
@@ -50,20 +54,20 @@ WhenFull::Policy policy_for(const PoolCore& pool, const Job& job) noexcept {
 }
 
 /// Lets the job wait for room. Throws bad_alloc only while it is still the caller's.
-Outcome admit_or_park(PoolCore& pool, Job& job, Ref<Ticket>* ticket) {
+Outcome admit_or_park(PoolCore& pool, Job& job, RoomWait* wait) {
   JobExtras& extras = extras_of(job);
   const bool is_delayed = has_delay(job);
   // The runtime's own threads never wait for room, since they may be the ones to make it.
-  const bool submitter_waits = ticket != nullptr && !is_delayed &&
+  const bool submitter_waits = wait != nullptr && !is_delayed &&
                                (job.entry == Entry::admit || this_thread.role == Role::outside);
-  Ref<Ticket> own_ticket;
+  Ref<Ticket> ticket;
   if (submitter_waits) {
-    own_ticket = Ref<Ticket>::adopt(new Ticket(job, pool.thread_host()));
-    extras.ticket = own_ticket;
+    ticket = Ref<Ticket>::adopt(new Ticket(job, pool.admission, pool.thread_host()));
+    extras.ticket = ticket;
     Job* submitter = pool.enclosing_job();
     Job* holder = submitter != nullptr ? &Permits::holder_of(*submitter) : nullptr;
     if (holder != nullptr && holder->permit == PermitKind::owned) {
-      own_ticket->stalls = Ref<Job>::share(holder);
+      ticket->stalls = holder;
     }
   }
   if ((submitter_waits || job.is_borrowed()) && !is_delayed) {
@@ -72,12 +76,12 @@ Outcome admit_or_park(PoolCore& pool, Job& job, Ref<Ticket>* ticket) {
         caller != nullptr && &caller->environment().services() == &pool.services();
   }
   const bool is_unbounded = submitter_waits || (job.entry > Entry::admit);
-  const bool may_stall = own_ticket && own_ticket->stalls;
+  const bool may_stall = ticket && ticket->stalls != nullptr;
   const Outcome outcome =
       pool.admission.admit(job, is_unbounded ? Patience::unbounded : Patience::up_to_ceiling);
   if (outcome != Outcome::parked) return outcome;
 
-  if (submitter_waits) *ticket = std::move(own_ticket);
+  if (submitter_waits) *wait = {Ref<Job>::share(&job), std::move(ticket)};
   if (!extras.outlasts_drain && pool.state() != State::running) pool.begin_drain();
   if (may_stall && std::cmp_greater_equal(pool.admission.stalled_permits(), pool.permits.limit())) {
     withdraw_job(job, rejection(Refusal::all_wait_for_room));
@@ -98,15 +102,15 @@ void run_on_caller(PoolCore& pool, Job& job) {
     const ResumeTarget here{&**thread, this_thread.target.affinity};
     (*thread)->follow_all();
     execute_nested(job, here, true);
-    while (!job.state.is(Phase::ended)) execute_nested((*thread)->next_mail(), here, true);
+    while (job.state.is(Phase::running)) execute_nested((*thread)->next_mail(), here, true);
   }
   pool.queue().tidy();
 }
 
 /// False if there is no handler to give it to.
 bool hand_over(PoolCore& pool, Job& job) noexcept {
-  const bool has_own = job.extras != nullptr && job.extras->when_full;
-  const WhenFull when_full = has_own ? *job.extras->when_full : pool.rules.get()->when_full;
+  const WhenFull* own = own_when_full(job);
+  const WhenFull when_full = own != nullptr ? *own : pool.rules.get()->when_full;
   if (job.is_borrowed() || when_full.handler() == nullptr) return false;
   UnstartedJob unstarted(Ref<Job>::share(&job), true);
   if (!job.pool_owner) job.pool_owner = pool.share();
@@ -139,7 +143,7 @@ Status overflow(PoolCore& pool, Job& job, WhenFull::Policy policy) {
 }
 
 /// Throws bad_alloc only while the job is still the caller's.
-Status admit_job(PoolCore& pool, Job& job, Ref<Ticket>* ticket) {
+Status admit_job(PoolCore& pool, Job& job, RoomWait* wait) {
   const bool is_reachable = job.is_continuation() || job.entry == Entry::batch_item;
   if (!job.is_continuation()) arm_deadline_and_token(job);  // Else `chain` has.
   arm_delay_and_max_wait(job);
@@ -155,7 +159,7 @@ Status admit_job(PoolCore& pool, Job& job, Ref<Ticket>* ticket) {
     if (pool.admission.try_admit(job)) return Status::ok;
   }
   const WhenFull::Policy policy = policy_for(pool, job);
-  switch (policy == WhenFull::wait ? admit_or_park(pool, job, ticket)
+  switch (policy == WhenFull::wait ? admit_or_park(pool, job, wait)
                                    : pool.admission.admit(job, Patience::none)) {
     case Outcome::claimed:
       start_without_permit(job);
@@ -188,7 +192,7 @@ void begin_on_own_thread(PoolCore& pool, Job& job) noexcept {
     return discard_job(job, rejection(Refusal::no_memory));
   }
   const NestedCall call(job);
-  execute_nested(job, pool.queue().resume_target(job), false);
+  execute_nested(job, {pool.thread_host(), {}}, false);
 }
 
 }  // namespace
@@ -239,7 +243,7 @@ void set_options(Job& job, const JobOptions& options) {
   if (extras.deadline < job.root.deadline) job.root.deadline = extras.deadline;
 }
 
-Status submit_job(Job& job, Ref<Ticket>* ticket) noexcept {
+Status submit_job(Job& job, RoomWait* wait) noexcept {
   PoolCore& pool = PoolCore::of(job);
   enrol(pool, job);
   if (const State state = pool.state(); state != State::running) [[unlikely]] {
@@ -252,7 +256,7 @@ Status submit_job(Job& job, Ref<Ticket>* ticket) noexcept {
     // From its admission on, the job may end at any moment.
     const auto held = Ref<Job>::share(&job);
     try {
-      status = admit_job(pool, job, ticket);
+      status = admit_job(pool, job, wait);
     } catch (const std::bad_alloc&) {
       return refuse(pool, job, rejection(Refusal::no_memory));
     }

@@ -16,9 +16,9 @@ void prepare_job(PoolCore& pool, Job& job, Entry entry, const JobOptions* option
 void set_options(Job& job, const JobOptions& options);
 
 /// Takes one count of a prepared job. Returns `ok` if it is in or parked, and else how it ended.
-/// A submitter that can wait for room passes `ticket`, and must wait for the outcome of any that it
-/// gets.
-Status submit_job(Job& job, Ref<Ticket>* ticket = nullptr) noexcept;
+/// A submitter that can wait for room passes `wait`, and must await the outcome of any ticket that
+/// it gets.
+Status submit_job(Job& job, RoomWait* wait = nullptr) noexcept;
 
 /// Prepares and submits borrowed work. The caller must then wait for its outcome.
 void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options);

@@ -60,6 +60,14 @@ TaskGroup::TaskGroup(const TaskGroupOptions& options) : permits_(options.limit) 
 
 Task<> TaskGroup::start(Task<> work) {
   this_task::throw_if_stopped();
+  // The spawner may be a job that a stopped member has ceased to wait for, so it counts itself.
+  const auto join = [this] {
+    [[maybe_unused]] const std::size_t members = members_.fetch_add(1, detail::relaxed);
+    BULKHEAD_ASSERT(members != 0);
+    return this;
+  };
+  const auto leaves = [](TaskGroup* group) { group->leave(); };
+  std::unique_ptr<TaskGroup, decltype(leaves)> membership(join(), leaves);
   auto child = std::make_unique<Child>(*this, std::move(work));
   const bool has_permit = child->permit.try_take();
   const detail::ContextValues* context = detail::current_context();
@@ -70,14 +78,12 @@ Task<> TaskGroup::start(Task<> work) {
   if (!has_permit && !inherits) co_await ChildPermits::Request(child->permit);
   scope_.throw_if_stopped();
 
-  // The spawner, or whoever waits for it, is a member, so this orders nothing.
-  [[maybe_unused]] const std::size_t members = members_.fetch_add(1, detail::relaxed);
-  BULKHEAD_ASSERT(members != 0);
   Child& started = *child.release();
   if (inherits) {
+    join();
     co_await ChildPermits::Request(started.permit, started, target_);
   } else {
-    target_.schedule(started);
+    membership.release()->target_.schedule(started);  // The child takes it over.
   }
 }
 

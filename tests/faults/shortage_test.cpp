@@ -289,6 +289,20 @@ TEST_CASE("a resize that runs out of threads or memory changes nothing and loses
   }
 }
 
+TEST_CASE("when the system gives no further thread, a waiting thread runs the job itself") {
+  bh::Runtime rt(small_config());
+  bh::BlockingPool& pool = rt.blocking();
+  const auto answer = [] { return 42; };
+  pool.run([&] {
+    const Shortage shortage(Resource::threads, 0, Lasting::for_good);
+    CHECK(pool.submit(answer).get() == 42);
+    CHECK(pool.submit(answer, {.timeout = 1h}).get() == 42);
+    CHECK(rt.run(bh::on(pool, answer)) == 42);
+    CHECK(shortage.has_struck());
+  });
+  CHECK(pool.stats().threads == 1);
+}
+
 TEST_CASE("a blocking pool that cannot start a thread uses those it has, or says why not") {
   at_each_request([](std::int64_t successes, Lasting lasting) {
     bh::Runtime rt(small_config());

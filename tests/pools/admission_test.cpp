@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/pools/pool_core.hpp"
 #include "tests/pools/rig.hpp"
 
 namespace test {
@@ -294,6 +295,19 @@ TEST_CASE("what a job submits to a full pool waits for room, in order, while the
   CHECK(order == std::vector{0, 1, 2, 3});
 }
 
+TEST_CASE("past the ceiling of waiting jobs a post is refused, and on_error hears of it") {
+  Rig rig(each_kind(), {.capacity = 1});
+  bh::detail::Access::core(rig.pool).admission.set_ceiling(2);
+  rig.pool.run(Action([&] {
+    for (const Status status : {Status::ok, Status::ok, Status::ok, Status::rejected}) {
+      CHECK(rig.pool.post(one) == status);
+    }
+  }));
+  CHECK(rig.settled().ok == 4);
+  REQUIRE(rig.errors.all().size() == 1);
+  CHECK(mentions(rig.errors.all()[0].message, "max_waiting_jobs"));
+}
+
 TEST_CASE("a posted job whose deadline passes while it waits for room is reported") {
   Rig rig(each_kind(), {.capacity = 0});
   Blocker blocker(rig.pool);
@@ -423,8 +437,8 @@ TEST_CASE("back-pressure fails no job that another awaits") {
 TEST_CASE("200,000 calls of admit can wait for room at once") {
   Rig rig(Kind::compute, {.capacity = 16, .max_active = 1000});
   const auto admit_one = [&]() -> bh::Task<> { static_cast<void>(co_await rig.pool.admit(one)); };
-  std::vector<bh::Task<>> calls;
-  for (int i = 0; i < 200'000; ++i) calls.push_back(admit_one());
+  std::vector<bh::Task<>> calls(200'000);
+  for (bh::Task<>& call : calls) call = admit_one();
   rig.pool.run(bh::when_all(std::move(calls)));
   CHECK(rig.settled().ok == 200'001);
 }

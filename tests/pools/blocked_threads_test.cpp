@@ -108,8 +108,8 @@ TEST_CASE("a deadline frees the threads of a pool that all wait for its operatio
 TEST_CASE("a callee can admit more jobs than the blocked thread's pool has room for") {
   Rig rig(Kind::blocking, {.capacity = 2});
   const Coroutine callee = [&]() -> bh::Task<int> {
-    std::vector<bh::Future<int>> futures;
-    for (int i = 0; i < 10; ++i) futures.push_back(co_await rig.pool.admit(one));
+    std::vector<bh::Future<int>> futures(10);
+    for (bh::Future<int>& future : futures) future = co_await rig.pool.admit(one);
     co_return static_cast<int>((co_await bh::all(std::move(futures))).size());
   };
   CHECK(rig.pool.run(Number([&] { return rig.cpu.run(callee); })) == 10);
@@ -201,6 +201,84 @@ TEST_CASE("a pool whose threads wait for a slow one, in no circle, keeps to max_
   CHECK(rig.pool.stats().queued == 1);
   blocker.open();
   CHECK(first.get() + second.get() == 2);
+}
+
+TEST_CASE("a fallback does not wait for the job that hangs on the stand-in") {
+  Rig rig(Kind::blocking);
+  std::latch hung(1);
+  std::latch released(1);
+  const Number hangs = [&] {
+    hung.count_down();
+    released.wait();
+    return 0;
+  };
+  const auto fallback = [](const bh::Result<int>&) { return 5; };
+  const Coroutine races = [&]() -> bh::Task<int> {
+    co_await bh::when_any(rig.pool.submit(hangs), bh::sleep_for(1s));
+    co_return 5;
+  };
+  Number waiter;
+  SUBCASE("after a timeout") {
+    waiter = [&] { return rig.pool.submit(hangs, {.timeout = 1s}).recover(fallback).get(); };
+  }
+  SUBCASE("after a lost race in another pool") {
+    waiter = [&] { return rig.cpu.run(races); };
+  }
+  auto future = rig.pool.submit(waiter);
+  hung.wait();
+  rig.advance(1s);
+  CHECK(future.get() == 5);
+  released.count_down();
+  rig.settled();
+}
+
+TEST_CASE("a job's callee goes to its own thread, not to a busy one that waits for that job") {
+  Rig rig(Kind::blocking, {.threads = 2});
+  const Coroutine calls_back = [&]() -> bh::Task<int> {
+    co_await bh::sleep_for(1s);
+    co_return co_await bh::on(rig.pool, one);
+  };
+  std::latch is_busy(1);
+  std::latch first_is_done(1);
+  auto first = rig.pool.submit(Number([&] {
+    const int value = rig.cpu.run(calls_back);
+    first_is_done.count_down();
+    return value;
+  }));
+  rig.clock->wait_for_timers(1);
+  auto both = rig.pool.submit(Action([&] {
+    auto second = rig.pool.submit(Action([&] {
+      is_busy.count_down();
+      first_is_done.wait();
+    }));
+    bh::all(std::move(first), std::move(second)).get();
+  }));
+  is_busy.wait();
+  rig.advance(1s);
+  CHECK(both.result().ok());
+}
+
+TEST_CASE("on_error may wait for the pool whose thread reports a dropped future") {
+  std::latch dropped(1);
+  std::latch handled(1);
+  bh::BlockingPool* pool = nullptr;
+  const auto on_error = [&](const bh::ErrorReport&) {
+    CHECK(pool->run(one) == 1);
+    CHECK(pool->submit(one).then([](int n) { return n + 1; }).get() == 2);
+    handled.count_down();
+  };
+  bh::Runtime runtime({.cpu = {}, .io = {}, .on_error = on_error});
+  pool = &runtime.blocking();
+  auto fails = pool->submit(Number([&] {
+    dropped.wait();
+    return boom();
+  }));
+  SUBCASE("alone") { fails = {}; }
+  SUBCASE("at the end of a chain") {
+    fails.then([](int n) { return n; });
+  }
+  dropped.count_down();
+  handled.wait();
 }
 
 }  // namespace

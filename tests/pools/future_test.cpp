@@ -452,5 +452,56 @@ TEST_CASE("a job that expires unstarted still gives the value of the operation t
   CHECK(outer.get() == 5);
 }
 
+TEST_CASE("a stopped waiter gets the value that is on its way through a timeout") {
+  // Its first move is the one that the timeout makes.
+  struct SlowToMove {
+    explicit SlowToMove(Action hook) : on_move(std::move(hook)) {}
+    SlowToMove(SlowToMove&& other) noexcept : on_move(std::move(other.on_move)) { on_move(); }
+    Action on_move;
+  };
+  Rig rig(Kind::compute);
+  std::stop_source source;
+  const bh::Promise<SlowToMove> promise(rig.pool);
+  auto waiter = rig.cpu.submit(
+      [&]() -> bh::Task<int> {
+        co_await promise.future().timeout(1h);
+        co_return 1;
+      },
+      {.stop_token = source.get_token()});
+  rig.clock->wait_for_timers(1);
+  rig.cpu.run(one);  // The waiter has suspended.
+  promise.set_value([&, is_first = true]() mutable {
+    if (!std::exchange(is_first, false)) return;
+    source.request_stop();
+    rig.cpu.run(one);  // The waiter has had its turn.
+  });
+  CHECK(waiter.get() == 1);
+}
+
+TEST_CASE("an operation that a pool refuses after its shutdown still ends") {
+  Rig rig(each_kind());
+  bh::Channel<int> channel(0);
+  auto inner = rig.cpu.submit(channel.receive());
+  rig.cpu.run(one);
+  rig.pool.shutdown_now();
+  Blocker blocker(rig.cpu);
+  auto outer = rig.pool.submit(bh::with_timeout(1h, std::move(inner)));
+  CHECK_FALSE(outer.ready());
+  blocker.open();
+  CHECK(outer.result().status() == Status::rejected);
+}
+
+TEST_CASE("a nest of 50,000 races ends in linear time") {
+  Rig rig(Kind::compute);
+  std::vector<bh::Promise<int>> promises;
+  bh::Future<int> race = promises.emplace_back(rig.pool).future();
+  for (int i = 0; i < 50'000; ++i) {
+    race = bh::any(promises.emplace_back(rig.pool).future(), std::move(race));
+  }
+  promises.back().set_value(3);
+  CHECK(race.get() == 3);
+  CHECK(promises.front().ready());
+}
+
 }  // namespace
 }  // namespace test

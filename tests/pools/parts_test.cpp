@@ -29,7 +29,8 @@ JobRef idle_job() {
 
 /// Keeps the jobs in the order in which they came.
 struct ListQueue final : bh::detail::JobQueue {
-  ListQueue(std::size_t capacity, std::size_t ceiling) : admission(ceiling) {
+  ListQueue(std::size_t capacity, std::size_t ceiling) {
+    admission.set_ceiling(ceiling);
     admission.attach(*this);
     admission.set_capacity(capacity);
   }
@@ -58,7 +59,6 @@ struct ListQueue final : bh::detail::JobQueue {
   void on_free_permit() noexcept override {}
   void release_thread_slot() noexcept override {}
   void tidy() noexcept override {}
-  bh::detail::ResumeTarget resume_target(const Job& /*job*/) noexcept override { return {}; }
 
   Admission admission;
   bh::detail::JobList jobs;

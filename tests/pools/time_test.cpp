@@ -390,5 +390,45 @@ TEST_CASE("stop callbacks that block in one pool delay no timeout, there or in a
   released.count_down();
 }
 
+TEST_CASE("the wait of a resumption is measured in both kinds of pool") {
+  Rig rig(each_kind());
+  auto sleeper = rig.pool.submit(nap(1s));
+  rig.clock->wait_for_timers(1);
+  Blocker blocker(rig.pool);
+  rig.clock->advance(1s);  // The timer thread's first hand-over, which is always timed.
+  rig.clock->advance(7ms);
+  blocker.open();
+  CHECK(sleeper.get() == 1);
+  const bh::Histogram waits = rig.runtime.metrics().pool("main").resumption_wait;
+  CHECK(waits.count() == 1);
+  CHECK(waits.mean() == 7ms);
+}
+
+TEST_CASE("a task group waits for a spawn by a job that its stopped body has given up on") {
+  Rig rig(Kind::compute);
+  std::atomic<bool> is_spawning{false};
+  const auto body = [&](bh::TaskGroup& group) -> bh::Task<> {
+    co_await group.spawn(forever());
+    co_await rig.cpu.submit([&]() -> bh::Task<> {
+      is_spawning = true;
+      co_await group.spawn(Number(one));
+    });
+  };
+  auto future = rig.pool.submit(bh::with_task_group({.limit = 1}, body));
+  until([&] { return is_spawning.load(); });
+  Blocker blocker(rig.cpu);
+  future.cancel();
+  until([&] {
+    const bh::Dump dump = rig.runtime.dump();
+    return std::ranges::any_of(dump.jobs, [](const bh::JobInfo& job) {
+      return job.pool == "main" && job.waits_on == std::vector<std::string>{"a task group"};
+    });
+  });
+  CHECK(rig.pool.run(one) == 1);
+  CHECK_FALSE(future.ready());
+  blocker.open();
+  CHECK(future.result().status() == Status::cancelled);
+}
+
 }  // namespace
 }  // namespace test

@@ -9,12 +9,14 @@ namespace bulkhead::detail {
 
 class Completion;
 class StopScope;
+class ThreadHost;
 
 /// What a wait is for.
 struct WaitInfo {
   std::string text;                  ///< For a dump, as in "a sleep".
   Completion* future = nullptr;      ///< If it is for one.
   const StopScope* scope = nullptr;  ///< That waits for the future; without one, a shielded scope.
+  const ThreadHost* host = nullptr;  ///< If a thread of that pool is the one that waits.
 };
 
 /// Something that really waits, and so must be told of a stop.

@@ -144,6 +144,9 @@ class RefCount {
   /// For an object that no other thread knows yet.
   void add_unshared() noexcept { count_.store(count_.load(relaxed) + 1, relaxed); }
 
+  /// A hint: another owner may let go at any moment.
+  bool is_shared() const noexcept { return count_.load(relaxed) != 1; }
+
   /// True for the last owner, who then sees all that the others wrote.
   bool drop() noexcept {
     note_release(this);

@@ -55,8 +55,8 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   virtual bool withdraw() noexcept = 0;
   /// For a dump, as in "a sleep".
   virtual std::string source() const = 0;
-  /// The source, if that is a future.
-  virtual Completion* future() const noexcept { return nullptr; }
+  /// Says more than `source` does, if that is a future.
+  virtual void add_details(WaitInfo& /*info*/) const noexcept {}
 
  private:
   void stop_listening() noexcept;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bulkhead/detail/jobs/completion.hpp"
+#include "bulkhead/detail/jobs/job_state.hpp"
 #include "bulkhead/detail/time/timer.hpp"
 
 namespace bulkhead::detail {
@@ -33,11 +34,22 @@ class Combination : public Completion, private Timer, private Runnable {
   /// operations or combinations, so the caller must give up on those too and cancel everything.
   void give_up(Status reason) noexcept;
 
+  /// Keeps what `pass_stop_on` has found for it. Otherwise each level of a deep nest, as it ends,
+  /// would walk all those below.
+  void note_answer(bool is_waited_for) noexcept {
+    answer_.store(is_waited_for ? Release::at_end : Release::at_stop, relaxed);
+  }
+
+  bool pass_stop_on(Status reason) noexcept final {
+    const Release answer = answer_.load(relaxed);
+    return answer == Release::undecided ? Completion::pass_stop_on(reason)
+                                        : answer == Release::at_end;
+  }
   Combination* as_combination() noexcept final { return this; }
   std::string_view origin() const noexcept final { return ready() ? origin_ : std::string_view(); }
   void stop(Status reason) noexcept final { stopped_as_.store(reason, relaxed); }
   Ref<Completion> input(std::size_t index) noexcept final;
-  bool may_end_early() const noexcept final { return timed_ || rule_ == Rule::any; }
+  bool may_end_early() const noexcept final { return may_end_early_; }
 
  protected:
   Combination() noexcept : Runnable{} {}
@@ -67,6 +79,8 @@ class Combination : public Completion, private Timer, private Runnable {
 
   Rule rule_ = Rule::all;
   bool timed_ = false;
+  bool may_end_early_ = false;
+  std::atomic<Release> answer_{Release::undecided};
   Lock lock_;  // Lets `input` run while the last input lets go of them.
   std::vector<Ref<Completion>> inputs_;
   std::vector<Watch> watches_;

@@ -93,7 +93,8 @@ class Completion : public PooledObject {
   CompletionSlot<Callback> slot;
   RefCount refs;
   Status status = Status::ok;
-  bool observed = false;  ///< Belongs to the observer.
+  bool observed = false;                  ///< Belongs to the observer.
+  std::atomic<bool> has_callback{false};  ///< A hint that `observe` has been called.
   std::exception_ptr error;
   Ref<const ContextValues> context;
   JobPool* pool = nullptr;              ///< Null only for a combination of nothing.

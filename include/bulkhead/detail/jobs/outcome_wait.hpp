@@ -22,10 +22,13 @@ class CompletionWait : public Wait {
   Completion& completion() const noexcept { return completion_; }
   bool enlist() final;
   bool withdraw() noexcept final { return completion_.slot.detach(*this); }
+  void add_details(WaitInfo& info) const noexcept override {
+    info.future = &completion_;
+    info.scope = scope;
+  }
 
  private:
   std::string source() const final;
-  Completion* future() const noexcept final { return &completion_; }
 
   Completion& completion_;
   std::optional<unsigned> announced_at_;  // The `BlockedWaiters::version` that `announce` saw.
