@@ -26,8 +26,8 @@ struct StopRelay : Runnable, Pooled {
 
 }  // namespace
 
-BlockedThread::Visit::Visit(Completion& awaited, bool relays_stop)
-    : thread_(Ref<BlockedThread>::adopt(new BlockedThread(awaited, relays_stop))) {
+BlockedThread::Visit::Visit(Completion& awaited, bool relays_stop, TimePoint until)
+    : thread_(Ref<BlockedThread>::adopt(new BlockedThread(awaited, relays_stop, until))) {
   if (thread_->host_ != nullptr) thread_->host_->enter(*thread_);
 }
 
@@ -41,13 +41,14 @@ BlockedThread::Visit::~Visit() {
   if (thread_->host_ != nullptr) thread_->host_->leave(*thread_);
 }
 
-BlockedThread::BlockedThread(Completion& awaited, bool relays_stop) noexcept
+BlockedThread::BlockedThread(Completion& awaited, bool relays_stop, TimePoint until) noexcept
     : host_(current_job() != nullptr ? ThreadHost::of_this_thread : nullptr),
       services_(this_thread.services),
       thread_(&this_thread),
       scope_(this_thread.scope),
       awaited_(awaited),
-      relays_stop_(relays_stop) {}
+      relays_stop_(relays_stop),
+      until_(until) {}
 
 void BlockedThread::schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept {
   // Until it has its mail, the thread keeps the scope and the completion alive.
@@ -79,7 +80,11 @@ void BlockedThread::ask_to_follow() noexcept {
 
 Runnable* BlockedThread::look_for_mail(bool sleeps) noexcept {
   for (;; sleeps = false) {
-    Runnable* mail = sleeps ? inbox_.take() : inbox_.try_take();
+    Runnable* mail = sleeps ? inbox_.take(until_) : inbox_.try_take();
+    if (sleeps && mail == nullptr) {
+      until_ = TimePoint::max();
+      return &time_out_;
+    }
     if (mail != &poke_) return mail;
     is_poked_.exchange(false, acq_rel);
     if (must_follow_.exchange(false, relaxed)) follow_all();
@@ -102,7 +107,11 @@ BlockedThread::Edge BlockedThread::Edge::from(const StopScope& scope, Risk risk,
 }
 
 void BlockedThread::follow_all() noexcept {
-  if (host_ != nullptr) follow(Edge::from(*scope_, Risk::none, awaited_));
+  if (host_ == nullptr) return;
+  // A stand-in also brings a fresh stack.
+  const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  const bool needs_stand_in = until_ != TimePoint::max() || depth < ThreadHost::stack_middle;
+  follow(Edge::from(*scope_, needs_stand_in ? Risk::outlasted : Risk::none, awaited_));
 }
 
 void BlockedThread::take_in(Job& job) {
@@ -131,8 +140,10 @@ void BlockedThread::follow(Edge first) noexcept try {
         // thread of the same pool serves what it waits for itself.
         if (wait.future == nullptr || wait.future == start || wait.host == host_) return;
         edges.push_back(Edge::from(*wait.scope, risk, *wait.future));
-        edges.back().kept = {Ref<Job>::share(static_cast<Job*>(job->root.tree)),
-                             wait.future->pool->share()};
+        const Job* callee = wait.future->as_job();
+        edges.back().kept = {
+            Ref<Job>::share(callee != nullptr ? static_cast<Job*>(callee->root.tree) : nullptr),
+            wait.future->pool->share()};
       });
     }
     part.note_blocked(*this);

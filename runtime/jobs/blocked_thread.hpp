@@ -17,6 +17,8 @@ class ThreadHost : public Executor {
  public:
   /// Set on each thread of a blocking pool.
   static inline constinit thread_local ThreadHost* of_this_thread = nullptr;
+  /// Below this address the thread has used half of its stack, and runs no further guest.
+  static inline constinit thread_local std::uintptr_t stack_middle = 0;
 
   /// Each is called by the blocked thread itself, in this order. `serve` runs the thread's guests,
   /// or sleeps, until it has mail. `leave` gives the guests that are left back to the pool.
@@ -42,8 +44,8 @@ class BlockedThread final : public Executor, public PooledObject {
   class Visit {
    public:
     /// If `relays_stop`, a stop of the caller reaches `awaited` even while the thread is busy with
-    /// a guest. Throws bad_alloc.
-    Visit(Completion& awaited, bool relays_stop);
+    /// a guest. At `until` it gets mail that `is_time_out`, once. Throws bad_alloc.
+    Visit(Completion& awaited, bool relays_stop, TimePoint until = TimePoint::max());
     Visit(const Visit&) = delete;
     Visit& operator=(const Visit&) = delete;
     ~Visit();
@@ -114,6 +116,7 @@ class BlockedThread final : public Executor, public PooledObject {
   void take_in(Job& job);
   /// Serves its guests until there is mail.
   Runnable& next_mail() noexcept;
+  bool is_time_out(const Runnable& mail) const noexcept { return &mail == &time_out_; }
   /// Call it before running a guest.
   void begin_guest() noexcept;
   /// Null if there is no mail. If it `sleeps`, null if it was poked.
@@ -134,7 +137,7 @@ class BlockedThread final : public Executor, public PooledObject {
   ListLink<BlockedThread> link{};
 
  private:
-  BlockedThread(Completion& awaited, bool relays_stop) noexcept;
+  BlockedThread(Completion& awaited, bool relays_stop, TimePoint until) noexcept;
   void relay_stop() noexcept;
 
   RefCount refs_;
@@ -145,7 +148,9 @@ class BlockedThread final : public Executor, public PooledObject {
   Completion& awaited_;
   const bool relays_stop_;
   Inbox inbox_;
+  TimePoint until_;
   Runnable poke_{};
+  Runnable time_out_{};
   // Flags that order no memory: the inbox's lock, or the pool's, lies between writer and reader.
   std::atomic<bool> is_poked_{false};
   std::atomic<bool> must_follow_{false};

@@ -11,6 +11,7 @@ class NestedCall : private StopListener {
   explicit NestedCall(Job& callee) noexcept
       : StopListener{nullptr, {}, &describe_call},
         callee_(Ref<Job>::share(&callee)),
+        tree_owner_(Ref<Job>::share(static_cast<Job*>(callee.root.tree))),
         scope_(current_job() != nullptr ? this_thread.scope : nullptr) {
     if (scope_ == nullptr) return;
     {
@@ -36,6 +37,7 @@ class NestedCall : private StopListener {
   }
 
   Ref<Job> callee_;
+  Ref<Job> tree_owner_;  // A borrowed callee may end, and its borrower too, while this is listed.
   StopScope* scope_;
   const ThreadHost* host_ = ThreadHost::of_this_thread;
 };

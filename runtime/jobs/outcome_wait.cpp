@@ -24,24 +24,26 @@ class ThreadWait final : public CompletionWait {
  public:
   using CompletionWait::CompletionWait;
 
-  /// Returns `ok`, or why the caller was stopped.
-  Status block_until_ready(bool relays_stop) {
+  /// Returns `ok`, even if the limit has passed, or else why the caller was stopped.
+  Status block_until_ready(bool relays_stop, Duration limit = Duration::never()) {
     std::optional<BlockedThread::Visit> thread;
     try {
-      if (current_job() != nullptr && ThreadHost::of_this_thread != nullptr) {
-        thread.emplace(completion(), relays_stop);
+      if (current_job() != nullptr && ThreadHost::of_this_thread != nullptr && limit > Duration()) {
+        thread.emplace(
+            completion(), relays_stop,
+            limit == Duration::never() ? TimePoint::max() : limit.after(TimePoint::clock::now()));
       }
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits like any thread
     }
     if (!thread) {
-      announce();
-      block();
+      if (limit == Duration::never()) announce();
+      block(limit);
     } else if (host_ = (*thread)->host(); begin_for(**thread)) {
       // The wait is listed by now, so no mark can come unseen.
       (*thread)->follow_all();
       share_permits(completion());
       BlockedWaiters::pass_on(*scope, completion(), (*thread)->host());
-      (*thread)->next_mail();
+      if ((*thread)->is_time_out((*thread)->next_mail()) && !withdraw()) (*thread)->next_mail();
     }
     return end();
   }
@@ -82,13 +84,7 @@ void Completion::block_for(Duration limit) {
   if (ready()) return;
   pool->environment().services().process.require_current();
   const JobPool::InPlacePause pause;
-  ThreadWait wait(*this);
-  if (limit == Duration::never()) {
-    static_cast<void>(wait.block_until_ready(false));
-  } else {
-    wait.block(limit);
-    static_cast<void>(wait.end());
-  }
+  static_cast<void>(ThreadWait(*this).block_until_ready(false, limit));
 }
 
 Status Completion::block_for_outcome() {

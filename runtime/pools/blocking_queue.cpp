@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/jobs/blocked_waiters.hpp"
+#include "runtime/jobs/nested_call.hpp"
 #include "runtime/pools/circular_wait.hpp"
 #include "runtime/pools/job_life.hpp"
 #include "runtime/scheduler/trampoline.hpp"
@@ -300,6 +301,8 @@ Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
     if (guest == nullptr) continue;
     thread.begin_guest();
     resumption_waits.record(*guest, environment_.timers());
+    // Whoever waits for this thread's job now waits for the guest too, even after a stop.
+    const NestedCall call(static_cast<Job&>(*guest->scope->job));
     execute_nested(*guest, {this, {}}, false);
   }
 }

@@ -23,7 +23,9 @@ ElasticPool::ElasticPool(const RuntimeParts& runtime, const BlockingPoolConfig& 
                 .stack_size = config.stack_size},
                {},
                {.on_start =
-                    [this] {
+                    [this, half = config.stack_size / 2] {
+                      ThreadHost::stack_middle =
+                          reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - half;
                       services().adopt_thread(Role::blocking);
                       this_thread.target.executor = &queue_;
                       ThreadHost::of_this_thread = &queue_;

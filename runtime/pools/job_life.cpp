@@ -202,7 +202,12 @@ void begin_job(Runnable& runnable) noexcept {
   const auto may_begin = [&] {
     verdict = verdict_on(job);
     if (!verdict && pool.state() >= State::cancelling && !pool.outlasts_cancel(job)) {
-      verdict = {Status::cancelled};
+      // A handler is cancelled like the jobs that were running, but does begin.
+      if (pool.may_begin_after_cancel(job)) {
+        job.root.stop(Status::cancelled);
+      } else {
+        verdict = {Status::cancelled};
+      }
     }
     return !verdict;
   };

@@ -4,14 +4,16 @@
 
 namespace bulkhead::detail {
 
-bool ManagedPool::wait_idle(std::span<ManagedPool* const> pools, TimePoint until) noexcept {
+std::uint64_t ManagedPool::unfinished(std::span<ManagedPool* const> pools) noexcept {
   // All closings are read before any opening, so work that hops between pools is not missed.
-  const auto all_idle = [&] {
-    std::uint64_t balance = 0;
-    for (const ManagedPool* pool : pools) balance -= pool->ledger.closed();
-    for (const ManagedPool* pool : pools) balance += pool->ledger.opened();
-    return balance == 0;
-  };
+  std::uint64_t balance = 0;
+  for (const ManagedPool* pool : pools) balance -= pool->ledger.closed();
+  for (const ManagedPool* pool : pools) balance += pool->ledger.opened();
+  return balance;
+}
+
+bool ManagedPool::wait_idle(std::span<ManagedPool* const> pools, TimePoint until) noexcept {
+  const auto all_idle = [&] { return unfinished(pools) == 0; };
   return pools.empty() || pools[0]->services().idle_watch.wait(all_idle, until);
 }
 

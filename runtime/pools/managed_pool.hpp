@@ -79,6 +79,8 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
     return in_force(pool_in<PoolConfig>(all, name()), plan.pool(name()));
   }
 
+  /// Never too low. 0 means that there was a moment when all of the pools were idle together.
+  static std::uint64_t unfinished(std::span<ManagedPool* const> pools) noexcept;
   /// True if there was a moment before `until` when all of the pools were idle together.
   static bool wait_idle(std::span<ManagedPool* const> pools, TimePoint until) noexcept;
 

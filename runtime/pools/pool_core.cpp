@@ -79,6 +79,12 @@ bool PoolCore::outlasts_cancel(const Job& job) const noexcept {
   return top != &static_cast<const Job*>(top->job)->root;
 }
 
+bool PoolCore::may_begin_after_cancel(const Job& job) const noexcept {
+  if (!job.is_continuation()) return outlasts_cancel(job);
+  return !job.extras->continuation->needs_success && !has_delay(job) &&
+         (job.entry == Entry::continuation || services().draining.load());
+}
+
 void PoolCore::begin_drain() noexcept {
   JobList taken = admission.take_if(
       [](const Job& job) { return job.extras->daemon || !job.extras->outlasts_drain; });
@@ -93,7 +99,7 @@ void PoolCore::begin_drain() noexcept {
 
 void PoolCore::evict_waiting() noexcept {
   const auto evict = [this](Job& job) {
-    if (outlasts_cancel(job)) {
+    if (may_begin_after_cancel(job)) {
       Permits::inherit(job, nullptr);
       return start_without_permit(job);
     }

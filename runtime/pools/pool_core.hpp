@@ -43,6 +43,10 @@ class PoolCore : public ManagedPool, public JobPool {
   /// Whether the job is shielded work that a shutdown of this pool must let run.
   bool outlasts_cancel(const Job& job) const noexcept;
 
+  /// Whether the job may begin after that cancel: such work, or a continuation that handles
+  /// failures, and so has to hear of this one.
+  bool may_begin_after_cancel(const Job& job) const noexcept;
+
   void call_thread_hook(std::function<void()> Hooks::* hook) const noexcept;
 
   // JobPool

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "runtime/pools/pool_core.hpp"
 
@@ -12,6 +13,19 @@ namespace {
 constexpr Duration unwind_period = std::chrono::milliseconds(500);
 
 TimePoint from_now(Duration length) { return length.after(std::chrono::steady_clock::now()); }
+
+/// Waits out that period, and beyond it for as long as work keeps ending: a million jobs need more
+/// time than one. True if the pools are idle.
+bool await_unwinding(Pools pools) noexcept {
+  constexpr Duration look = std::chrono::milliseconds(100);
+  const TimePoint at_least = from_now(unwind_period);
+  for (std::uint64_t before = ManagedPool::unfinished(pools);
+       !ManagedPool::wait_idle(pools, from_now(look));) {
+    const std::uint64_t left = ManagedPool::unfinished(pools);
+    if (left >= std::exchange(before, left) && from_now({}) >= at_least) return false;
+  }
+  return true;
+}
 
 template <class T>
 void append(std::vector<T>& all, std::vector<T> more) {
@@ -68,7 +82,7 @@ ShutdownReport shut_down(Pools pools, Duration grace) {
     report.drained = ManagedPool::wait_idle(pools, from_now(grace));
   }
   cancel_all(pools);
-  const bool idle = ManagedPool::wait_idle(pools, from_now(unwind_period));
+  const bool idle = await_unwinding(pools);
   if (!idle) report.stuck = running_in(pools);
   for (ManagedPool* pool : pools) {
     append(report.unstarted, pool->collect_unstarted());

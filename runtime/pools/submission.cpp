@@ -24,7 +24,7 @@ bool is_follow_up(const PoolCore& pool, const Job& job) noexcept {
 
 bool is_taken_in(const PoolCore& pool, const Job& job, State state) noexcept {
   if (state == State::draining) return is_follow_up(pool, job);
-  return pool.has_threads() && pool.outlasts_cancel(job);
+  return pool.has_threads() && pool.may_begin_after_cancel(job);
 }
 
 /// Ends a job that was not let in.

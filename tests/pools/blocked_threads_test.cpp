@@ -281,5 +281,44 @@ TEST_CASE("on_error may wait for the pool whose thread reports a dropped future"
   handled.wait();
 }
 
+TEST_CASE("a thread that polls with wait_for does not starve the job") {
+  Rig rig(Kind::blocking);
+  CHECK(rig.pool.run(Number([&] {
+    auto child = rig.pool.submit(one);
+    while (!child.wait_for(1ms)) continue;
+    return child.get();
+  })) == 1);
+}
+
+TEST_CASE("waits nest deeper than one thread's stack") {
+  bh::Runtime runtime(
+      {.cpu = {}, .io = {}, .blocking = {{.max_threads = 1, .stack_size = std::size_t{1} << 20}}});
+  const std::function<int(int)> nest = [&](int depth) {
+    return depth == 0 ? 0 : 1 + runtime.blocking().submit([&] { return nest(depth - 1); }).get();
+  };
+  CHECK(nest(5000) == 5000);
+}
+
+TEST_CASE("a stopped waiter still serves the guest that its callee's thread is running") {
+  Rig rig(Kind::blocking);
+  const Blocker others(rig.db, 3);
+  std::latch begun(1);
+  const Number calls_back = [&] {
+    begun.count_down();
+    // The waiter listens for no stop any more, and so has begun its second wait.
+    until([&] {
+      return std::ranges::any_of(rig.runtime.dump().jobs, [](const bh::JobInfo& job) {
+        return job.pool == "main" && job.stop != Status::ok && !job.waits_on.empty();
+      });
+    });
+    return rig.pool.run(one);
+  };
+  const Number callee = [&] { return rig.db.submit(bh::shield(1h, calls_back)).get(); };
+  auto waiter = rig.pool.submit(Number([&] { return rig.db.run(callee); }));
+  begun.wait();
+  waiter.cancel();
+  CHECK(waiter.get() == 1);
+}
+
 }  // namespace
 }  // namespace test

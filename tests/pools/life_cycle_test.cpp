@@ -420,5 +420,18 @@ TEST_CASE("shielded work may use other pools after a shutdown has cancelled its 
   });
 }
 
+TEST_CASE("the handler of a job that a shutdown cancels runs, and cannot hold it up") {
+  Rig rig(each_kind());
+  Status seen = Status::ok;
+  auto handled = rig.pool.submit(forever()).handle([&](const bh::Result<int>& result) {
+    seen = result.status();
+    return forever();
+  });
+  rig.clock->wait_for_timers(1);
+  CHECK(rig.runtime.shutdown({}).stuck.empty());
+  CHECK(seen == Status::cancelled);
+  CHECK(handled.result().status() == Status::cancelled);
+}
+
 }  // namespace
 }  // namespace test
