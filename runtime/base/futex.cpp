@@ -55,7 +55,11 @@ void NativeSync::wake(Word& word) noexcept {
 
 void enable_heavy_fence() noexcept {
   // Only `heavy_fence` turns it off: another pool's workers may be pushing without a fence.
-  if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) heavy_fence_works.store(true, relaxed);
+  if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) {
+    heavy_fence_works.store(true, relaxed);
+  } else {
+    NativeSync::heavy_fence();
+  }
 }
 
 bool NativeSync::has_heavy_fence() noexcept { return heavy_fence_works.load(relaxed); }

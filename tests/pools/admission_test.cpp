@@ -444,8 +444,8 @@ TEST_CASE("200,000 calls of admit can wait for room at once") {
 }
 
 TEST_CASE("a fork of a blocking job waits for neither room nor a permit") {
-  bh::Runtime runtime({.cpu = {{.workers = 1, .capacity = 1, .max_active = 1}}, .io = {}});
   bh::Channel<int> channel(0);
+  bh::Runtime runtime({.cpu = {{.workers = 1, .capacity = 1, .max_active = 1}}, .io = {}});
   for (int i = 0; i < 2; ++i) REQUIRE(runtime.cpu().post(channel.receive()) == Status::ok);
   const auto pool_name = [] { return std::string(bh::this_task::pool_name()); };
   const auto [left, right] = runtime.blocking().run([&] { return bh::join(pool_name, pool_name); });
