@@ -24,8 +24,12 @@ namespace {
 
 using Block = FrameCache::Block;
 
-constexpr std::size_t batch_size = 64;
-constexpr std::size_t list_size = 2 * batch_size;
+/// Large blocks go in smaller batches, which bounds the bytes that lists and depots hold.
+constexpr std::size_t batch_size(std::size_t index) {
+  return std::min<std::size_t>(64, (128 << 10) / block_size(index));
+}
+
+constexpr std::size_t list_size(std::size_t index) { return 2 * batch_size(index); }
 
 /// Carries batches of blocks from threads that free to threads that allocate. A full depot sends
 /// them back to the allocator, so the memory held is bounded. Each slot changes hands by exchange.
@@ -118,14 +122,14 @@ class ThreadCache {
 
   /// For an empty list. Null if the block must come from the heap.
   Block* refill(std::size_t index) const noexcept {
-    std::size_t count = batch_size;
+    std::size_t count = batch_size(index);
     Block* batch = depots[source()][index].take();
     if (batch == nullptr &&
         (node_ >= 0 || (heap_bytes.load(relaxed) > most_heap_bytes && FrameArenas::reserve()))) {
-      count = batch_size / 4;
+      count = batch_size(index) / 4;
       batch = FrameArenas::take(node_, index, count);
     }
-    if (batch != nullptr) frame_cache.lists[index] = {batch->next, list_size - (count - 1)};
+    if (batch != nullptr) frame_cache.lists[index] = {batch->next, list_size(index) - (count - 1)};
     return batch;
   }
 
@@ -134,8 +138,8 @@ class ThreadCache {
     if (list.room == 0) {
       Block* batch = list.first;
       Block* last = batch;
-      for (std::size_t i = 1; i < batch_size; ++i) last = last->next;
-      list = {std::exchange(last->next, nullptr), batch_size};
+      for (std::size_t i = 1; i < batch_size(index); ++i) last = last->next;
+      list = {std::exchange(last->next, nullptr), batch_size(index)};
       send_back(batch, source(), index);
     }
     list = {::new (block) Block{list.first}, list.room - 1};
@@ -145,7 +149,8 @@ class ThreadCache {
     const std::size_t source = std::min(FrameArenas::holding(block), anywhere);
     Strays& strays = (*strays_)[source][index];
     strays.first = ::new (block) Block{strays.first};
-    if (++strays.count == batch_size) send_back(std::exchange(strays, {}).first, source, index);
+    if (++strays.count == batch_size(index))
+      send_back(std::exchange(strays, {}).first, source, index);
   }
 
  private:
@@ -163,7 +168,9 @@ class ThreadCache {
         make_thread_key([](void* cache) { static_cast<ThreadCache*>(cache)->close(); });
     if (!key || pthread_setspecific(*key, this) != 0) return;
     stage_ = Stage::open;
-    for (FrameCache::FreeList& list : frame_cache.lists) list.room = list_size;
+    for (std::size_t index = 0; index < FrameCache::classes; ++index) {
+      frame_cache.lists[index].room = list_size(index);
+    }
     if (!this_thread.is_node_bound) return;
     unsigned cpu = 0;
     unsigned node = 0;

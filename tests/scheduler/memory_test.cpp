@@ -81,6 +81,28 @@ TEST_CASE("the pages of a million jobs or frames go back to the system" * doctes
   }
 }
 
+template <std::size_t Bytes>
+bh::Task<std::array<char, Bytes>> hold_buffer(std::array<char, Bytes> buffer) {
+  co_return buffer;
+}
+
+TEST_CASE_TEMPLATE("the pages of large frames go back too", Size,
+                   std::integral_constant<std::size_t, 1100>,
+                   std::integral_constant<std::size_t, 9000>) {
+  if (!has_frame_pool()) return test::skip(needs_frame_pool);
+  std::vector<bh::Task<std::array<char, Size::value>>> tasks(200 * megabyte / Size::value);
+  std::vector<std::unique_ptr<int>> survivors(tasks.size());  // These would pin the heap's pages.
+  const std::int64_t before = resident_bytes();
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    tasks[i] = hold_buffer<Size::value>({});
+    survivors[i] = std::make_unique<int>();
+  }
+  CHECK(resident_bytes() - before > 150 * megabyte);
+  std::ranges::shuffle(tasks, std::mt19937_64(test::seed()));
+  tasks.clear();
+  CHECK(resident_bytes() - before < 80 * megabyte);
+}
+
 TEST_CASE("an idle worker frees a deque that a burst made large") {
   bh::Runtime rt{test::workers(1)};
   std::vector<bh::detail::Runnable> items(burst);

@@ -10,7 +10,11 @@ namespace bulkhead::detail {
 
 /// A thread's spare blocks for coroutine frames and job records, by `size_class`.
 struct FrameCache {
-  static constexpr std::size_t classes = 64;
+  /// Sizes go up by a cache line as far as this, and then by a page.
+  static constexpr std::size_t fine_bytes = 2048;
+  static constexpr std::size_t page = 4096;
+  static constexpr std::size_t fine_sizes = fine_bytes / cache_line;
+  static constexpr std::size_t classes = 2 * (fine_sizes + 8);  ///< Up to 32 KiB.
 
   struct Block {
     Block* next;
@@ -36,9 +40,12 @@ extern constinit thread_local FrameCache frame_cache;
 /// its size allows. That takes room, which a record is spared.
 enum class BlockUse : unsigned char { frame, record };
 
-/// Two for each size in cache lines: one for each use.
+/// Two for each size of block: one for each use.
 constexpr std::size_t size_class(std::size_t size, BlockUse use) {
-  return (size - 1) / cache_line * 2 + static_cast<std::size_t>(use);
+  const std::size_t step = size <= FrameCache::fine_bytes
+                               ? (size - 1) / cache_line
+                               : FrameCache::fine_sizes + (size - 1) / FrameCache::page;
+  return step * 2 + static_cast<std::size_t>(use);
 }
 
 void* allocate_uncached(std::size_t index);
@@ -83,7 +90,8 @@ struct PooledObject : Pooled {
   static void* operator new(std::size_t size) {
     void* block = allocate(size, BlockUse::record);
     if (const std::size_t index = size_class(size, BlockUse::record); index < FrameCache::classes) {
-      if (const void* next = frame_cache.lists[index].first) prefetch(next, size);
+      const void* next = frame_cache.lists[index].first;
+      if (next != nullptr && size <= FrameCache::fine_bytes) prefetch(next, size);
     }
     return block;
   }
