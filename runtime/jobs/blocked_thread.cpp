@@ -73,11 +73,6 @@ void BlockedThread::poke() noexcept {
   if (!is_poked_.exchange(true, acq_rel)) ResumeTarget{&inbox_, {}}.schedule(poke_);
 }
 
-void BlockedThread::ask_to_follow() noexcept {
-  must_follow_.store(true, relaxed);
-  poke();
-}
-
 Runnable* BlockedThread::look_for_mail(bool sleeps) noexcept {
   for (;; sleeps = false) {
     Runnable* mail = sleeps ? inbox_.take(until_) : inbox_.try_take();
@@ -87,7 +82,6 @@ Runnable* BlockedThread::look_for_mail(bool sleeps) noexcept {
     }
     if (mail != &poke_) return mail;
     is_poked_.exchange(false, acq_rel);
-    if (must_follow_.exchange(false, relaxed)) follow_all();
   }
 }
 
@@ -99,11 +93,23 @@ Job* BlockedThread::waiter_if_own() const noexcept {
   return thread_ == &this_thread && !has_left() ? static_cast<Job*>(scope_->job) : nullptr;
 }
 
-BlockedThread::Edge BlockedThread::Edge::from(const StopScope& scope, Risk risk,
-                                              Completion& awaited) noexcept {
+BlockedThread::Edge BlockedThread::Edge::from(const WaitInfo& wait, Path path) noexcept {
+  const StopScope& scope = *wait.scope;
   const bool is_root = &scope == &static_cast<const Job*>(scope.job)->root;
-  const bool is_stoppable = !is_root || scope.deadline != TimePoint::max();
-  return {Ref<Completion>::share(&awaited), is_stoppable ? std::max(risk, Risk::stoppable) : risk};
+  if (!is_root || scope.deadline != TimePoint::max()) {
+    path.risk = std::max(path.risk, Risk::stoppable);
+  }
+  path.shortcuts += wait.is_for_guest ? 1 : 0;
+  return {Ref<Completion>::share(wait.future), path};
+}
+
+BlockedThread::Edge BlockedThread::Edge::lasting(const WaitInfo& wait, Path path) {
+  Edge edge = from(wait, path);
+  if (const Job* callee = wait.future->as_job()) {
+    edge.kept.tree_owner = Ref<Job>::share(static_cast<Job*>(callee->root.tree));
+  }
+  if (wait.future->pool != nullptr) edge.kept.pool = wait.future->pool->share();
+  return edge;
 }
 
 void BlockedThread::follow_all() noexcept {
@@ -111,12 +117,8 @@ void BlockedThread::follow_all() noexcept {
   // A stand-in also brings a fresh stack.
   const auto depth = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   const bool needs_stand_in = until_ != TimePoint::max() || depth < ThreadHost::stack_middle;
-  follow(Edge::from(*scope_, needs_stand_in ? Risk::outlasted : Risk::none, awaited_));
-}
-
-void BlockedThread::take_in(Job& job) {
-  BlockedWaiters::mark(job, {Ref<BlockedThread>::share(this), Risk::outlasted}, true);
-  job.note_blocked(*this);
+  follow(Edge::from({.future = &awaited_, .scope = scope_},
+                    {needs_stand_in ? Risk::outlasted : Risk::none}));
 }
 
 void BlockedThread::follow(Edge first) noexcept try {
@@ -128,22 +130,18 @@ void BlockedThread::follow(Edge first) noexcept try {
     if (part.ready()) continue;
     Job* job = part.as_job();
     const bool is_future = job == nullptr || !job->is_borrowed();
-    const bool lets_go = is_future && (edge.risk != Risk::none || part.may_end_early());
-    const Risk risk = lets_go ? Risk::outlasted : edge.risk;
-    for (std::size_t index = 0; Ref<Completion> input = part.input(index); ++index) {
-      edges.push_back({std::move(input), risk});
+    Path path = edge.path;
+    if (is_future && (path.risk != Risk::none || part.may_end_early())) path.risk = Risk::outlasted;
+    for (std::size_t index = 0; const Ref<Completion> input = part.input(index); ++index) {
+      edges.push_back({input, path});
     }
     if (job != nullptr) {
-      BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), risk});
+      BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), path});
       job->root.for_each_wait(true, [&](const WaitInfo& wait) {
         // A future has one waiter, so a circle of waits can only come back to the start. A nearer
         // thread of the same pool serves what it waits for itself.
         if (wait.future == nullptr || wait.future == start || wait.host == host_) return;
-        edges.push_back(Edge::from(*wait.scope, risk, *wait.future));
-        const Job* callee = wait.future->as_job();
-        edges.back().kept = {
-            Ref<Job>::share(callee != nullptr ? static_cast<Job*>(callee->root.tree) : nullptr),
-            wait.future->pool->share()};
+        edges.push_back(Edge::lasting(wait, path));
       });
     }
     part.note_blocked(*this);

@@ -70,13 +70,23 @@ class BlockedThread final : public Executor, public PooledObject {
     outlasted,  ///< A future lies between, which lets the waiter go.
   };
 
+  /// What lies between the thread and a job.
+  struct Path {
+    Risk risk = Risk::none;
+    /// How often it leads from another thread to that thread's guest. Such a step may pass by a
+    /// nearer thread of the same pool, which may be this one, further up its stack.
+    unsigned shortcuts = 0;
+  };
+
   /// A wait on the way from the thread to a job.
   struct Edge {
-    /// For a wait in `scope`, of a job that is at that `risk`.
-    static Edge from(const StopScope& scope, Risk risk, Completion& awaited) noexcept;
+    /// For a wait of the job at the end of `path`.
+    static Edge from(const WaitInfo& wait, Path path) noexcept;
+    /// The same, for a waiter that may go on before the edge is followed.
+    static Edge lasting(const WaitInfo& wait, Path path);
 
     Ref<Completion> awaited;
-    Risk risk;
+    Path path;
     Surroundings kept{};  ///< May be empty while the waiter cannot go on.
   };
 
@@ -104,16 +114,12 @@ class BlockedThread final : public Executor, public PooledObject {
   void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
   /// Makes it look at its guests again. From any thread.
   void poke() noexcept;
-  /// Makes it call `follow_all` again. From any thread.
-  void ask_to_follow() noexcept;
   /// Marks the jobs behind `edge`, and tells their pools. From any thread.
   void follow(Edge edge) noexcept;
 
   // For the thread itself.
   /// `follow`, for all that it waits for.
   void follow_all() noexcept;
-  /// Makes a job of its own pool a timed guest, though it does not depend on it.
-  void take_in(Job& job);
   /// Serves its guests until there is mail.
   Runnable& next_mail() noexcept;
   bool is_time_out(const Runnable& mail) const noexcept { return &mail == &time_out_; }
@@ -153,7 +159,6 @@ class BlockedThread final : public Executor, public PooledObject {
   Runnable time_out_{};
   // Flags that order no memory: the inbox's lock, or the pool's, lies between writer and reader.
   std::atomic<bool> is_poked_{false};
-  std::atomic<bool> must_follow_{false};
   std::atomic<bool> has_left_{false};
   // Set and then the scope is read, while a stop marks the scope and then reads this. All four are
   // sequentially consistent, so one of the two relays the stop.

@@ -1,11 +1,31 @@
 #include "runtime/jobs/blocked_waiters.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <memory>
+#include <utility>
+
+#include "runtime/services/environment.hpp"
 
 namespace bulkhead::detail {
+namespace {
 
-void BlockedWaiters::mark(Job& job, Mark mark, bool insists) {
+struct LateFollow : Runnable, Pooled {
+  LateFollow(Ref<BlockedThread> blocked, BlockedThread::Edge missed) noexcept
+      : Runnable{}, thread(std::move(blocked)), edge(std::move(missed)) {
+    run = [](Runnable& runnable) noexcept {
+      const std::unique_ptr<LateFollow> self(static_cast<LateFollow*>(&runnable));
+      self->thread->follow(std::move(self->edge));
+    };
+  }
+
+  Ref<BlockedThread> thread;
+  BlockedThread::Edge edge;
+};
+
+}  // namespace
+
+void BlockedWaiters::mark(Job& job, Mark mark) {
   BlockedWaiters* waiters = of(job);
   if (waiters == nullptr) {
     auto fresh = std::make_unique<BlockedWaiters>();
@@ -15,7 +35,8 @@ void BlockedWaiters::mark(Job& job, Mark mark, bool insists) {
   }
   const Locked locked(waiters->lock_);
   const auto is_same = [&](const Mark& old) { return old.thread.get() == mark.thread.get(); };
-  if (!insists && std::ranges::any_of(waiters->marks_, is_same)) return;
+  const auto known = std::ranges::find_if(waiters->marks_, is_same);
+  if (known != waiters->marks_.end() && known->path.shortcuts <= mark.path.shortcuts) return;
   std::erase_if(waiters->marks_,
                 [&](const Mark& old) { return is_same(old) || old.thread->has_left(); });
   waiters->marks_.push_back(std::move(mark));
@@ -27,32 +48,38 @@ std::optional<BlockedWaiters::Mark> BlockedWaiters::find(const Job& job,
   const BlockedWaiters* waiters = of(job);
   if (waiters == nullptr) return std::nullopt;
   const Locked locked(waiters->lock_);
-  for (auto mark = waiters->marks_.rbegin(); mark != waiters->marks_.rend(); ++mark) {
-    if (mark->thread->host() == &host && !mark->thread->has_left()) return *mark;
+  const Mark* nearest = nullptr;
+  for (const Mark& mark : waiters->marks_) {
+    if (mark.thread->host() != &host || mark.thread->has_left()) continue;
+    if (nearest == nullptr || mark.path.shortcuts <= nearest->path.shortcuts) nearest = &mark;
   }
-  return std::nullopt;
+  return nearest != nullptr ? std::optional(*nearest) : std::nullopt;
 }
 
-void BlockedWaiters::pass_on(const StopScope& scope, Completion& awaited,
-                             const ThreadHost* except) noexcept {
-  const BlockedWaiters* waiters = of(static_cast<const Job&>(*scope.job));
-  if (waiters == nullptr) return;
-  std::vector<Mark> marks;  // A copy, since `follow` takes other locks.
-  try {
+std::vector<BlockedWaiters::Mark> BlockedWaiters::marks_to_pass_on(const WaitInfo& wait) {
+  std::vector<Mark> marks;
+  if (const BlockedWaiters* waiters = of(static_cast<const Job&>(*wait.scope->job))) {
     const Locked locked(waiters->lock_);
-    marks = waiters->marks_;
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits for a thread
+    std::ranges::copy_if(waiters->marks_, std::back_inserter(marks), [&](const Mark& mark) {
+      return !mark.thread->has_left() && mark.thread->host() != wait.host;
+    });
   }
-  for (const Mark& mark : marks) {
-    if (mark.thread->has_left() || mark.thread->host() == except) continue;
-    mark.thread->follow(BlockedThread::Edge::from(scope, mark.risk, awaited));
-  }
+  return marks;
 }
 
-void BlockedWaiters::ask_to_follow(const Job& job) noexcept {
-  const BlockedWaiters& waiters = *of(job);
-  const Locked locked(waiters.lock_);
-  for (const Mark& mark : waiters.marks_) mark.thread->ask_to_follow();
+void BlockedWaiters::pass_on(const WaitInfo& wait) noexcept try {
+  for (const Mark& mark : marks_to_pass_on(wait)) {
+    mark.thread->follow(BlockedThread::Edge::from(wait, mark.path));
+  }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits for a thread
+}
+
+void BlockedWaiters::pass_on_later(const WaitInfo& wait) noexcept try {
+  for (Mark& mark : marks_to_pass_on(wait)) {
+    wait.scope->job->environment().callbacks.post(
+        *new LateFollow(std::move(mark.thread), BlockedThread::Edge::lasting(wait, mark.path)));
+  }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits for a thread
 }
 
 }  // namespace bulkhead::detail

@@ -7,19 +7,20 @@
 
 namespace bulkhead::detail {
 
-/// The blocked threads that depend on one job. Of those from its own pool, the latest serves it.
+/// The blocked threads that depend on one job. Of those from its own pool, the nearest serves it:
+/// the one that takes the fewest shortcuts, and of those the latest.
 class BlockedWaiters : public PooledObject {
  public:
   struct Mark {
     Ref<BlockedThread> thread;
-    BlockedThread::Risk risk;
+    BlockedThread::Path path;
   };
 
-  /// A thread that has marked the job before becomes the latest only if it `insists`. Throws
-  /// bad_alloc.
-  static void mark(Job& job, Mark mark, bool insists = false);
+  /// A thread that has marked the job before does so anew only by a path with fewer shortcuts.
+  /// Throws bad_alloc.
+  static void mark(Job& job, Mark mark);
 
-  /// The latest of a thread of `host` that still waits.
+  /// Of the nearest thread of `host` that still waits.
   static std::optional<Mark> find(const Job& job, const ThreadHost& host) noexcept;
 
   /// Changes with each mark. 0 for a job that has had none, which is nearly every job.
@@ -28,18 +29,20 @@ class BlockedWaiters : public PooledObject {
     return waiters != nullptr ? waiters->version_.load(relaxed) : 0;
   }
 
-  /// The job of `scope` waits for `awaited`, so its blocked threads depend on that too. Those of
-  /// `except` are left out.
-  static void pass_on(const StopScope& scope, Completion& awaited,
-                      const ThreadHost* except = nullptr) noexcept;
+  /// A job has begun to wait for a future, so its blocked threads depend on that too. Those of the
+  /// wait's own `host` are left out.
+  static void pass_on(const WaitInfo& wait) noexcept;
 
-  /// As `pass_on`, for a caller that holds the lock of a stop tree: the threads do it themselves.
-  static void ask_to_follow(const Job& job) noexcept;
+  /// As `pass_on`, for a caller that holds the lock of a stop tree: a callback thread does it.
+  static void pass_on_later(const WaitInfo& wait) noexcept;
 
  private:
   static BlockedWaiters* of(const Job& job) noexcept {
     return job.blocked_waiters.load(acquire);  // Pairs with the CAS in `mark`.
   }
+
+  /// A copy, since `follow` takes other locks. Throws bad_alloc.
+  static std::vector<Mark> marks_to_pass_on(const WaitInfo& wait);
 
   mutable Lock lock_;
   std::atomic<unsigned> version_{0};

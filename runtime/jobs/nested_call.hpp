@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <utility>
+
 #include "runtime/jobs/blocked_waiters.hpp"
 
 namespace bulkhead::detail {
@@ -8,18 +11,21 @@ namespace bulkhead::detail {
 /// other to the threads that are blocked for the current job, and in a dump.
 class NestedCall : private StopListener {
  public:
-  explicit NestedCall(Job& callee) noexcept
+  enum class Kind : bool { own_callee, guest };
+
+  explicit NestedCall(Job& callee, Kind kind = Kind::own_callee) noexcept
       : StopListener{nullptr, {}, &describe_call},
         callee_(Ref<Job>::share(&callee)),
         tree_owner_(Ref<Job>::share(static_cast<Job*>(callee.root.tree))),
-        scope_(current_job() != nullptr ? this_thread.scope : nullptr) {
+        scope_(current_job() != nullptr ? this_thread.scope : nullptr),
+        kind_(kind) {
     if (scope_ == nullptr) return;
     {
       const Locked locked(scope_->tree->lock);
       scope_->job->unstoppable.push_back(*this);
     }
     // This thread can serve its own pool's jobs better than one that it may be running on top of.
-    BlockedWaiters::pass_on(*scope_, callee, host_);
+    BlockedWaiters::pass_on(as_wait({}));
   }
   NestedCall(const NestedCall&) = delete;
   NestedCall& operator=(const NestedCall&) = delete;
@@ -33,12 +39,17 @@ class NestedCall : private StopListener {
  private:
   static WaitInfo describe_call(const StopListener& listener) {
     const auto& self = static_cast<const NestedCall&>(listener);
-    return {self.callee_->describe(), self.callee_.get(), self.scope_, self.host_};
+    return self.as_wait(self.callee_->describe());
+  }
+
+  WaitInfo as_wait(std::string text) const noexcept {
+    return {std::move(text), callee_.get(), scope_, host_, kind_ == Kind::guest};
   }
 
   Ref<Job> callee_;
   Ref<Job> tree_owner_;  // A borrowed callee may end, and its borrower too, while this is listed.
   StopScope* scope_;
+  Kind kind_;
   const ThreadHost* host_ = ThreadHost::of_this_thread;
 };
 

@@ -42,7 +42,7 @@ class ThreadWait final : public CompletionWait {
       // The wait is listed by now, so no mark can come unseen.
       (*thread)->follow_all();
       share_permits(completion());
-      BlockedWaiters::pass_on(*scope, completion(), (*thread)->host());
+      BlockedWaiters::pass_on({.future = &completion(), .scope = scope, .host = host_});
       if ((*thread)->is_time_out((*thread)->next_mail()) && !withdraw()) (*thread)->next_mail();
     }
     return end();
@@ -64,13 +64,18 @@ void CompletionWait::announce() noexcept {
   if (job == nullptr) return;
   share_permits(completion_);
   announced_at_ = BlockedWaiters::version(*job);
-  if (announced_at_ != 0U) BlockedWaiters::pass_on(*this_thread.scope, completion_);
+  if (announced_at_ != 0U) {
+    BlockedWaiters::pass_on({.future = &completion_, .scope = this_thread.scope});
+  }
 }
 
 bool CompletionWait::enlist() {
   if (announced_at_) {
     const auto& job = static_cast<const Job&>(*scope->job);
-    if (announced_at_ != BlockedWaiters::version(job)) BlockedWaiters::ask_to_follow(job);
+    // A thread that marked the job since then has not found this wait in its list.
+    if (announced_at_ != BlockedWaiters::version(job)) {
+      BlockedWaiters::pass_on_later({.future = &completion_, .scope = scope});
+    }
   }
   using Attach = CompletionSlot<Callback>::Attach;
   const Attach result = completion_.slot.attach(*this);

@@ -8,6 +8,7 @@
 #include "runtime/pools/circular_wait.hpp"
 #include "runtime/pools/job_life.hpp"
 #include "runtime/scheduler/trampoline.hpp"
+#include "runtime/scheduler/turn_timer.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -23,6 +24,7 @@ void BlockingQueue::serve(Runnable& runnable) noexcept {
   ThreadRecord::own()->begin_turn(job);
   const Tracer::Span span(environment_.services().probes.tracer, TraceEvent::turn, job, &runnable);
   resumption_waits.record(runnable, environment_.timers());
+  const TurnTimer timer(job, environment_.timers());
   this_thread.holds_slot = true;
   execute(runnable);
   if (this_thread.holds_slot) release_thread_slot();
@@ -99,7 +101,7 @@ void BlockingQueue::add_started(Runnable& runnable) noexcept {
   const auto mark = job != nullptr ? BlockedWaiters::find(*job, *this) : std::nullopt;
   if (!mark) return started_.push_back(runnable);
   // An operation never blocks, so it cannot keep the thread past a deadline.
-  const bool is_timed = mark->risk == BlockedThread::Risk::outlasted && !job->is_operation();
+  const bool is_timed = mark->path.risk == BlockedThread::Risk::outlasted && !job->is_operation();
   (is_timed ? mark->thread->guests.timed : mark->thread->guests.in_place).push_back(runnable);
   may_have_guests_ = true;
 }
@@ -167,6 +169,7 @@ void BlockingQueue::deal(NewJobs new_jobs) noexcept {
     }
   }
   has_started_.store(!started_.empty(), relaxed);
+  if (taken_slots_ < limits_.max) resumption_waits.end_backlog();
 }
 
 bool BlockingQueue::try_admit(Job& job) noexcept {
@@ -295,6 +298,7 @@ Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
       }
       guest = take_guest(thread);
       may_be_in_circle = is_needed_elsewhere_ && is_stuck() && can_have_stand_in(thread);
+      if (!may_be_in_circle) poke_if_stuck();  // Another thread may be able to have one.
     }
     sleeps = guest == nullptr;
     if (may_be_in_circle) break_circular_wait(*this, thread);
@@ -302,7 +306,7 @@ Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
     thread.begin_guest();
     resumption_waits.record(*guest, environment_.timers());
     // Whoever waits for this thread's job now waits for the guest too, even after a stop.
-    const NestedCall call(static_cast<Job&>(*guest->scope->job));
+    const NestedCall call(static_cast<Job&>(*guest->scope->job), NestedCall::Kind::guest);
     execute_nested(*guest, {this, {}}, false);
   }
 }
@@ -331,6 +335,28 @@ void BlockingQueue::note_needed_elsewhere() noexcept {
   const Locked locked(lock_);
   is_needed_elsewhere_ = true;
   poke_if_stuck();
+}
+
+/// It takes one runnable and leaves no mark. More would wait behind the stand-in, which may come to
+/// depend on them.
+bool BlockingQueue::try_stand_in_for(BlockedThread& thread, const Job& job) noexcept {
+  const Locked locked(lock_);
+  RunnableFifo& taken = thread.guests.timed;
+  if (!is_stuck() || !can_have_stand_in(thread) || !taken.empty()) return true;
+  const auto take_from = [&](RunnableFifo& fifo) {
+    for (RunnableFifo all = std::exchange(fifo, {}); Runnable* work = all.pop_front();) {
+      (taken.empty() && job_in(work->scope) == &job ? taken : fifo).push_back(*work);
+    }
+  };
+  take_from(started_);
+  for (auto* other = blocked_.front(); other != nullptr; other = blocked_.after(*other)) {
+    if (!other->guests.is_asleep) take_from(other->guests.in_place);
+    if (!can_have_stand_in(*other)) take_from(other->guests.timed);
+  }
+  if (taken.empty()) return false;
+  may_have_guests_ = true;
+  deal(NewJobs::no);
+  return true;
 }
 
 std::optional<std::vector<Ref<Job>>> BlockingQueue::needs_if_stuck() const {

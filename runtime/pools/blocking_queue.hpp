@@ -46,11 +46,9 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   /// If every thread slot is held by a thread that sleeps in a wait, the jobs of other blocking
   /// pools that those depend on.
   std::optional<std::vector<Ref<Job>>> needs_if_stuck() const;
-
-  bool is_stuck_now() const noexcept {
-    const Locked locked(lock_);
-    return is_stuck();
-  }
+  /// Runs waiting work of `job` on the stand-in of `thread`, whoever's guest it is. False if there
+  /// is none, and the pool is still stuck.
+  bool try_stand_in_for(BlockedThread& thread, const Job& job) noexcept;
 
   // JobQueue
   bool try_admit(Job& job) noexcept override;
@@ -60,6 +58,9 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   Job* take_oldest() noexcept override;
   void for_each(const std::function<void(Job&)>& visit) override;
   bool has_started_jobs() const noexcept override { return has_started_.load(relaxed); }
+  Pace pace() const noexcept override {
+    return {static_cast<std::int64_t>(max_threads()), resumption_waits.latest()};
+  }
   void on_free_permit() noexcept override;
   void release_thread_slot() noexcept override;
   void tidy() noexcept override { threads_.review(); }

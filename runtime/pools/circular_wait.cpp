@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/jobs/blocked_waiters.hpp"
 #include "runtime/pools/blocking_queue.hpp"
 #include "runtime/pools/pool_core.hpp"
 
@@ -19,10 +18,8 @@ void break_circular_wait(BlockingQueue& own, BlockedThread& thread) noexcept try
       const auto* queue = static_cast<const BlockingQueue*>(&PoolCore::of(*job).queue());
       if (std::ranges::count(reached, queue) == 0) reached.push_back(queue);
       if (queue != &own) continue;
-      const auto mark = BlockedWaiters::find(*job, own);
-      if (mark && mark->thread.get() == &thread) continue;
-      thread.take_in(*job);
-      if (!own.is_stuck_now()) return;
+      job->note_blocked(thread);  // If it is queued, it now waits for a thread alone.
+      if (own.try_stand_in_for(thread, *job)) return;
     }
   }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the log will tell of the bound

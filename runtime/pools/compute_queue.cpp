@@ -94,6 +94,13 @@ bool ComputeQueue::has_started_jobs() const noexcept {
   });
 }
 
+Pace ComputeQueue::pace() const noexcept {
+  const auto* worker = static_cast<const Worker*>(this_thread.queues);
+  const auto threads = static_cast<std::int64_t>(scheduler_.size());
+  if (worker == nullptr) return {threads};  // Under `caller_runs`.
+  return {threads, worker->counters.resumption_waits.latest()};
+}
+
 void ComputeQueue::on_free_permit() noexcept {
   for (std::size_t index = 0; index < scheduler_.node_count(); ++index) {
     Node& node = scheduler_.node(index);

@@ -48,6 +48,7 @@ class ComputeQueue final : public JobQueue {
   Job* take_oldest() noexcept override { return backlog_.pop_oldest(); }
   void for_each(const std::function<void(Job&)>& visit) override;
   bool has_started_jobs() const noexcept override;
+  Pace pace() const noexcept override;
   void on_free_permit() noexcept override;
   void release_thread_slot() noexcept override;
   void tidy() noexcept override;

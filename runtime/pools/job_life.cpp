@@ -20,27 +20,42 @@ bool may_be_shed(const Job& job) noexcept {
 }
 
 /// As it stood when the job began, `run` before `now`.
-LoadShedder::Case case_of(const Job& job, nanoseconds run, TimePoint now) noexcept {
+TimedJob as_timed(const Job& job, nanoseconds run, TimePoint now) noexcept {
   const nanoseconds left = std::min(job.root.deadline - now, nanoseconds::max() / 4) + run;
-  return {job.work_type(), job.name_index, wait_of(job), std::max(left, nanoseconds())};
+  return {job.work_type(), job.name_index, std::max(wait_of(job), nanoseconds()),
+          std::max(left, nanoseconds()), job.priority};
+}
+
+/// False if the pool has more to do than it can before the coroutine's deadline.
+bool try_book_later_turns(PoolCore& pool, Job& job, const TimedJob& timed) noexcept {
+  const Pace pace = pool.queue().pace();
+  if (!pool.forecast.is_worth_booking(timed, pace, job.begun_at)) return true;
+  job.turn_time = pool.forecast.try_book(timed, pace, job.begun_at);
+  return job.turn_time != nullptr;
 }
 
 /// For a job that has a deadline, and is about to begin.
-Verdict judge_time_left(PoolCore& pool, const Job& job) noexcept {
+Verdict judge_time_left(PoolCore& pool, Job& job) noexcept {
   const TimePoint now = pool.timers().now();
   if (job.root.deadline <= now) return {Status::timed_out};
   if (!may_be_shed(job)) return {};
   const bool others_wait = pool.admission.queued() != 0 || pool.queue().has_started_jobs();
-  const bool sheds = pool.shedder.should_shed(case_of(job, {}, now), others_wait);
+  const TimedJob timed = as_timed(job, {}, now);
+  const bool sheds = pool.shedder.should_shed(timed, others_wait) ||
+                     (job.is_coroutine && !try_book_later_turns(pool, job, timed));
   return sheds ? rejection(Refusal::overloaded) : Verdict{};
 }
 
 void teach_shedder(PoolCore& pool, const Job& job, Status status, nanoseconds run) noexcept {
   const TimePoint now = pool.timers().now();
+  const TimedJob timed = as_timed(job, run, now);
   if (job.root.deadline <= now) {
-    pool.shedder.note_late(case_of(job, run, now), run);
+    pool.shedder.note_late(timed, run);
   } else if (status == Status::ok) {
-    pool.shedder.note_success(case_of(job, run, now), run);
+    pool.shedder.note_success(timed, run);
+  }
+  if (job.turn_time != nullptr) {
+    pool.forecast.note_end(timed, *job.turn_time, run, pool.queue().pace(), job.begun_at + run);
   }
 }
 

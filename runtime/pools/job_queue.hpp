@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <functional>
 
 #include "bulkhead/detail/jobs/job.hpp"
@@ -17,6 +18,12 @@ constexpr std::array<unsigned, priority_count> priority_order(unsigned turn) {
   if (turn % 4 == 3) return {1, 0, 2};
   return {0, 1, 2};
 }
+
+/// How fast a pool gets through the work that it has begun.
+struct Pace {
+  std::int64_t threads = 1;
+  std::chrono::nanoseconds resumption_wait{};  ///< Of a recent one, while a backlog lasts.
+};
 
 /// Where a pool's admitted jobs wait for a permit and a thread. Each holds one unit of the pool's
 /// capacity, which the queue gives back to `Admission` as the job starts. A job that is handed to
@@ -38,6 +45,8 @@ class JobQueue {
   virtual void for_each(const std::function<void(Job&)>& visit) = 0;
   /// Whether any job from `start` still waits for its thread.
   virtual bool has_started_jobs() const noexcept = 0;
+  /// As the calling thread sees it, which is running a job of the pool.
+  virtual Pace pace() const noexcept = 0;
 
   /// The permits had run out, and now one is free.
   virtual void on_free_permit() noexcept = 0;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <chrono>
 #include <cstdint>
 
 #include "bulkhead/detail/base/sync.hpp"
+#include "runtime/pools/timed_job.hpp"
 
 namespace bulkhead::detail {
 
@@ -15,23 +15,12 @@ namespace bulkhead::detail {
 ///
 /// In a queue that never empties, each job starts just before its deadline and none ends in time.
 /// So this learns what each class of job takes, and turns away one that has less than that left
-/// while others wait. A class is a name, a type of work and a time limit, to within a factor of
-/// two. Threads may overwrite each other's updates, which only slows the learning.
+/// while others wait. Threads may overwrite each other's updates, which only slows the learning.
 class LoadShedder {
  public:
   using Nanoseconds = std::chrono::nanoseconds;
 
-  /// A job that has a deadline, as it begins.
-  struct Case {
-    const void* work_type;
-    std::uint8_t name_index;
-    Nanoseconds wait;
-    Nanoseconds left;
-
-    Nanoseconds limit() const noexcept { return wait + left; }
-  };
-
-  bool should_shed(const Case& job, bool others_wait) noexcept {
+  bool should_shed(const TimedJob& job, bool others_wait) noexcept {
     const bool is_overloaded = is_overloaded_.load(relaxed);
     if (!others_wait) {
       if (is_overloaded) is_overloaded_.store(false, relaxed);
@@ -48,16 +37,17 @@ class LoadShedder {
   }
 
   /// The job succeeded in time, after running for `run`.
-  void note_success(const Case& job, Nanoseconds run) noexcept {
+  void note_success(const TimedJob& job, Nanoseconds run) noexcept {
     // A job this brief is never worth shedding, and leaving it out spares the shared writes.
     learn(key_of(job), run > job.limit() / 1024 ? run : Nanoseconds(), true);
   }
 
   /// The job ended past its deadline. If its wait is to blame, jobs like it take `run` at least.
-  void note_late(const Case& job, Nanoseconds run) noexcept {
+  void note_late(const TimedJob& job, Nanoseconds run) noexcept {
     if (job.wait <= job.limit() / 8) return;
     note_overload();
-    learn(key_of(job), std::min(run, most_from_late_job), false);
+    // It may have hung, which says little about the next.
+    learn(key_of(job), std::min(run, TimedJob::most_from_late_jobs), false);
   }
 
   /// A job ran out of time because of its wait. That holds until one begins with none behind it.
@@ -67,19 +57,14 @@ class LoadShedder {
 
  private:
   static constexpr Nanoseconds most_headroom = std::chrono::milliseconds(50);
-  /// A late job may have hung, which says little about the next.
-  static constexpr Nanoseconds most_from_late_job = std::chrono::seconds(5);
 
   // An entry holds the low bits of its class's key, above the usual run in nanoseconds.
   static constexpr unsigned run_bits = 48;
   static constexpr std::uint64_t run_mask = (std::uint64_t{1} << run_bits) - 1;
   static constexpr unsigned index_bits = 10;
 
-  static std::uint64_t key_of(const Case& job) noexcept {
-    const std::uint64_t scale = std::bit_width(static_cast<std::uint64_t>(job.limit().count()));
-    const std::uint64_t parts =
-        reinterpret_cast<std::uintptr_t>(job.work_type) << 16 | scale << 8 | job.name_index;
-    return parts * 0x9E3779B97F4A7C15U >> (run_bits - index_bits);  // Fibonacci hashing.
+  static std::uint64_t key_of(const TimedJob& job) noexcept {
+    return job.class_hash() >> (run_bits - index_bits);
   }
 
   std::atomic<std::uint64_t>& entry_of(std::uint64_t key) noexcept {

@@ -20,4 +20,5 @@ core_sources += files(
   'this_task.cpp',
   'validate.cpp',
   'verdict.cpp',
+  'work_forecast.cpp',
 )

@@ -12,6 +12,7 @@
 #include "runtime/pools/rules.hpp"
 #include "runtime/pools/running_jobs.hpp"
 #include "runtime/pools/unwinder.hpp"
+#include "runtime/pools/work_forecast.hpp"
 
 namespace bulkhead::detail {
 
@@ -75,6 +76,7 @@ class PoolCore : public ManagedPool, public JobPool {
   Admission admission;
   Permits permits;
   LoadShedder shedder;
+  WorkForecast forecast;
   RunningJobs running;
   HandBack hand_back;
   Unwinder unwinder{*this};

@@ -15,6 +15,7 @@ constexpr auto wait_bounds = [] {
 
 void ResumptionWaits::add(std::chrono::nanoseconds wait) noexcept {
   wait = std::max(wait, {});  // Two CPUs' counters may differ a little.
+  latest_.store(wait, relaxed);
   const auto bucket = std::ranges::lower_bound(wait_bounds, wait) - wait_bounds.begin();
   buckets_[static_cast<std::size_t>(bucket)].fetch_add(1, relaxed);
   total_.fetch_add(static_cast<double>(wait.count()), relaxed);

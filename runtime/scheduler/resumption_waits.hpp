@@ -37,6 +37,11 @@ class ResumptionWaits {
     }
   }
 
+  /// The last wait that was timed, or zero after `end_backlog`.
+  std::chrono::nanoseconds latest() const noexcept { return latest_.load(relaxed); }
+  /// A thread has nothing to do, so the waits so far say nothing of the next.
+  void end_backlog() noexcept { latest_.store({}, relaxed); }
+
   void add_to(Histogram& sum) const noexcept;
 
  private:
@@ -44,6 +49,7 @@ class ResumptionWaits {
 
   static inline constinit thread_local unsigned until_sample_ = 0;
 
+  std::atomic<std::chrono::nanoseconds> latest_{};
   std::atomic<double> total_{0};
   std::array<std::atomic<std::uint64_t>, Histogram::bucket_count> buckets_{};
 };

@@ -7,6 +7,7 @@
 #include "bulkhead/detail/scheduler/grain.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
+#include "runtime/scheduler/turn_timer.hpp"
 
 namespace bulkhead::detail {
 
@@ -66,6 +67,7 @@ void Worker::serve(Intake& intake) noexcept {
     Found found = take_shared();
     if (!found) {
       record_->rest();
+      counters.resumption_waits.end_backlog();
       forks.shrink(kept_deque_capacity);
       runnables.shrink(kept_deque_capacity);
       found = search();
@@ -87,15 +89,19 @@ void Worker::adopt(const Found& found) noexcept {
   this_thread.slice_left = slice;
   probes_.watchdog.wake();
   if (found.fork != nullptr) {
-    record_->begin_turn(job_in(found.fork->scope));
+    JobIdentity* job = job_in(found.fork->scope);
+    record_->begin_turn(job);
+    const TurnTimer timer(job, scheduler_.clock());
     return run_stolen(*found.fork);
   }
   run(*found.runnable);
 }
 
 void Worker::run(Runnable& runnable) noexcept {
-  record_->begin_turn(job_in(runnable.scope));
-  const Tracer::Span span(probes_.tracer, TraceEvent::turn, job_in(runnable.scope), &runnable);
+  JobIdentity* job = job_in(runnable.scope);
+  record_->begin_turn(job);
+  const Tracer::Span span(probes_.tracer, TraceEvent::turn, job, &runnable);
+  const TurnTimer timer(job, scheduler_.clock());
   execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
   if (this_thread.holds_slot) intake_->release_thread_slot();
 }

@@ -26,12 +26,16 @@ bool CallbackThreads::post(CallbackQueue& queue, Runnable& callback) noexcept {
   return true;
 }
 
-/// Lists the queue if it has a callback that may run, and calls a thread for whatever is listed.
-void CallbackThreads::offer(CallbackQueue& queue) noexcept {
+void CallbackThreads::list_if_ready(CallbackQueue& queue) noexcept {
   if (!queue.waiting_.empty() && queue.running_ < CallbackQueue::most_at_once &&
       !std::exchange(queue.is_ready_, true)) {
     ready_.push_back(queue);
   }
+}
+
+/// Also calls a thread for whatever is listed.
+void CallbackThreads::offer(CallbackQueue& queue) noexcept {
+  list_if_ready(queue);
   if (!ready_.empty() && !std::exchange(is_summoning_, true)) threads_.post(summons_);
 }
 
@@ -48,8 +52,7 @@ void CallbackThreads::serve() noexcept {
     if (queue->ledger_ != nullptr) queue->ledger_->close();
     locked.lock();
     --queue->running_;
-    if (!queue->waiting_.empty() && !std::exchange(queue->is_ready_, true))
-      ready_.push_back(*queue);
+    list_if_ready(*queue);
   }
   threads_.about_to_finish();
 }

@@ -53,6 +53,7 @@ class CallbackThreads {
   friend class CallbackQueue;
 
   bool post(CallbackQueue& queue, Runnable& callback) noexcept;
+  void list_if_ready(CallbackQueue& queue) noexcept;
   void offer(CallbackQueue& queue) noexcept;
   void serve() noexcept;
 

@@ -163,6 +163,29 @@ TEST_CASE_FIXTURE(Served,
   CHECK(names_in(directory).size() == 1);
 }
 
+TEST_CASE_FIXTURE(Served,
+                  "delayed and parked jobs, and the wait of resumptions, reach both readers") {
+  runtime.run(bh::yield());  // A thread's first hand-over is always timed.
+  bh::CpuPoolConfig config = runtime.cpu().config();
+  config.capacity = 0;
+  runtime.cpu().reconfigure(config);
+  const test::Blocker blocker(runtime.cpu());
+  const auto later = runtime.cpu().submit([] {}, {.delay = 1h});
+  runtime.blocking().run([&] {
+    for (int i = 0; i < 2; ++i) REQUIRE(runtime.cpu().post([] {}) == bh::Status::ok);
+  });
+
+  const std::string text = ask(connect_by_tcp(endpoint), "GET /metrics");
+  CHECK_HAS(text, R"(bulkhead_pool_delayed{pool="cpu",kind="cpu"} 1)");
+  CHECK_HAS(text, R"(bulkhead_pool_parked{pool="cpu",kind="cpu"} 2)");
+  CHECK_HAS(text, R"(bulkhead_pool_resumption_wait_seconds_count{pool="cpu",kind="cpu"} 1)");
+  const auto pool = fetch<admin::Snapshot>(endpoint, "GET /status").metrics.pool("cpu");
+  CHECK(pool.stats.delayed == 1);
+  CHECK(pool.stats.parked == 2);
+  CHECK(pool.resumption_wait.count() == 1);
+  later.cancel();
+}
+
 TEST_CASE_FIXTURE(Served, "a request past a limit is refused") {
   const auto refuses = [&](const std::string& request, const std::string& headers = "") {
     return ask(connect_to(endpoint), request, headers).starts_with("HTTP/1.1 4");

@@ -258,6 +258,22 @@ TEST_CASE("a job's callee goes to its own thread, not to a busy one that waits f
   CHECK(both.result().ok());
 }
 
+TEST_CASE("threads that are each other's guests, again and again, serve the innermost call") {
+  bh::Runtime runtime(
+      {.cpu = {},
+       .io = {},
+       .blocking = {{.name = "even", .max_threads = 1}, {.name = "odd", .max_threads = 1}}});
+  const Coroutine resumes = []() -> bh::Task<int> {
+    co_await bh::yield();
+    co_return 0;
+  };
+  const std::function<int(int)> hop = [&](int left) {
+    bh::Pool& pool = runtime.blocking(left % 2 == 0 ? "even" : "odd");
+    return left == 0 ? pool.run(resumes) : 1 + pool.run(Number([&] { return hop(left - 1); }));
+  };
+  for (int hops = 0; hops < 12; ++hops) CHECK(hop(hops) == hops);
+}
+
 TEST_CASE("on_error may wait for the pool whose thread reports a dropped future") {
   std::latch dropped(1);
   std::latch handled(1);

@@ -4,6 +4,7 @@ test(
     'pools-test',
     'admission_test.cpp',
     'blocked_threads_test.cpp',
+    'forecast_test.cpp',
     'foreign_test.cpp',
     'future_test.cpp',
     'life_cycle_test.cpp',

@@ -112,5 +112,38 @@ TEST_CASE("a job that another job awaits is shed like any other") {
   CHECK(late < 10);
 }
 
+TEST_CASE("requests that suspend before they compute still end in time under overload") {
+  const Kind kind = each_kind();
+  for (const int suspensions : {1, 4}) {
+    Rig rig(kind);
+    const bh::TimePoint from = rig.clock->now() + 1s;
+    const bh::TimePoint to = from + 2s;
+    int in_time = 0;
+    const Coroutine request = [&]() -> bh::Task<int> {
+      for (int i = 0; i < suspensions; ++i) {
+        co_await bh::yield();
+        rig.clock->advance(2000us / suspensions);
+      }
+      co_return 0;
+    };
+    const Coroutine connection = [&]() -> bh::Task<int> {
+      for (bh::TimePoint asked; (asked = rig.clock->now()) < to;) {
+        const auto answer = co_await bh::as_result(bh::on(rig.pool, request, {.timeout = 50ms}));
+        in_time += answer.ok() && asked >= from && rig.clock->now() - asked <= 50ms ? 1 : 0;
+        for (int hop = 0; hop < 4; ++hop) co_await bh::yield();
+        rig.clock->advance(2us);
+      }
+      co_return 0;
+    };
+    {
+      const Blocker blocker(rig.pool);
+      for (int i = 0; i < 100; ++i) REQUIRE(rig.pool.post(connection) == Status::ok);
+    }
+    rig.settled();
+    CAPTURE(suspensions);
+    CHECK(in_time >= 800);  // Of 1,000 at most.
+  }
+}
+
 }  // namespace
 }  // namespace test

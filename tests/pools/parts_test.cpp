@@ -56,6 +56,7 @@ struct ListQueue final : bh::detail::JobQueue {
   void start(Job& /*job*/) noexcept override {}
   void for_each(const std::function<void(Job&)>& /*visit*/) override {}
   bool has_started_jobs() const noexcept override { return false; }
+  bh::detail::Pace pace() const noexcept override { return {}; }
   void on_free_permit() noexcept override {}
   void release_thread_slot() noexcept override {}
   void tidy() noexcept override {}
@@ -173,7 +174,7 @@ TEST_CASE("shedding: a job is judged by what its own class takes, and only while
   static char slow_type = 0;
   static char quick_type = 0;
   const auto job = [](const char& type, std::uint8_t name, std::chrono::nanoseconds left) {
-    return LoadShedder::Case{&type, name, 100ms - left, left};
+    return bh::detail::TimedJob{&type, name, 100ms - left, left};
   };
   for (int i = 0; i < 20; ++i) shedder.note_success(job(slow_type, 0, 100ms), 20ms);
   CHECK_FALSE(shedder.should_shed(job(slow_type, 0, 25ms), true));

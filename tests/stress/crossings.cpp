@@ -18,6 +18,8 @@ struct Hop {
 
   Site to;
   Call call;
+  bool yields_first = false;  ///< If its caller is a coroutine.
+  bool is_doubled = false;    ///< Made twice at once, unless it is a `run`.
   bh::Duration timeout = bh::Duration::never();
 };
 
@@ -26,9 +28,10 @@ using Route = std::vector<Hop>;
 Route random_route(Random& random, bool has_deadlines) {
   Route route;
   Site at = compute;
-  for (const std::size_t length = 2 + random() % 7; route.size() < length;) {
+  for (const std::size_t length = 2 + random() % 13; route.size() < length;) {
     Hop hop{static_cast<Site>(random() % site_count),
-            static_cast<Call>(random() % (at == compute ? 2 : 4))};
+            static_cast<Call>(random() % (at == compute ? 2 : 4)), random() % 4 == 0,
+            random() % 8 == 0};
     if (has_deadlines && route.empty()) {
       hop.timeout = std::chrono::microseconds(random() % 20'000);
     } else if (has_deadlines && random() % 4 == 0) {
@@ -52,12 +55,20 @@ class Traveller {
 
   bh::Task<Value> await_hops(Hops hops) const {
     if (hops.empty()) co_return 0;
+    if (hops[0].yields_first) co_await bh::yield();
     const std::string_view home = bh::this_task::pool_name();
-    bh::Task<Value> call = with_job(hops, [&](bh::Pool& pool, auto work, bh::JobOptions options) {
+    const auto start = [&](bh::Pool& pool, auto work, bh::JobOptions options) {
       if (hops[0].call == Call::on) return bh::on(pool, std::move(work), std::move(options));
       return await_future(pool.submit(std::move(work), options));
-    });
-    const Value made = co_await std::move(call);
+    };
+    std::vector<bh::Task<Value>> calls(hops[0].is_doubled ? 2 : 1);
+    for (bh::Task<Value>& call : calls) call = with_job(hops, start);
+    Value made = 0;
+    if (hops[0].is_doubled) {
+      made = (co_await bh::when_all(std::move(calls))).back();
+    } else {
+      made = co_await std::move(calls[0]);
+    }
     require(bh::this_task::pool_name() == home, "a coroutine went on outside its pool");
     co_return made + 1;
   }
@@ -70,7 +81,10 @@ class Traveller {
   Value block_on_hops(Hops hops) const {
     return 1 + with_job(hops, [&](bh::Pool& pool, auto work, const bh::JobOptions& options) {
              if (hops[0].call == Call::run) return pool.run(std::move(work), options);
-             return pool.submit(std::move(work), options).get();
+             bh::Future<Value> future = pool.submit(work, options);
+             if (!hops[0].is_doubled) return future.get();
+             const auto either = [](Value first, Value) { return first; };
+             return future.combine(pool.submit(work, options), either).get();
            });
   }
 
@@ -89,6 +103,24 @@ class Traveller {
 
   std::array<bh::Pool*, site_count> pools_;
 };
+
+void travel(bh::Runtime& runtime, const Traveller& traveller, const std::vector<Route>& routes,
+            bool has_deadlines) {
+  std::vector<bh::Future<Value>> futures;
+  futures.reserve(routes.size());
+  for (const Route& route : routes) {
+    futures.push_back(runtime.cpu().submit(traveller.await_hops(route)));
+  }
+  for (std::size_t i = 0; i < routes.size(); ++i) {
+    const bh::Result<Value> result = outcome_of(runtime, futures[i]);
+    if (result) {
+      require(result.value() == routes[i].size(), "a route was cut short");
+    } else {
+      require(has_deadlines && bh::detail::status_of(result.error()) != bh::Status::failed,
+              "a route failed: " + result.message());
+    }
+  }
+}
 
 void play_routes(Random& random, bool has_deadlines) {
   std::vector<Route> routes(1 + random() % 32);
@@ -109,20 +141,8 @@ void play_routes(Random& random, bool has_deadlines) {
   bh::Runtime runtime(config);
   traveller.emplace(runtime);
 
-  std::vector<bh::Future<Value>> futures;
-  futures.reserve(routes.size());
-  for (const Route& route : routes) {
-    futures.push_back(runtime.cpu().submit(traveller->await_hops(route)));
-  }
-  for (std::size_t i = 0; i < routes.size(); ++i) {
-    const bh::Result<Value> result = outcome_of(runtime, futures[i]);
-    if (result) {
-      require(result.value() == routes[i].size(), "a route was cut short");
-    } else {
-      require(has_deadlines && bh::detail::status_of(result.error()) != bh::Status::failed,
-              "a route failed: " + result.message());
-    }
-  }
+  // Interleavings matter more than routes here, and a new runtime costs more than a wave.
+  for (int wave = 0; wave < 8; ++wave) travel(runtime, *traveller, routes, has_deadlines);
   for (bh::Pool* pool : traveller->pools()) {
     auto probe = pool->submit([] {});
     require(outcome_of(runtime, probe).ok(), "a pool no longer works");

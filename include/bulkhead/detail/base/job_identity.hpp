@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <exception>
 #include <string_view>
 
@@ -8,6 +10,11 @@
 namespace bulkhead::detail {
 
 class Environment;
+
+/// The time that threads have spent on the turns of some jobs. It belongs to their pool.
+struct TurnTime {
+  std::atomic<std::int64_t> nanoseconds{0};
+};
 
 /// What the layers below jobs know of a job.
 class JobIdentity {
@@ -23,6 +30,8 @@ class JobIdentity {
   /// Its shields, and the waits that no stop ends. They are in no scope's list, which a stop
   /// empties. Under the lock of its stop tree.
   StopListeners unstoppable;
+  /// Null unless its turns after the first are timed. Set as it begins.
+  TurnTime* turn_time = nullptr;
 
  protected:
   ~JobIdentity() = default;

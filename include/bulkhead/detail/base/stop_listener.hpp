@@ -13,10 +13,11 @@ class ThreadHost;
 
 /// What a wait is for.
 struct WaitInfo {
-  std::string text;                  ///< For a dump, as in "a sleep".
+  std::string text{};                ///< For a dump, as in "a sleep".
   Completion* future = nullptr;      ///< If it is for one.
   const StopScope* scope = nullptr;  ///< That waits for the future; without one, a shielded scope.
   const ThreadHost* host = nullptr;  ///< If a thread of that pool is the one that waits.
+  bool is_for_guest = false;         ///< That thread is running the job, as a guest.
 };
 
 /// Something that really waits, and so must be told of a stop.

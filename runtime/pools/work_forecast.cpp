@@ -1,0 +1,96 @@
+#include "runtime/pools/work_forecast.hpp"
+
+#include <algorithm>
+
+namespace bulkhead::detail {
+namespace {
+
+using std::chrono::nanoseconds;
+
+/// A request waits among resumptions several times on its way to the client.
+nanoseconds tolerable_wait(const TimedJob& job) noexcept { return job.limit() / 16; }
+
+bool has_backlog(const Pace& pace, const TimedJob& job) noexcept {
+  return pace.resumption_wait > tolerable_wait(job);
+}
+
+/// How long an overload is taken to last, after the latest sign of it.
+nanoseconds aftermath(const TimedJob& job) noexcept {
+  return 4 * std::min<nanoseconds>(job.limit(), std::chrono::minutes(1));
+}
+
+/// Not all of a pool's work is booked: first turns, jobs without a deadline, jobs of other limits.
+/// That shows in the wait of resumptions, so a long wait makes a booking dearer.
+nanoseconds with_surcharge(nanoseconds cost, const TimedJob& job, const Pace& pace) noexcept {
+  const std::chrono::duration<double, std::nano> wait = pace.resumption_wait;
+  const double factor = std::clamp(wait / (tolerable_wait(job) + nanoseconds(1)), 1.0, 4.0);
+  return std::chrono::duration_cast<nanoseconds>(cost * factor);
+}
+
+/// A higher priority may book further, and so is the last to be turned away.
+nanoseconds most_booked(const TimedJob& job) noexcept {
+  if (job.left > TimedJob::most_from_late_jobs) return job.left;
+  return tolerable_wait(job) / 2 * (priority_count - job.priority);
+}
+
+/// Moves `until` on by `cost`, unless it lies more than `most` ahead.
+bool try_extend(std::atomic<nanoseconds>& until, nanoseconds now, nanoseconds cost,
+                nanoseconds most) noexcept {
+  for (nanoseconds seen = until.load(relaxed); seen - now <= most;) {
+    if (until.compare_exchange_weak(seen, std::max(seen, now) + cost, relaxed)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool WorkForecast::is_worth_booking(const TimedJob& job, const Pace& pace,
+                                    Nanoseconds now) const noexcept {
+  const Record& record = records_[index_of(job)];
+  return record.class_hash.load(relaxed) != job.class_hash() || !record.is_known.load(relaxed) ||
+         record.usual.load(relaxed) > job.limit() / 1024 || has_backlog(pace, job) ||
+         now < bookings_[job.scale()].overloaded_until.load(relaxed);
+}
+
+TurnTime* WorkForecast::try_book(const TimedJob& job, const Pace& pace, Nanoseconds now) noexcept {
+  BULKHEAD_ASSERT(job.limit().count() > 0 && job.priority < priority_count);
+  Record& record = records_[index_of(job)];
+  if (record.class_hash.load(relaxed) != job.class_hash()) {
+    record.class_hash.store(job.class_hash(), relaxed);
+    record.is_known.store(false, relaxed);
+    record.usual.store({}, relaxed);
+  }
+  auto& [overloaded_until, taken_until, offered_until] = bookings_[job.scale()];
+  if (now >= overloaded_until.load(relaxed)) return &record;
+
+  const Nanoseconds usual = std::min(record.usual.load(relaxed), job.limit());
+  const Nanoseconds cost = usual / std::max<std::int64_t>(pace.threads, 1);
+  if (cost.count() == 0) return &record;
+  if (!try_extend(offered_until, now, cost, job.limit())) {
+    overloaded_until.store(now + aftermath(job), relaxed);
+  }
+  const bool fits = try_extend(taken_until, now, with_surcharge(cost, job, pace), most_booked(job));
+  return fits ? &record : nullptr;
+}
+
+void WorkForecast::note_end(const TimedJob& job, TurnTime& sum, Nanoseconds run, const Pace& pace,
+                            Nanoseconds now) noexcept {
+  auto& record = static_cast<Record&>(sum);
+  const bool is_answer_late = run + 2 * pace.resumption_wait > job.left;
+  if (is_answer_late && has_backlog(pace, job)) record.late.fetch_add(1, relaxed);
+  if ((record.ended.fetch_add(1, relaxed) + 1) % Record::window != 0) return;
+
+  const Nanoseconds mean(record.nanoseconds.exchange(0, relaxed) / Record::window);
+  // One job that hangs must not cost the next ones their place.
+  const Nanoseconds last_mean = record.last_mean.exchange(mean, relaxed);
+  Nanoseconds usual = record.is_known.load(relaxed) ? std::min(mean, last_mean) : mean;
+  if (record.late.exchange(0, relaxed) >= Record::window / 2) {
+    bookings_[job.scale()].overloaded_until.store(now + aftermath(job), relaxed);
+    // Late jobs are cut short, and end in bunches, so a low mean says nothing.
+    usual = std::max({usual, record.usual.load(relaxed), std::min(mean, tolerable_wait(job))});
+  }
+  record.usual.store(usual, relaxed);
+  record.is_known.store(true, relaxed);
+}
+
+}  // namespace bulkhead::detail
