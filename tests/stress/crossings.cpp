@@ -8,30 +8,42 @@
 namespace stress {
 namespace {
 
-enum Site : unsigned char { compute, first_blocking, second_blocking, site_count };
+enum Site : unsigned char { compute, first_blocking, second_blocking, third_blocking, site_count };
 
 /// How a job calls the next. The last two block its thread.
-enum class Call : unsigned char { on, awaited_submit, run, get };
+enum class Call : unsigned char { on, awaited_future, run, get };
+
+/// What a call's future is of. The last three start the job twice.
+enum class Source : unsigned char { submit, then, timeout, combine, any, batch, count };
+
+/// What a coroutine puts around its call. The last two make it twice.
+enum class Around : unsigned char { nothing, yield, shield, when_all, task_group, count };
 
 struct Hop {
   bool blocks() const { return call >= Call::run; }
 
   Site to;
   Call call;
-  bool yields_first = false;  ///< If its caller is a coroutine.
-  bool is_doubled = false;    ///< Made twice at once, unless it is a `run`.
+  Source source;
+  Around around;
   bh::Duration timeout = bh::Duration::never();
 };
 
 using Route = std::vector<Hop>;
 
-Route random_route(Random& random, bool has_deadlines) {
+/// Mostly the first, or a route would fan out too far.
+template <class Choice>
+Choice mostly_plain(Random& random) {
+  return static_cast<Choice>(random() % 3 != 0 ? 0 : random() % static_cast<int>(Choice::count));
+}
+
+Route random_route(Random& random, unsigned sites, bool has_deadlines) {
   Route route;
   Site at = compute;
   for (const std::size_t length = 2 + random() % 13; route.size() < length;) {
-    Hop hop{static_cast<Site>(random() % site_count),
-            static_cast<Call>(random() % (at == compute ? 2 : 4)), random() % 4 == 0,
-            random() % 8 == 0};
+    Hop hop{static_cast<Site>(random() % sites),
+            static_cast<Call>(random() % (at == compute ? 2 : 4)), mostly_plain<Source>(random),
+            mostly_plain<Around>(random)};
     if (has_deadlines && route.empty()) {
       hop.timeout = std::chrono::microseconds(random() % 20'000);
     } else if (has_deadlines && random() % 4 == 0) {
@@ -49,43 +61,69 @@ class Traveller {
 
  public:
   explicit Traveller(bh::Runtime& runtime)
-      : pools_{&runtime.cpu(), &runtime.blocking("first"), &runtime.blocking("second")} {}
+      : pools_{&runtime.cpu(), &runtime.blocking("first"), &runtime.blocking("second"),
+               &runtime.blocking("third")} {}
 
   const std::array<bh::Pool*, site_count>& pools() const { return pools_; }
 
   bh::Task<Value> await_hops(Hops hops) const {
     if (hops.empty()) co_return 0;
-    if (hops[0].yields_first) co_await bh::yield();
     const std::string_view home = bh::this_task::pool_name();
-    const auto start = [&](bh::Pool& pool, auto work, bh::JobOptions options) {
-      if (hops[0].call == Call::on) return bh::on(pool, std::move(work), std::move(options));
-      return await_future(pool.submit(std::move(work), options));
-    };
-    std::vector<bh::Task<Value>> calls(hops[0].is_doubled ? 2 : 1);
-    for (bh::Task<Value>& call : calls) call = with_job(hops, start);
+    const Around around = hops[0].around;
     Value made = 0;
-    if (hops[0].is_doubled) {
-      made = (co_await bh::when_all(std::move(calls))).back();
+    if (around == Around::shield) {
+      made = co_await bh::shield(bh::Duration::never(), await_call(hops));
+    } else if (around == Around::when_all) {
+      made = std::get<0>(co_await bh::when_all(await_call(hops), await_call(hops)));
+    } else if (around == Around::task_group) {
+      const auto body = [&](bh::TaskGroup& group) -> bh::Task<Value> {
+        co_await group.spawn(await_call(hops));
+        co_return co_await await_call(hops);
+      };
+      made = co_await bh::with_task_group(body);
     } else {
-      made = co_await std::move(calls[0]);
+      if (around == Around::yield) co_await bh::yield();
+      made = co_await await_call(hops);
     }
     require(bh::this_task::pool_name() == home, "a coroutine went on outside its pool");
     co_return made + 1;
   }
 
  private:
-  static bh::Task<Value> await_future(bh::Future<Value> future) {
-    co_return co_await std::move(future);
+  bh::Task<Value> await_call(Hops hops) const {
+    if (hops[0].call != Call::on) co_return co_await future_of(hops);
+    bh::Task<Value> call = with_job(hops, [](bh::Pool& pool, auto work, bh::JobOptions options) {
+      return bh::on(pool, std::move(work), std::move(options));
+    });
+    co_return co_await std::move(call);
   }
 
   Value block_on_hops(Hops hops) const {
-    return 1 + with_job(hops, [&](bh::Pool& pool, auto work, const bh::JobOptions& options) {
-             if (hops[0].call == Call::run) return pool.run(std::move(work), options);
-             bh::Future<Value> future = pool.submit(work, options);
-             if (!hops[0].is_doubled) return future.get();
-             const auto either = [](Value first, Value) { return first; };
-             return future.combine(pool.submit(work, options), either).get();
+    if (hops[0].call != Call::run) return 1 + future_of(hops).get();
+    return 1 + with_job(hops, [](bh::Pool& pool, auto work, const bh::JobOptions& options) {
+             return pool.run(std::move(work), options);
            });
+  }
+
+  bh::Future<Value> future_of(Hops hops) const {
+    return with_job(hops, [&](bh::Pool& pool, auto work, const bh::JobOptions& options) {
+      const auto submit = [&] { return pool.submit(work, options); };
+      switch (hops[0].source) {
+        case Source::then:
+          return pools_[hops.size() % site_count]->submit([] {}).then(pool, work, options);
+        case Source::timeout:
+          return pool.submit(work).timeout(options.timeout);
+        case Source::combine:
+          return submit().combine(submit(), [](Value first, Value) { return first; });
+        case Source::any:
+          return bh::any(submit(), submit());
+        case Source::batch:
+          return bh::submit_batch(pool, std::vector{work, work}, {.timeout = options.timeout})
+              .then([](const std::vector<bh::Result<Value>>& all) { return all[1].value(); });
+        default:
+          return submit();
+      }
+    });
   }
 
   /// Calls `start` with the job of the first hop, which makes the others.
@@ -124,13 +162,15 @@ void travel(bh::Runtime& runtime, const Traveller& traveller, const std::vector<
 
 void play_routes(Random& random, bool has_deadlines) {
   std::vector<Route> routes(1 + random() % 32);
-  for (Route& route : routes) route = random_route(random, has_deadlines);
+  const unsigned sites = site_count - random() % 2;
+  for (Route& route : routes) route = random_route(random, sites, has_deadlines);
 
   bh::Config config;
   config.cpu = {{.workers = 1 + random() % 3}};
   config.io = {};
   config.blocking = {{.name = "first", .max_threads = 1 + random() % 3},
-                     {.name = "second", .max_threads = 1 + random() % 3}};
+                     {.name = "second", .max_threads = 1 + random() % 3},
+                     {.name = "third", .max_threads = 1 + random() % 3}};
   config.log = [](std::string_view) {};
   config.on_error = [has_deadlines](const bh::ErrorReport& report) {
     // A job that was given up on may hear of its callee's deadline afterwards.
