@@ -30,12 +30,28 @@ double peak_rate(std::size_t jobs) {
   return static_cast<double>(jobs) / Seconds(Clock::now() - start).count();
 }
 
+enum class Shape : bool { computes, waits_first };
+
+void post_request(bh::CpuPool& pool, Shape shape, std::atomic<std::size_t>& in_time) {
+  const auto finish = [&in_time, due = Clock::now() + time_limit] {
+    compute();
+    if (Clock::now() <= due) ++in_time;
+  };
+  const auto wait_and_finish = [finish]() -> bh::Task<> {
+    co_await bh::sleep_for(1ms);
+    finish();
+  };
+  const bh::JobOptions options{.timeout = time_limit};
+  static_cast<void>(shape == Shape::computes ? pool.post(finish, options)
+                                             : pool.post(wait_and_finish, options));
+}
+
 struct Outcome {
   double in_time_per_second;
   double memory_growth;  ///< Over the last three quarters of the run.
 };
 
-Outcome offer(const bh::CpuPoolConfig& pool, double rate, Seconds length) {
+Outcome offer(const bh::CpuPoolConfig& pool, Shape shape, double rate, Seconds length) {
   std::atomic<std::size_t> in_time = 0;
   bh::Runtime runtime({.cpu = {pool}, .on_error = [](const bh::ErrorReport&) {}});
   settle();
@@ -48,11 +64,7 @@ Outcome offer(const bh::CpuPoolConfig& pool, double rate, Seconds length) {
     std::this_thread::sleep_for(1ms);
     elapsed = Clock::now() - start;
     for (; static_cast<double>(offered) < rate * elapsed.count(); ++offered) {
-      const auto job = [&in_time, due = Clock::now() + time_limit] {
-        compute();
-        if (Clock::now() <= due) ++in_time;
-      };
-      static_cast<void>(runtime.cpu().post(job, {.timeout = time_limit}));
+      post_request(runtime.cpu(), shape, in_time);
     }
     if (!early_memory && elapsed >= length / 4) early_memory = resident_bytes();
   }
@@ -66,12 +78,14 @@ Outcome offer(const bh::CpuPoolConfig& pool, double rate, Seconds length) {
   return outcome;
 }
 
-void add_policy(Suite& suite, const std::string& name, const bh::CpuPoolConfig& pool) {
-  suite.add("overload/" + name, [pool](Row& row) {
+void add_policy(Suite& suite, const std::string& name, const bh::CpuPoolConfig& pool,
+                Shape shape = Shape::computes) {
+  suite.add("overload/" + name, [pool, shape](Row& row) {
     std::vector<double> peaks, rates, growths;
     for (std::size_t turn = 0; turn < row.turns(); ++turn) {
       peaks.push_back(peak_rate(row.setup.pick<std::size_t>(400, 100, 4)));
-      const Outcome outcome = offer(pool, 10 * peaks.back(), row.setup.pick(1000ms, 300ms, 10ms));
+      const Outcome outcome =
+          offer(pool, shape, 10 * peaks.back(), row.setup.pick(1000ms, 300ms, 10ms));
       rates.push_back(outcome.in_time_per_second);
       growths.push_back(outcome.memory_growth);
     }
@@ -96,6 +110,7 @@ void add_overload(Suite& suite) {
              {.workers = two_workers, .capacity = 32, .when_full = bh::WhenFull::reject});
   add_policy(suite, "max_wait", {.workers = two_workers, .max_wait = time_limit / 2});
   add_policy(suite, "defaults", {.workers = two_workers});
+  add_policy(suite, "waits-first", {.workers = two_workers}, Shape::waits_first);
 }
 
 }  // namespace suite
