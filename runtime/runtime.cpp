@@ -98,6 +98,7 @@ struct Runtime::Parts {
     for (const detail::ManagedPool* pool : all) queued += pool->stats().queued;
     std::ostringstream line;
     line << prefix << ' ' << jobs.size() << " running and " << queued << " queued jobs";
+    if (jobs.empty() && queued == 0) line << ", but IO, a callback or a job that has yet to begin";
     for (std::size_t i = 0; i < std::min(jobs.size(), most_named); ++i) line << "; " << jobs[i];
     services->reporter.log(line.str());
   } catch (const std::bad_alloc&) {

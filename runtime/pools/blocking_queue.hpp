@@ -121,4 +121,13 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   bool is_needed_elsewhere_ = false;
 };
 
+/// `commit` is called if the work is to run, before any thread can see it.
+template <class Commit>
+bool BlockingQueue::try_run(Runnable& runnable, std::size_t slots, Commit&& commit) noexcept {
+  if (taken_slots_ >= slots) return false;
+  is_out_of_threads_ = !threads_.try_post(runnable, commit);
+  taken_slots_ += is_out_of_threads_ ? 0 : 1;
+  return !is_out_of_threads_;
+}
+
 }  // namespace bulkhead::detail

@@ -2,6 +2,7 @@ core_sources += files(
   'admission.cpp',
   'backlog.cpp',
   'batch.cpp',
+  'blocking_guests.cpp',
   'blocking_queue.cpp',
   'circular_wait.cpp',
   'compute_pool.cpp',
