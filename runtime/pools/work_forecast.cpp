@@ -44,6 +44,16 @@ bool try_extend(std::atomic<nanoseconds>& until, nanoseconds now, nanoseconds co
 
 }  // namespace
 
+std::size_t WorkForecast::index_of(const TimedJob& job) const noexcept {
+  constexpr std::size_t ways = 4;
+  const std::size_t home = job.class_hash() >> (64 - index_bits);
+  for (std::size_t way = 0; way < ways; ++way) {
+    const std::uint64_t owner = records_[home ^ way].class_hash.load(relaxed);
+    if (owner == job.class_hash() || owner == 0) return home ^ way;
+  }
+  return home;
+}
+
 bool WorkForecast::is_worth_booking(const TimedJob& job, const Pace& pace,
                                     Nanoseconds now) const noexcept {
   const Record& record = records_[index_of(job)];

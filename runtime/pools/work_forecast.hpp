@@ -56,9 +56,8 @@ class WorkForecast {
   };
 
   static constexpr unsigned index_bits = 8;
-  static std::size_t index_of(const TimedJob& job) noexcept {
-    return job.class_hash() >> (64 - index_bits);
-  }
+  /// The class's record, or else the one that it should take over.
+  std::size_t index_of(const TimedJob& job) const noexcept;
 
   std::array<Record, 1U << index_bits> records_{};
   std::array<Bookings, 64> bookings_{};  // By `TimedJob::scale`.
