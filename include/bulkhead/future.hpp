@@ -120,6 +120,7 @@ class Future : public detail::NativeAwaitable {
   Result<T> result() { return wait_and_take("Future::result"); }
 
   /// Blocks, and says whether it became ready in time. Cancels nothing. Not on a compute worker.
+  /// A stop of the caller ends it at once, so a loop around it must ask `stop_requested()`.
   bool wait_for(Duration limit) const {
     detail::require_may_block("Future::wait_for", "ready(), or co_await the future");
     if (!ready()) state().block_for(limit);

@@ -99,6 +99,7 @@ BlockedThread::Edge BlockedThread::Edge::from(const WaitInfo& wait, Path path) n
   if (!is_root || scope.deadline != TimePoint::max()) {
     path.risk = std::max(path.risk, Risk::stoppable);
   }
+  if (wait.has_limit) path.risk = Risk::outlasted;
   path.shortcuts += wait.is_for_guest ? 1 : 0;
   return {Ref<Completion>::share(wait.future), path};
 }
@@ -122,7 +123,6 @@ void BlockedThread::follow_all() noexcept {
 }
 
 void BlockedThread::follow(Edge first) noexcept try {
-  const Completion* const start = first.awaited.get();
   std::vector<Edge> edges;  // In order, so that guests run in the order of a batch.
   for (std::size_t next = 0; next <= edges.size(); ++next) {
     const Edge edge = std::move(next == 0 ? first : edges[next - 1]);
@@ -132,15 +132,16 @@ void BlockedThread::follow(Edge first) noexcept try {
     const bool is_future = job == nullptr || !job->is_borrowed();
     Path path = edge.path;
     if (is_future && (path.risk != Risk::none || part.may_end_early())) path.risk = Risk::outlasted;
+    // A job that is marked already passes its marks on by itself.
+    if (job != nullptr && !BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), path}))
+      continue;
     for (std::size_t index = 0; const Ref<Completion> input = part.input(index); ++index) {
       edges.push_back({input, path});
     }
     if (job != nullptr) {
-      BlockedWaiters::mark(*job, {Ref<BlockedThread>::share(this), path});
       job->root.for_each_wait(true, [&](const WaitInfo& wait) {
-        // A future has one waiter, so a circle of waits can only come back to the start. A nearer
-        // thread of the same pool serves what it waits for itself.
-        if (wait.future == nullptr || wait.future == start || wait.host == host_) return;
+        // A nearer thread of the same pool serves what it waits for itself.
+        if (wait.future == nullptr || wait.host == host_) return;
         edges.push_back(Edge::lasting(wait, path));
       });
     }

@@ -25,7 +25,7 @@ struct LateFollow : Runnable, Pooled {
 
 }  // namespace
 
-void BlockedWaiters::mark(Job& job, Mark mark) {
+bool BlockedWaiters::mark(Job& job, Mark mark) {
   BlockedWaiters* waiters = of(job);
   if (waiters == nullptr) {
     auto fresh = std::make_unique<BlockedWaiters>();
@@ -36,11 +36,12 @@ void BlockedWaiters::mark(Job& job, Mark mark) {
   const Locked locked(waiters->lock_);
   const auto is_same = [&](const Mark& old) { return old.thread.get() == mark.thread.get(); };
   const auto known = std::ranges::find_if(waiters->marks_, is_same);
-  if (known != waiters->marks_.end() && known->path.shortcuts <= mark.path.shortcuts) return;
+  if (known != waiters->marks_.end() && known->path.shortcuts <= mark.path.shortcuts) return false;
   std::erase_if(waiters->marks_,
                 [&](const Mark& old) { return is_same(old) || old.thread->has_left(); });
   waiters->marks_.push_back(std::move(mark));
   waiters->version_.fetch_add(1, relaxed);
+  return true;
 }
 
 std::optional<BlockedWaiters::Mark> BlockedWaiters::find(const Job& job,

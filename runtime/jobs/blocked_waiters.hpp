@@ -16,9 +16,9 @@ class BlockedWaiters : public PooledObject {
     BlockedThread::Path path;
   };
 
-  /// A thread that has marked the job before does so anew only by a path with fewer shortcuts.
-  /// Throws bad_alloc.
-  static void mark(Job& job, Mark mark);
+  /// False if the thread has marked the job before, by a path with no more shortcuts. Throws
+  /// bad_alloc.
+  static bool mark(Job& job, Mark mark);
 
   /// Of the nearest thread of `host` that still waits.
   static std::optional<Mark> find(const Job& job, const ThreadHost& host) noexcept;

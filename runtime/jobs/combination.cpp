@@ -28,7 +28,7 @@ void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration
   const bool fails_with_any = rule == Rule::all && inputs_.size() > 1;
   may_end_early_ = timed_ || rule == Rule::any ||
                    (fails_with_any && std::ranges::any_of(inputs_, [](auto& input) {
-                      return input->may_end_early();
+                      return input->depends_on_early_end();
                     }));
   undecided_.store(inputs_.size(), relaxed);
   users_.store(inputs_.size() + (timed_ ? 2 : 1), relaxed);

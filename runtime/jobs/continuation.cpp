@@ -66,6 +66,7 @@ Ref<Completion> chain(Completion& before, Ref<Job> job, RunsOn when, JobPool* po
   link.job = job.get();
   link.before = Ref<Completion>::share(&before);
   link.needs_success = when == RunsOn::success;
+  link.follows_early_end = before.depends_on_early_end();
 
   Ref<Job> future = give_future(*job);
   pool->arm_stops(*job);

@@ -14,6 +14,7 @@ struct Continuation : Callback, PooledObject {
   Job* job = nullptr;
   Ref<Completion> before;  ///< Under the job's lock. Null once it has ended.
   bool needs_success = false;
+  bool follows_early_end = false;  ///< `before->depends_on_early_end()`.
   // The failure of `before`, which keeps its status and origin if the job lets it pass.
   Status status = Status::ok;
   std::exception_ptr error;

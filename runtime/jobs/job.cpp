@@ -39,6 +39,10 @@ bool Job::pass_stop_on(Status reason) noexcept {
   return true;
 }
 
+bool Job::depends_on_early_end() const noexcept {
+  return may_end_early() || (is_continuation() && extras->continuation->follows_early_end);
+}
+
 void Job::note_blocked(BlockedThread& thread) noexcept { pool->note_blocked(*this, thread); }
 
 std::string Job::describe() const {

@@ -43,7 +43,7 @@ class NestedCall : private StopListener {
   }
 
   WaitInfo as_wait(std::string text) const noexcept {
-    return {std::move(text), callee_.get(), scope_, host_, kind_ == Kind::guest};
+    return {std::move(text), callee_.get(), scope_, host_, false, kind_ == Kind::guest};
   }
 
   Ref<Job> callee_;

@@ -26,23 +26,25 @@ class ThreadWait final : public CompletionWait {
 
   /// Returns `ok`, even if the limit has passed, or else why the caller was stopped.
   Status block_until_ready(bool relays_stop, Duration limit = Duration::never()) {
+    has_limit_ = limit != Duration::never();
     std::optional<BlockedThread::Visit> thread;
     try {
       if (current_job() != nullptr && ThreadHost::of_this_thread != nullptr && limit > Duration()) {
-        thread.emplace(
-            completion(), relays_stop,
-            limit == Duration::never() ? TimePoint::max() : limit.after(TimePoint::clock::now()));
+        thread.emplace(completion(), relays_stop,
+                       has_limit_ ? limit.after(TimePoint::clock::now()) : TimePoint::max());
       }
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it waits like any thread
     }
     if (!thread) {
-      if (limit == Duration::never()) announce();
+      if (!has_limit_) announce();
       block(limit);
     } else if (host_ = (*thread)->host(); begin_for(**thread)) {
       // The wait is listed by now, so no mark can come unseen.
       (*thread)->follow_all();
       share_permits(completion());
-      BlockedWaiters::pass_on({.future = &completion(), .scope = scope, .host = host_});
+      WaitInfo info;
+      add_details(info);
+      BlockedWaiters::pass_on(info);
       if ((*thread)->is_time_out((*thread)->next_mail()) && !withdraw()) (*thread)->next_mail();
     }
     return end();
@@ -52,9 +54,11 @@ class ThreadWait final : public CompletionWait {
   void add_details(WaitInfo& info) const noexcept override {
     CompletionWait::add_details(info);
     info.host = host_;
+    info.has_limit = has_limit_;
   }
 
   const ThreadHost* host_ = nullptr;
+  bool has_limit_ = false;
 };
 
 }  // namespace

@@ -63,6 +63,11 @@ void Admission::let_submitter_go(Ticket& ticket) noexcept {
   section.punch(std::move(ticket.job.extras->ticket));
 }
 
+Ref<Job> Admission::parked_job(const Ticket& ticket) const noexcept {
+  const Locked locked(lock_);
+  return Ref<Job>::share(ticket.is_parked ? &ticket.job : nullptr);
+}
+
 void Admission::park(Job& job) noexcept {
   job.state.park();
   parked_.push_back(job);

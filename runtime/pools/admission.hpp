@@ -66,6 +66,8 @@ class Admission {
 
   /// Leaves the job parked, if it is, without a submitter that waits for it.
   void let_submitter_go(Ticket& ticket) noexcept;
+  /// Null if the ticket's job is no longer parked.
+  Ref<Job> parked_job(const Ticket& ticket) const noexcept;
 
   /// How many permits are held by jobs that wait for room. If that is all of them, none will come.
   std::size_t stalled_permits() const noexcept;

@@ -1,5 +1,6 @@
 // The part of `BlockingQueue` that serves its blocked threads: their guests and stand-ins.
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/jobs/blocked_waiters.hpp"
@@ -143,8 +144,27 @@ void BlockingQueue::leave(BlockedThread& thread) noexcept {
 }
 
 bool BlockingQueue::is_stuck() const noexcept {
-  return asleep_ != 0 && asleep_ == taken_slots_ &&
-         (taken_slots_ >= slots_before_queueing() || is_out_of_threads_);
+  if (asleep_ == 0 || asleep_ != taken_slots_) return false;
+  if (taken_slots_ < slots_before_queueing() && !is_out_of_threads_) return false;
+  if (started_.empty() && !may_have_guests_ && !has_queued() && admission_.parked() == 0)
+    return false;
+  for (auto* thread = blocked_.front(); thread != nullptr; thread = blocked_.after(*thread)) {
+    const BlockedThread::Guests& guests = thread->guests;
+    const bool is_waking =
+        guests.has_strays || !guests.in_place.empty() || must_run_timed_guest(*thread);
+    if (guests.is_asleep && is_waking) return false;
+  }
+  return true;
+}
+
+/// Visits each list of started work.
+template <class Visit>
+void BlockingQueue::for_each_started(Visit&& visit) {
+  visit(started_);
+  for (auto* thread = blocked_.front(); thread != nullptr; thread = blocked_.after(*thread)) {
+    visit(thread->guests.in_place);
+    visit(thread->guests.timed);
+  }
 }
 
 /// Has one of the threads look for a circle of pools that wait for each other.
@@ -165,32 +185,44 @@ void BlockingQueue::note_needed_elsewhere() noexcept {
 /// depend on them.
 bool BlockingQueue::try_stand_in_for(BlockedThread& thread, const Job& job) noexcept {
   const Locked locked(lock_);
-  RunnableFifo& taken = thread.guests.timed;
-  if (!is_stuck() || !can_have_stand_in(thread) || !taken.empty()) return true;
-  const auto take_from = [&](RunnableFifo& fifo) {
+  if (!is_stuck() || !can_have_stand_in(thread)) return true;
+  Runnable* taken = nullptr;
+  for_each_started([&](RunnableFifo& fifo) {
     for (RunnableFifo all = std::exchange(fifo, {}); Runnable* work = all.pop_front();) {
-      (taken.empty() && job_in(work->scope) == &job ? taken : fifo).push_back(*work);
+      if (taken == nullptr && job_in(work->scope) == &job) {
+        taken = work;
+      } else {
+        fifo.push_back(*work);
+      }
     }
-  };
-  take_from(started_);
-  for (auto* other = blocked_.front(); other != nullptr; other = blocked_.after(*other)) {
-    if (!other->guests.is_asleep) take_from(other->guests.in_place);
-    if (!can_have_stand_in(*other)) take_from(other->guests.timed);
-  }
-  if (taken.empty()) return false;
+  });
+  if (taken == nullptr) return false;
+  thread.guests.timed.push_back(*taken);
   may_have_guests_ = true;
   deal(NewJobs::no);
   return true;
 }
 
-std::optional<std::vector<Ref<Job>>> BlockingQueue::needs_if_stuck() const {
-  std::vector<Ref<Job>> needs;  // Dropped outside the lock, should this throw.
+std::optional<BlockingQueue::Standstill> BlockingQueue::standstill() {
+  Standstill found;  // Dropped outside the lock, should this throw.
   const Locked locked(lock_);
   if (!is_stuck()) return std::nullopt;
   for (auto* thread = blocked_.front(); thread != nullptr; thread = blocked_.after(*thread)) {
-    thread->list_needs(needs);
+    thread->list_needs(found.needs);
   }
-  return needs;
+  for_each_started([&](const RunnableFifo& fifo) {
+    for (const Runnable* work = fifo.front(); work != nullptr; work = work->next) {
+      found.started.push_back(job_in(work->scope));
+    }
+  });
+  std::ranges::sort(found.started);
+  return found;
+}
+
+bool BlockingQueue::Standstill::holds_up(const Job& job) const noexcept {
+  const Phase phase = job.state.phase();
+  return phase == Phase::parked || phase == Phase::queued ||
+         std::ranges::binary_search(started, static_cast<const JobIdentity*>(&job));
 }
 
 }  // namespace bulkhead::detail

@@ -95,7 +95,11 @@ void BlockingQueue::deal(NewJobs new_jobs) noexcept {
 bool BlockingQueue::try_admit(Job& job) noexcept {
   const Locked locked(lock_);
   if (!has_queued() && try_begin(job, slots_before_queueing())) return true;
-  if (!admission_.try_take_room()) return try_begin(job, limits_.max);
+  if (!admission_.try_take_room()) {
+    if (try_begin(job, limits_.max)) return true;
+    poke_if_stuck();  // A job that a blocked thread needs may have been parked.
+    return false;
+  }
   job.state.enqueue();
   queued_[job.priority].push_back(job);
   if (BlockedWaiters::version(job) != 0) poke_if_stuck();  // Else no blocked thread needs it yet.

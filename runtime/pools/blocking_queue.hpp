@@ -13,12 +13,6 @@
 
 namespace bulkhead::detail {
 
-/// False for a job that has ended, and for a plain function that has begun.
-inline bool may_lack_thread(const Job& job) noexcept {
-  const Phase phase = job.state.phase();
-  return phase != Phase::ended && (phase < Phase::running || job.is_coroutine);
-}
-
 /// All the work that waits for a thread of a blocking pool. It deals out thread slots under one
 /// lock, and hands work to `ElasticThreads` only when a thread is there for it.
 ///
@@ -43,9 +37,15 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   void note_started_guest(BlockedThread& thread) noexcept;
   /// A blocked thread of another pool depends on a job of this one.
   void note_needed_elsewhere() noexcept;
-  /// If every thread slot is held by a thread that sleeps in a wait, the jobs of other blocking
-  /// pools that those depend on.
-  std::optional<std::vector<Ref<Job>>> needs_if_stuck() const;
+
+  /// A pool in which work waits, while every thread sleeps in a wait and can serve none of it.
+  struct Standstill {
+    bool holds_up(const Job& job) const noexcept;
+
+    std::vector<Ref<Job>> needs;  ///< The jobs of other blocking pools that its threads depend on.
+    std::vector<const JobIdentity*> started;  ///< Sorted. Those with started work that waits.
+  };
+  std::optional<Standstill> standstill();
   /// Runs waiting work of `job` on the stand-in of `thread`, whoever's guest it is. False if there
   /// is none, and the pool is still stuck.
   bool try_stand_in_for(BlockedThread& thread, const Job& job) noexcept;
@@ -94,6 +94,8 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   bool must_run_timed_guest(const BlockedThread& thread) const noexcept;
   void deal_to_guests() noexcept;
   void deal(NewJobs new_jobs) noexcept;
+  template <class Visit>
+  void for_each_started(Visit&& visit);
   void poke_if_stuck() noexcept;
   Runnable* take_guest(BlockedThread& thread) noexcept;
   void set_asleep(BlockedThread& thread, bool is_asleep) noexcept;

@@ -7,6 +7,12 @@
 namespace bulkhead::detail {
 namespace {
 
+/// False for a job that has ended, and for a plain function that has begun.
+bool may_lack_thread(const Job& job) noexcept {
+  const Phase phase = job.state.phase();
+  return phase != Phase::ended && (phase < Phase::running || job.is_coroutine);
+}
+
 ElasticThreads::Limits limits_of(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept {
   return {config.min_threads, std::max(config.min_threads, plan.max_threads), config.keep_alive};
 }

@@ -30,9 +30,12 @@ class Ticket final : public Completion, public Runnable {
     return true;
   }
 
-  /// Room may need the very thread that waits for the submitter, so the job waits alone.
+  /// Room may need the very thread that waits for the submitter, so the job waits alone. A thread
+  /// of another pool may be part of a circle.
   void note_blocked(BlockedThread& thread) noexcept override {
-    if (host_ != nullptr && thread.host() == host_) admission_.let_submitter_go(*this);
+    if (host_ == nullptr) return;
+    if (thread.host() == host_) return admission_.let_submitter_go(*this);
+    if (const Ref<Job> parked = admission_.parked_job(*this)) parked->note_blocked(thread);
   }
 
   // The submitter keeps these two alive for as long as it waits.

@@ -203,6 +203,97 @@ TEST_CASE("a pool whose threads wait for a slow one, in no circle, keeps to max_
   CHECK(first.get() + second.get() == 2);
 }
 
+TEST_CASE("calls back to a pool that can serve them are no circle") {
+  Rig rig(Kind::blocking);
+  const Number calls_back = [&] { return rig.pool.run(nap(1s)); };
+  auto waiter = rig.pool.submit(Number([&] {
+    return static_cast<int>(bh::submit_batch(rig.db, std::vector(12, calls_back)).get().size());
+  }));
+  for (int wave = 0; wave < 3; ++wave) {
+    rig.clock->wait_for_timers(4);
+    until([&] { return rig.db.stats().queued == 8U - 4 * wave; });
+    CHECK(rig.db.stats().threads == 4);
+    rig.clock->advance(1s);
+  }
+  CHECK(waiter.get() == 12);
+}
+
+TEST_CASE("a circle may lead through a wait for room") {
+  Rig rig(Kind::blocking, {.capacity = 0});
+  bh::BlockingPoolConfig one_thread = rig.db.config();
+  one_thread.max_threads = 1;
+  rig.db.reconfigure(one_thread);
+  std::latch all_in(2);
+  const Coroutine admits = [&]() -> bh::Task<int> {
+    bh::Future<int> admitted = co_await rig.pool.admit(one);
+    co_return co_await std::move(admitted);
+  };
+  auto first = rig.db.submit(Number([&] {
+    all_in.arrive_and_wait();
+    return rig.cpu.run(admits);
+  }));
+  auto second = rig.pool.submit(Number([&] {
+    all_in.arrive_and_wait();
+    return rig.db.run(one);
+  }));
+  CHECK(first.get() + second.get() == 2);
+}
+
+TEST_CASE("a thread runs no guest that a wait_for on the way may leave behind") {
+  Rig rig(Kind::blocking);
+  std::latch begun(1);
+  std::latch released(1);
+  bh::Future<void> slow;
+  const Action polls = [&] {
+    slow = rig.pool.submit(Action([&] {
+      begun.count_down();
+      released.wait();
+    }));
+    while (!begun.try_wait()) CHECK_FALSE(slow.wait_for(1ms));
+  };
+  rig.pool.run(Action([&] {
+    rig.db.run(polls);
+    released.count_down();
+  }));
+  slow.get();
+}
+
+TEST_CASE("a thread runs no guest that a timeout behind a continuation may leave behind") {
+  Rig rig(Kind::blocking);
+  std::latch begun(1);
+  std::latch released(1);
+  auto waiter = rig.pool.submit([&] {
+    auto slow = rig.pool.submit(Action([&] {
+      begun.count_down();
+      released.wait();
+    }));
+    auto timed = rig.cpu.submit(forever()).timeout(1s).then([](int n) { return n; });
+    return bh::all(std::move(slow), std::move(timed)).result().status();
+  });
+  begun.wait();
+  rig.clock->advance(1s);
+  CHECK(waiter.get() == Status::timed_out);
+  released.count_down();
+  rig.settled();
+}
+
+TEST_CASE("a wait for deeply nested waits of another pool costs little") {
+  Rig rig(Kind::blocking);
+  std::latch is_deep(1);
+  std::latch released(1);
+  const std::function<int(int)> nest = [&](int depth) {
+    if (depth != 0) return 1 + rig.pool.submit(Number([&] { return nest(depth - 1); })).get();
+    is_deep.count_down();
+    released.wait();
+    return 0;
+  };
+  auto nested = rig.pool.submit(Number([&] { return nest(100); }));
+  is_deep.wait();
+  CHECK_FALSE(rig.db.run([&] { return nested.wait_for(1ms); }));
+  released.count_down();
+  CHECK(nested.get() == 100);
+}
+
 TEST_CASE("a fallback does not wait for the job that hangs on the stand-in") {
   Rig rig(Kind::blocking);
   std::latch hung(1);

@@ -11,7 +11,7 @@ namespace {
 enum Site : unsigned char { compute, first_blocking, second_blocking, third_blocking, site_count };
 
 /// How a job calls the next. The last two block its thread.
-enum class Call : unsigned char { on, awaited_future, run, get };
+enum class Call : unsigned char { on, awaited_future, admit, run, get };
 
 /// What a call's future is of. The last three start the job twice.
 enum class Source : unsigned char { submit, then, timeout, combine, any, batch, count };
@@ -42,7 +42,7 @@ Route random_route(Random& random, unsigned sites, bool has_deadlines) {
   Site at = compute;
   for (const std::size_t length = 2 + random() % 13; route.size() < length;) {
     Hop hop{static_cast<Site>(random() % sites),
-            static_cast<Call>(random() % (at == compute ? 2 : 4)), mostly_plain<Source>(random),
+            static_cast<Call>(random() % (at == compute ? 3 : 5)), mostly_plain<Source>(random),
             mostly_plain<Around>(random)};
     if (has_deadlines && route.empty()) {
       hop.timeout = std::chrono::microseconds(random() % 20'000);
@@ -90,9 +90,15 @@ class Traveller {
   }
 
  private:
+  static bh::Task<Value> await_admitted(bh::Task<bh::Future<Value>> admission) {
+    bh::Future<Value> future = co_await std::move(admission);
+    co_return co_await std::move(future);
+  }
+
   bh::Task<Value> await_call(Hops hops) const {
-    if (hops[0].call != Call::on) co_return co_await future_of(hops);
-    bh::Task<Value> call = with_job(hops, [](bh::Pool& pool, auto work, bh::JobOptions options) {
+    if (hops[0].call == Call::awaited_future) co_return co_await future_of(hops);
+    bh::Task<Value> call = with_job(hops, [&](bh::Pool& pool, auto work, bh::JobOptions options) {
+      if (hops[0].call == Call::admit) return await_admitted(pool.admit(std::move(work), options));
       return bh::on(pool, std::move(work), std::move(options));
     });
     co_return co_await std::move(call);
@@ -168,9 +174,11 @@ void play_routes(Random& random, bool has_deadlines) {
   bh::Config config;
   config.cpu = {{.workers = 1 + random() % 3}};
   config.io = {};
-  config.blocking = {{.name = "first", .max_threads = 1 + random() % 3},
-                     {.name = "second", .max_threads = 1 + random() % 3},
-                     {.name = "third", .max_threads = 1 + random() % 3}};
+  config.blocking.clear();
+  for (const char* name : {"first", "second", "third"}) {
+    config.blocking.push_back({.name = name, .max_threads = 1 + random() % 3});
+    config.blocking.back().capacity = one_of<std::size_t>(random, {0, 2, 65536, 65536});
+  }
   config.log = [](std::string_view) {};
   config.on_error = [has_deadlines](const bh::ErrorReport& report) {
     // A job that was given up on may hear of its callee's deadline afterwards.

@@ -17,6 +17,7 @@ struct WaitInfo {
   Completion* future = nullptr;      ///< If it is for one.
   const StopScope* scope = nullptr;  ///< That waits for the future; without one, a shielded scope.
   const ThreadHost* host = nullptr;  ///< If a thread of that pool is the one that waits.
+  bool has_limit = false;            ///< The waiter may go on without the future, and stop nothing.
   bool is_for_guest = false;         ///< That thread is running the job, as a guest.
 };
 

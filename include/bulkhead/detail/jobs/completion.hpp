@@ -86,6 +86,8 @@ class Completion : public PooledObject {
 
   /// Whether a deadline or a race may make it ready while work behind it still runs.
   virtual bool may_end_early() const noexcept { return false; }
+  /// Whether that holds for it, or for a future that it continues.
+  virtual bool depends_on_early_end() const noexcept { return may_end_early(); }
 
   /// `thread` cannot go on until this is ready.
   virtual void note_blocked(BlockedThread& /*thread*/) noexcept {}

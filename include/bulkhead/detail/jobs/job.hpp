@@ -77,6 +77,7 @@ class Job : public Completion, public Runnable, public JobIdentity, public StopT
   void stop(Status reason) noexcept final;
   bool pass_stop_on(Status reason) noexcept final;
   bool may_end_early() const noexcept final { return root.deadline != TimePoint::max(); }
+  bool depends_on_early_end() const noexcept final;
   void note_blocked(BlockedThread& thread) noexcept final;
   Ref<Completion> input(std::size_t index) noexcept final;
 
