@@ -71,13 +71,16 @@ TurnTime* WorkForecast::try_book(const TimedJob& job, const Pace& pace, Nanoseco
     record.usual.store({}, relaxed);
   }
   auto& [overloaded_until, taken_until, offered_until] = bookings_[job.scale()];
-  if (now >= overloaded_until.load(relaxed)) return &record;
+  const bool is_overloaded = now < overloaded_until.load(relaxed);
+  if (!is_overloaded && !has_backlog(pace, job)) return &record;
 
   const Nanoseconds usual = std::min(record.usual.load(relaxed), job.limit());
   const Nanoseconds cost = usual / std::max<std::int64_t>(pace.threads, 1);
   if (cost.count() == 0) return &record;
   if (!try_extend(offered_until, now, cost, job.limit())) {
     overloaded_until.store(now + aftermath(job), relaxed);
+  } else if (!is_overloaded) {
+    return &record;
   }
   const bool fits = try_extend(taken_until, now, with_surcharge(cost, job, pace), most_booked(job));
   return fits ? &record : nullptr;

@@ -16,7 +16,7 @@ namespace bulkhead::detail {
 ///
 /// One that suspends and then computes begins at once, so the queue shows no overload: the backlog
 /// forms later, among resumptions, which cannot be refused. So this learns how much thread time
-/// each class takes after its first turn. Once such a backlog has made jobs late, each job must
+/// each class takes after its first turn. Once such a backlog threatens deadlines, each job must
 /// *book* that time, and bookings run out as the clock goes on. README.md has the reasons for the
 /// rules. Threads may overwrite each other's updates, which only slows the learning.
 class WorkForecast {

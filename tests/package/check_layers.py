@@ -63,7 +63,8 @@ def library_objects(build: Path) -> dict[str, Path]:
     objects = {}
     for step in json.loads((build / "compile_commands.json").read_text("utf-8")):
         source = (build / step["file"]).resolve()
-        if any(source.is_relative_to(ROOT / folder) for folder in ("runtime", "io")):
+        is_of_layer = any(source.is_relative_to(ROOT / folder) for folder in ("runtime", "io"))
+        if is_of_layer and step["output"].startswith("libbulkhead"):
             objects[str(source.relative_to(ROOT))] = build / step["output"]
     return objects
 

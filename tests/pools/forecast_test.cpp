@@ -41,10 +41,16 @@ class Forecasting {
   nanoseconds now = 1s;
 };
 
-TEST_CASE_FIXTURE(Forecasting, "forecast: nothing is shed until a backlog has made jobs late") {
+TEST_CASE_FIXTURE(Forecasting, "forecast: nothing is shed without a backlog") {
   SUBCASE("in time") { run(job(64ms), 64, 1ms, false, 20ms); }
   SUBCASE("late, but not for the pool's fault") { run(job(64ms), 64, 1ms, true, 1ms); }
   CHECK(offer(job(64ms), 1000) == 1000);
+}
+
+TEST_CASE_FIXTURE(Forecasting,
+                  "forecast: during a backlog, a burst is cut to what fits the limit") {
+  run(job(64ms), 16, 1ms, false, {});
+  CHECK(offer(job(64ms), 1000, {1, 8ms}) == 65 + 3);
 }
 
 TEST_CASE_FIXTURE(Forecasting, "forecast: an overloaded pool takes what its threads can do") {

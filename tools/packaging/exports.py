@@ -35,7 +35,7 @@ def patterns_of_class(name: Name) -> Iterator[str]:
     members = "::".join(name)
     yield f'extern "C++" {{ {members}::[!A-Z]*; {members}::{name[-1]}[!a-zA-Z]*; }}'
     yield f"_ZT[ISV]N{mangle(name)}E"  # Type information and the virtual table.
-    yield f"_ZTh*_N{mangle(name)}*"  # Thunks.
+    yield from (f"_ZTh*_{kind}{mangle(name)}*" for kind in ("N", "NK"))  # Thunks.
     yield from patterns_of_statics(name)
 
 
