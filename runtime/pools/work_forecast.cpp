@@ -74,7 +74,9 @@ TurnTime* WorkForecast::try_book(const TimedJob& job, const Pace& pace, Nanoseco
   const bool is_overloaded = now < overloaded_until.load(relaxed);
   if (!is_overloaded && !has_backlog(pace, job)) return &record;
 
-  const Nanoseconds usual = std::min(record.usual.load(relaxed), job.limit());
+  // A new class must not flood a pool that is overloaded already.
+  const bool is_guess = is_overloaded && !record.is_known.load(relaxed);
+  const Nanoseconds usual = is_guess ? tolerable_wait(job) / 4 : record.usual.load(relaxed);
   const Nanoseconds cost = usual / std::max<std::int64_t>(pace.threads, 1);
   if (cost.count() == 0) return &record;
   if (!try_extend(offered_until, now, cost, job.limit())) {
@@ -94,15 +96,14 @@ void WorkForecast::note_end(const TimedJob& job, TurnTime& sum, Nanoseconds run,
   if ((record.ended.fetch_add(1, relaxed) + 1) % Record::window != 0) return;
 
   const Nanoseconds mean(record.nanoseconds.exchange(0, relaxed) / Record::window);
-  // One job that hangs must not cost the next ones their place.
-  const Nanoseconds last_mean = record.last_mean.exchange(mean, relaxed);
-  Nanoseconds usual = record.is_known.load(relaxed) ? std::min(mean, last_mean) : mean;
-  if (record.late.exchange(0, relaxed) >= Record::window / 2) {
-    bookings_[job.scale()].overloaded_until.store(now + aftermath(job), relaxed);
-    // Late jobs are cut short, and end in bunches, so a low mean says nothing.
-    usual = std::max({usual, record.usual.load(relaxed), std::min(mean, tolerable_wait(job))});
-  }
-  record.usual.store(usual, relaxed);
+  const bool were_late = record.late.exchange(0, relaxed) >= Record::window / 2;
+  if (were_late) bookings_[job.scale()].overloaded_until.store(now + aftermath(job), relaxed);
+  // One mean says little: it holds turns of jobs that have yet to end, and perhaps one that hung.
+  const Nanoseconds usual = record.usual.load(relaxed);
+  Nanoseconds next = usual + (std::min(mean, 2 * usual + tolerable_wait(job)) - usual) / 4;
+  if (!record.is_known.load(relaxed)) next = mean;
+  if (were_late) next = std::max(next, usual);  // They were cut short.
+  record.usual.store(std::min(next, job.limit()), relaxed);
   record.is_known.store(true, relaxed);
 }
 

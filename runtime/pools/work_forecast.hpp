@@ -35,7 +35,7 @@ class WorkForecast {
                 Nanoseconds now) noexcept;
 
  private:
-  /// What the jobs of one class take, as the mean of each `window` of them.
+  /// What the jobs of one class take, learnt from the mean of each `window` of them.
   struct alignas(cache_line) Record : TurnTime {
     static constexpr unsigned window = 16;
 
@@ -43,7 +43,6 @@ class WorkForecast {
     std::atomic<unsigned> ended{0};
     std::atomic<unsigned> late{0};  ///< In this window, and during a backlog.
     std::atomic<bool> is_known{false};
-    std::atomic<Nanoseconds> last_mean{};
     std::atomic<Nanoseconds> usual{};
   };
 

@@ -21,13 +21,12 @@ bool Worker::has_shared(const Node& node, bool strict) const noexcept {
 /// A new job, if resumptions wait and have had their share.
 Runnable* Worker::take_job_ahead(Node& node, bool strict) noexcept {
   TurnShare& share = shares_[node.index][strict];
-  if (!share.has_had_turns() || node.resumptions[strict].empty()) return nullptr;
-  if (!intake_->has_work({node.index, strict})) {
-    share.pass();
+  if (!share.has_had_a_turn() || node.resumptions[strict].empty() ||
+      !intake_->has_work({node.index, strict})) {
     return nullptr;
   }
   const std::uint64_t now = rough_ticks();
-  Runnable* job = share.has_had_time(now) ? intake_->take({node.index, strict}) : nullptr;
+  Runnable* job = share.is_jobs_turn(now) ? intake_->take({node.index, strict}) : nullptr;
   if (job != nullptr) {
     share.begin_job(now);
     timed_share_ = &share;

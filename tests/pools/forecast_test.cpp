@@ -76,6 +76,11 @@ TEST_CASE_FIXTURE(Forecasting, "forecast: an overload spares other limits, and e
   CHECK(offer(job(64ms), 100) == 100);
 }
 
+TEST_CASE_FIXTURE(Forecasting, "forecast: a new class does not flood an overloaded pool") {
+  overload(job(64ms), 1ms);
+  CHECK(offer(job(64ms, 1), 100) == 5);
+}
+
 TEST_CASE_FIXTURE(Forecasting, "forecast: a job with long left is shed only if that is booked") {
   overload(job(10s), 100ms);
   CHECK(offer(job(10s), 1000) == 101);

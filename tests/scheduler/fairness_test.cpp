@@ -18,7 +18,7 @@ std::uint64_t resumptions_after(std::uint64_t job, std::uint64_t resumption) {
   share.begin_job(now);
   share.end_job(now += job);
   std::uint64_t count = 0;
-  for (; !share.has_had_turns() || !share.has_had_time(now); now += resumption, ++count) {
+  for (; !share.has_had_a_turn() || !share.is_jobs_turn(now); now += resumption, ++count) {
     share.count_resumption();
   }
   return count;
@@ -26,6 +26,7 @@ std::uint64_t resumptions_after(std::uint64_t job, std::uint64_t resumption) {
 
 TEST_CASE("resumptions get three turns and as much time as the job that went ahead, up to a cap") {
   CHECK(resumptions_after(10, 10'000) == 3);
+  CHECK(resumptions_after(10, TurnShare::long_turn) == 1);
   CHECK(resumptions_after(2'000'000, 10'000) == 200);
   CHECK(resumptions_after(60'000'000'000, 10'000) == TurnShare::most_owed / 10'000);
 }
