@@ -23,7 +23,7 @@ struct FrameArenas {
   static constexpr std::size_t count = for_bursts + 1;
   static constexpr std::size_t none = count;
   static constexpr std::uintptr_t size = std::uintptr_t{1} << 32;  ///< Of each, and its alignment.
-  static constexpr std::size_t spare_bytes = std::size_t{16} << 20;
+  static constexpr std::size_t spare_bytes = std::size_t{32} << 20;
 
   /// False if the system will not give the addresses. `start` and `take` need it to have succeeded.
   static bool reserve() noexcept;

@@ -60,6 +60,7 @@ class StealDeque {
     T* item = ring_.load(acquire) == nullptr ? first_slots_[top & first_mask].load(relaxed)
                                              : read_grown(top);
     if (!allowed()) return nullptr;
+    __builtin_prefetch(item);  // Its cache miss then overlaps with the claim's.
     Sync::weak_point();
     if (!top_.compare_exchange_strong(top, top + 1, seq_cst, relaxed)) return nullptr;
     note_acquire(&bottom_);
