@@ -172,7 +172,7 @@ FrameArenas::Block* FrameArenas::give_back(Block* chain, std::size_t index) noex
 }
 
 bool FrameArenas::is_sparse(std::size_t arena, std::size_t index) noexcept {
-  return arenas[arena].slack(index) > spare_bytes;
+  return arenas[arena].slack(index) > spare_bytes / 4;
 }
 
 }  // namespace bulkhead::detail
