@@ -175,10 +175,10 @@ TEST_CASE_FIXTURE(Served,
     for (int i = 0; i < 2; ++i) REQUIRE(runtime.cpu().post([] {}) == bh::Status::ok);
   });
 
-  const std::string text = ask(connect_by_tcp(endpoint), "GET /metrics");
-  CHECK_HAS(text, R"(bulkhead_pool_delayed{pool="cpu",kind="cpu"} 1)");
-  CHECK_HAS(text, R"(bulkhead_pool_parked{pool="cpu",kind="cpu"} 2)");
-  CHECK_HAS(text, R"(bulkhead_pool_resumption_wait_seconds_count{pool="cpu",kind="cpu"} 1)");
+  const auto scrape = [&] { return ask(connect_by_tcp(endpoint), "GET /metrics"); };
+  CHECK_HAS(scrape(), R"(bulkhead_pool_delayed{pool="cpu",kind="cpu"} 1)");
+  CHECK_HAS(scrape(), R"(bulkhead_pool_parked{pool="cpu",kind="cpu"} 2)");
+  CHECK_HAS(scrape(), R"(bulkhead_pool_resumption_wait_seconds_count{pool="cpu",kind="cpu"} 1)");
   const auto pool = fetch<admin::Snapshot>(endpoint, "GET /status").metrics.pool("cpu");
   CHECK(pool.stats.delayed == 1);
   CHECK(pool.stats.parked == 2);
