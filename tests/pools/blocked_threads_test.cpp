@@ -131,6 +131,7 @@ TEST_CASE("a job with a deadline gets a stand-in, so that its waiter goes on in 
   rig.advance(1s);
   CHECK(waiter.get() == Status::timed_out);
   released.count_down();
+  rig.settled();
   until([&] { return rig.pool.stats().threads == 1; });
 }
 

@@ -388,6 +388,7 @@ TEST_CASE("stop callbacks that block in one pool delay no timeout, there or in a
     CHECK(price.get() == -1);
   }
   released.count_down();
+  rig.settled();
 }
 
 TEST_CASE("the wait of a resumption is measured in both kinds of pool") {
