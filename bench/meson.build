@@ -51,3 +51,7 @@ suite_option = get_option('suite').disable_auto_if(meson.is_subproject())
 if suite_option.require(cli11.found() and nlohmann_json.found(), error_message: 'it needs the harness').allowed()
   subdir('suite')
 endif
+
+if get_option('manycore').allowed()
+  subdir('manycore')
+endif
