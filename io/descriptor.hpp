@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "bulkhead/detail/base/sharded_count.hpp"
 #include "io/operation_core.hpp"
 
 namespace bulkhead::detail {
@@ -10,26 +11,28 @@ namespace bulkhead::detail {
 /// A descriptor that the library owns: the part that files and sockets have in common.
 ///
 /// Invariant: `fd` reaches the kernel only during a use, and is closed when the last use ends.
-/// Being open is itself a use, and none begins after `close`. An operation that may wait is
-/// enlisted before it looks at the mark, and `close` sets the mark before it looks at the list, so
-/// one of the two sees the other.
+/// Being open is the owner of both counts, and no use begins after `close`. An operation that may
+/// wait is enlisted before it looks at the mark, and `close` sets the mark before it looks at the
+/// list, so one of the two sees the other.
 class Descriptor {
  public:
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
 
-  void retain() noexcept { owners_.add(); }
+  void retain() noexcept { holders_.join(); }
   void drop() noexcept {
-    if (owners_.drop()) destroy();
+    if (holders_.leave()) destroy();
   }
 
   /// False once closed.
-  bool begin_use() noexcept;
-  void end_use() noexcept;
+  bool begin_use() noexcept { return !is_closed() && uses_.try_join(); }
+  void end_use() noexcept {
+    if (uses_.leave()) close_fd();
+  }
 
   /// Lets no more uses begin, and cancels those under way if they `may_wait`.
   void close() noexcept;
-  bool is_closed() const noexcept { return (state_.load(relaxed) & closed) != 0; }
+  bool is_closed() const noexcept { return is_closed_.load(relaxed); }
 
   // For reactors. After `delist`, `close` is not posting a stop for `op`, and will not.
   void enlist(OperationCore& op) noexcept;
@@ -44,7 +47,8 @@ class Descriptor {
   bool may_wait = true;  ///< For a peer, and so for ever. Operations on storage end by themselves.
 
  protected:
-  explicit Descriptor(std::shared_ptr<IoCore> owner) noexcept : pool(std::move(owner)) {}
+  /// Its maker has one count of it, and must `close` it before that is dropped.
+  explicit Descriptor(std::shared_ptr<IoCore> owner) noexcept : pool(std::move(owner)) { retain(); }
   virtual ~Descriptor() = default;
 
   /// The last use has ended, on a thread that must not be held up.
@@ -53,11 +57,9 @@ class Descriptor {
   virtual void destroy() noexcept { delete this; }
 
  private:
-  static constexpr unsigned closed = 1;
-  static constexpr unsigned one_use = 2;
-
-  RefCount owners_;
-  std::atomic<unsigned> state_{one_use};
+  ShardedCount<> holders_;
+  ShardedCount<> uses_;
+  std::atomic<bool> is_closed_{false};
   Lock lock_;
   List<OperationCore, &OperationCore::in_descriptor> waiting_;
 };

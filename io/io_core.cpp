@@ -6,20 +6,12 @@
 #include "bulkhead/detail/base/assert.hpp"
 #include "io/appends.hpp"
 #include "io/reactor.hpp"
+#include "io/ring_dealer.hpp"
+#include "io/socket_core.hpp"
 #include "runtime/topology/layout.hpp"
 
 namespace bulkhead::detail {
 namespace {
-
-/// Which of a node's reactors takes an operation.
-std::size_t choose(const OperationCore& op, std::size_t count) noexcept {
-  if (count == 1) return 0;
-  // Waiters on one descriptor take turns, which they can do only in one reactor.
-  if (is_stream(op)) return static_cast<unsigned>(op.fd) % count;
-  constexpr unsigned run_length = 16;  // Long enough to make a batch.
-  static constinit thread_local unsigned submitted = 0;
-  return (own_shard() + submitted++ / run_length) % count;
-}
 
 Status own_stop(const OperationCore& op) noexcept {
   const Status stop = op.scope != nullptr ? op.scope->stop_reason() : Status::ok;
@@ -28,6 +20,15 @@ Status own_stop(const OperationCore& op) noexcept {
 }
 
 }  // namespace
+
+struct IoCore::Reactors {
+  explicit Reactors(std::size_t count) : dealer(count) {}
+
+  std::vector<Placed<Reactor>> all;
+  std::vector<std::uint16_t> nodes;               // Of each, as an `Affinity::node`.
+  std::vector<std::vector<std::size_t>> nearest;  // By `Affinity::node`: indices into `all`.
+  RingDealer dealer;
+};
 
 IoCore::IoCore(const RuntimeParts& runtime, const IoPoolConfig& config, const Plan& plan)
     : ManagedPool(runtime, config.name, PoolKind::io),
@@ -42,7 +43,7 @@ IoCore::~IoCore() { stop_threads(); }
 
 std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& config,
                                                          const PoolPlan& plan) {
-  auto set = std::make_unique<Reactors>();
+  auto set = std::make_unique<Reactors>(plan.threads.size());
   const bool must_have_ring = is_strict_ || config.backend == IoBackend::io_uring;
   for (const ThreadPlan& where : plan.threads) {
     const ThreadSpec spec{.pool = name(),
@@ -52,15 +53,17 @@ std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& con
                           .runs_user_code = false};
     set->all.push_back(make_placed<Reactor>(services().placer, where.node, *this, config, spec,
                                             must_have_ring, machine_.is_this_host));
+    const auto node = std::ranges::find(machine_.nodes, where.node, &Machine::Node::id);
+    set->nodes.push_back(static_cast<std::uint16_t>(node - machine_.nodes.begin()));
   }
   for (const Machine::Node& node : machine_.nodes) {
     const auto how_far = [&](const ThreadPlan& where) {
       return where.node == node.id ? -1 : distance(machine_, node.id, where.node);
     };
     const int least = how_far(*std::ranges::min_element(plan.threads, {}, how_far));
-    std::vector<Reactor*>& nearest = set->nearest.emplace_back();
+    std::vector<std::size_t>& nearest = set->nearest.emplace_back();
     for (std::size_t i = 0; i < plan.threads.size(); ++i) {
-      if (how_far(plan.threads[i]) == least) nearest.push_back(set->all[i].get());
+      if (how_far(plan.threads[i]) == least) nearest.push_back(i);
     }
   }
   return set;
@@ -80,23 +83,47 @@ void IoCore::replace(std::unique_ptr<Reactors> next) noexcept {
     sets_.push_back(std::move(next));
   }
   if (old == nullptr) return;
-  for (const Routing& shard : routing_) {
+  for (const Routing& shard : routing_.in_use()) {
     while (shard.threads.load(seq_cst) != 0) std::this_thread::yield();
     note_acquire(&shard);
   }
   for (const Placed<Reactor>& reactor : old->all) reactor->give(Reactor::retire);
 }
 
+std::size_t IoCore::choose_reactor(Reactors& set, OperationCore& op) const noexcept {
+  if (set.all.size() == 1) return 0;
+  Affinity& affinity = op.target.affinity;
+  // The caller may belong to another runtime, with other nodes.
+  const auto& nearest = set.nearest[affinity.node < set.nearest.size() ? affinity.node : 0];
+  // Waiters on one descriptor take turns, which they can do only in one reactor.
+  if (is_stream(op)) return nearest[static_cast<unsigned>(op.fd) % nearest.size()];
+  if (!is_on_socket(op)) {
+    constexpr unsigned run_length = 16;  // Long enough to make a batch.
+    static constinit thread_local unsigned submitted = 0;
+    return nearest[(own_shard() + submitted++ / run_length) % nearest.size()];
+  }
+  // Either of two threads that race here may have its way, so the ring orders no memory.
+  SocketCore& socket = socket_of(op);
+  std::size_t ring = socket.ring.load(relaxed);
+  if (ring >= set.all.size()) {
+    ring = set.dealer.deal(nearest, !affinity.strict);
+    socket.ring.store(ring, relaxed);
+  }
+  const JobIdentity* job = job_in(op.scope);
+  const bool is_ours = job != nullptr && &job->environment().services() == &services();
+  if (socket.is_accepted && is_ours && !affinity.strict && set.nodes[ring] < set.nearest.size()) {
+    affinity.node = set.nodes[ring];
+  }
+  return ring;
+}
+
 bool IoCore::route(OperationCore& op) noexcept {
-  Routing& shard = routing_[own_shard()];
+  Routing& shard = routing_.own();
   shard.threads.fetch_add(1, seq_cst);
-  const Reactors* set = current_.load(seq_cst);
+  Reactors* set = current_.load(seq_cst);
   if (set != nullptr) {
     note_acquire(&current_);
-    // The caller may belong to another runtime, with other nodes.
-    const std::size_t node = op.target.affinity.node;
-    const std::vector<Reactor*>& nearest = set->nearest[node < set->nearest.size() ? node : 0];
-    nearest[choose(op, nearest.size())]->submit(op);  // `op` may be gone from here on.
+    set->all[choose_reactor(*set, op)]->submit(op);  // `op` may be gone from here on.
   }
   note_release(&shard);
   shard.threads.fetch_sub(1, release);  // Pairs with `replace`.

@@ -64,15 +64,13 @@ class IoCore final : public ManagedPool {
   std::array<std::atomic<bool>, 2> has_logged_cut{};
 
  private:
-  struct Reactors {
-    std::vector<Placed<Reactor>> all;
-    std::vector<std::vector<Reactor*>> nearest;  // By `Affinity::node`.
-  };
-  struct alignas(cache_line) Routing {
+  struct Reactors;
+  struct Routing {
     std::atomic<unsigned> threads{0};
   };
 
   std::unique_ptr<Reactors> start_reactors(const IoPoolConfig& config, const PoolPlan& plan);
+  std::size_t choose_reactor(Reactors& set, OperationCore& op) const noexcept;
   void replace(std::unique_ptr<Reactors> next) noexcept;
   bool outlasts(const OperationCore& op) const noexcept;
   void add_gauges(Stats& stats) const override;
@@ -83,7 +81,7 @@ class IoCore final : public ManagedPool {
   const bool is_strict_;
   std::atomic<bool> is_cancelled_{false};
   std::atomic<Reactors*> current_{nullptr};
-  std::array<Routing, shard_count> routing_{};
+  Shards<Routing> routing_;
 
   alignas(cache_line) std::atomic<std::int64_t> held_{0};
   std::atomic<std::int64_t> queued_{0};

@@ -6,7 +6,6 @@
 #include <future>
 
 #include "io/descriptor.hpp"
-#include "runtime/base/futex.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
@@ -16,9 +15,6 @@ using namespace std::chrono_literals;
 
 // For each IO thread: of its own helpers, and of each of the kernel's two kinds.
 constexpr std::size_t helper_limit = 16;
-// About what it costs to be woken.
-constexpr auto spin_length = 20us;
-constexpr unsigned longest_spin_penalty = 255;
 
 OperationCore& operation_of(Runnable& runnable) noexcept {
   return static_cast<OperationCore&>(runnable);
@@ -108,6 +104,7 @@ void Reactor::set_up_ring(bool required, const std::vector<int>& pin_to) {
 
 void Reactor::wake() noexcept {
   parker_.wake([this] {
+    if (sleeps_on_futex_.load(relaxed)) return parker_.wake_futex();
     const std::uint64_t one = 1;
     system_call(SYS_write, wake_event_.get(), &one, sizeof one);
   });
@@ -321,25 +318,16 @@ bool Reactor::has_work() const noexcept {
 }
 
 void Reactor::rest() noexcept {
-  if (has_work()) return;
-  // On a CPU shared with a worker, a spin in vain holds up the very work that it waits for. Each
-  // one doubles the number of rests that go straight to sleep.
-  if (spins_to_skip_ == 0) {
-    const auto until = std::chrono::steady_clock::now() + spin_length;
-    while (std::chrono::steady_clock::now() < until) {
-      cpu_relax();
-      if (!has_work()) continue;
-      spin_penalty_ /= 2;
-      return;
-    }
-    spins_to_skip_ = spin_penalty_ = std::min(2 * spin_penalty_ + 1, longest_spin_penalty);
-  } else {
-    --spins_to_skip_;
-  }
+  const auto is_needed = [this] { return has_work(); };
+  if (has_work() || (spin_.is_worth_it() && spin_.until(is_needed))) return;
   const Tracer::Span span(pool_.services().probes.tracer, TraceEvent::sleep);
   ThreadRecord::own()->rest();
-  const auto is_needed = [this] { return has_work(); };
-  if (ring_) {
+  // With no operation to wait for, only another thread can bring work, and a futex is the quickest.
+  const bool is_empty = held_ == 0 && (!ring_ || ring_->cancels_owed() == 0);
+  sleeps_on_futex_.store(is_empty, relaxed);
+  if (is_empty) {
+    parker_.sleep_unless(is_needed);
+  } else if (ring_) {
     while (!has_work()) parker_.sleep_unless(is_needed, [this] { ring_->sleep(); });
   } else {
     parker_.sleep_unless(is_needed, [this] { take_ready(true); });

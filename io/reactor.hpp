@@ -6,6 +6,7 @@
 #include "io/io_core.hpp"
 #include "io/readiness.hpp"
 #include "io/ring.hpp"
+#include "runtime/base/adaptive_spin.hpp"
 #include "runtime/base/owned_fd.hpp"
 #include "runtime/base/parker.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
@@ -98,7 +99,8 @@ class Reactor {
   Inbox inbox_;
   Parker<> parker_;
   const OwnedFd wake_event_;  // An eventfd, since the thread sleeps in the ring or the epoll set.
-  std::atomic<unsigned> orders_{0};  // Like `inbox_`, "work" in the sense of `Parker`.
+  std::atomic<bool> sleeps_on_futex_{false};  // Or else there. Published by the parker.
+  std::atomic<unsigned> orders_{0};           // Like `inbox_`, "work" in the sense of `Parker`.
   Lock stops_lock_;
   List<OperationCore, &OperationCore::in_stops> stops_;
   bool has_ring_ = false;
@@ -130,8 +132,7 @@ class Reactor {
   std::int64_t held_ = 0;
   mutable Lock metrics_lock_;
   RingMetrics metrics_;
-  unsigned spins_to_skip_ = 0;
-  unsigned spin_penalty_ = 0;
+  AdaptiveSpin spin_;
   bool retiring_ = false;
 
   ElasticThreads helpers_;

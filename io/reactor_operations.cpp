@@ -171,7 +171,7 @@ void Reactor::let_go(OperationCore& op) noexcept {
   --tally_.held;
   if (!std::exchange(op.is_listening, false)) return fresh_.remove(op);
   listening_.remove(op);
-  if (op.on_stop != nullptr) op.scope->unlisten(op);
+  if (op.on_stop != nullptr) ListenerList::remove(op);
   if (is_cancelled_by_close(op)) op.descriptor->delist(op);
   if (std::exchange(op.is_stop_posted, false)) {
     const Locked locked(stops_lock_);

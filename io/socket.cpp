@@ -107,6 +107,7 @@ bool is_shortage(int error) noexcept {
 Task<Socket> accept_from(Ref<SocketCore> listener) {
   // Made first, so that nothing can fail between the kernel's giving a descriptor and its owning.
   Owned<SocketCore> fresh(new SocketCore(listener->pool, listener->options));
+  fresh->is_accepted = true;
   for (Pauses pauses; fresh->fd < 0;) {
     try {
       co_await operation_on(*listener, {.code = IoCode::accept, .data = fresh.get()});

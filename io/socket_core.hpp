@@ -26,6 +26,9 @@ class SocketCore final : public Descriptor {
   // These two are set with `fd`.
   sockaddr_storage name{};  ///< A listener's own, and a connection's peer's.
   socklen_t name_size = sizeof name;
+  bool is_accepted = false;  ///< Then whoever waits on it goes on at the node of its ring.
+  /// The index of the reactor that takes its operations, from the first of them on.
+  std::atomic<std::size_t> ring{~std::size_t{0}};
   /// The last receive emptied the kernel's buffer, so a try before waiting would be in vain.
   std::atomic<bool> was_drained{false};
   /// Until when a listener logs no further shortage.

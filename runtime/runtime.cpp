@@ -41,8 +41,8 @@ struct Runtime::Parts {
     add<detail::IoCore>(io, config.io, plan);  // Last, so that jobs are cancelled before their IO.
     if (!cpu.empty()) services->first_compute_pool = &detail::Access::job_pool(cpu.front());
     if (!cpu.empty() || !blocking.empty()) {
-      const Pool& first = !cpu.empty() ? static_cast<Pool&>(cpu.front()) : blocking.front();
-      detail::offer_default_pool(detail::Access::job_pool(first));
+      detail::offer_default_pool(
+          std::static_pointer_cast<detail::PoolCore>(all.front()->shared_from_this()));
     }
     awaited = all;
     watchdog.emplace(*services, all, config.watch, plan.service);
@@ -79,9 +79,14 @@ struct Runtime::Parts {
 
   template <class Core, class Face, class PoolConfig>
   void add(std::deque<Face>& faces, const std::vector<PoolConfig>& configs, const Plan& plan) {
+    const detail::RuntimeParts parts{services, settings};
     for (const PoolConfig& config : configs) {
-      all.push_back(&detail::Access::managed(faces.emplace_back(
-          std::make_shared<Core>(detail::RuntimeParts{services, settings}, config, plan))));
+      if constexpr (std::is_base_of_v<detail::JobPool, Core>) {
+        faces.emplace_back(detail::JobPool::make<Core>(parts, config, plan));
+      } else {
+        faces.emplace_back(std::make_shared<Core>(parts, config, plan));
+      }
+      all.push_back(&detail::Access::managed(faces.back()));
     }
   }
 
@@ -97,8 +102,11 @@ struct Runtime::Parts {
     std::uint64_t queued = 0;
     for (const detail::ManagedPool* pool : all) queued += pool->stats().queued;
     std::ostringstream line;
-    line << prefix << ' ' << jobs.size() << " running and " << queued << " queued jobs";
-    if (jobs.empty() && queued == 0) line << ", but IO, a callback or a job that has yet to begin";
+    if (jobs.empty() && queued == 0) {
+      line << prefix << " IO, a callback or a job that is about to begin";
+    } else {
+      line << prefix << ' ' << jobs.size() << " running and " << queued << " queued jobs";
+    }
     for (std::size_t i = 0; i < std::min(jobs.size(), most_named); ++i) line << "; " << jobs[i];
     services->reporter.log(line.str());
   } catch (const std::bad_alloc&) {

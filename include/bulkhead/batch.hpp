@@ -41,8 +41,8 @@ class Batch : public Combination {
   void report(Status outcome, const std::exception_ptr& cause) const noexcept;
 
  private:
-  void on_input_end() noexcept final { feed(); }
-  void feed() noexcept;
+  void on_input_end() noexcept final { feed(false); }
+  void feed(bool is_plain) noexcept;
   void end_the_rest(Status outcome) noexcept;
 
   JobOptions each_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -56,11 +57,14 @@ class CircuitBreaker {
   }
 
   /// From any thread.
-  State state() const noexcept;
+  State state() const noexcept { return state_of(epoch_.load(detail::relaxed)); }
 
  private:
-  /// Changes with the state, so that a slow call cannot speak for a later one.
+  /// The state, and above it a count of its changes, so that a slow call cannot speak for a later
+  /// one.
   using Epoch = std::uint64_t;
+  static constexpr Epoch one_change = 4;
+  static State state_of(Epoch epoch) noexcept { return static_cast<State>(epoch % one_change); }
 
   template <class T>
   Task<T> guarded(Task<T> work) {
@@ -77,10 +81,10 @@ class CircuitBreaker {
   void enter(State state) noexcept;
 
   const CircuitBreakerOptions options_;
-  mutable detail::Lock lock_;
-  State state_ = State::closed;
-  Epoch epoch_ = 0;
-  std::size_t failures_ = 0;
+  // These two are written under the lock. A healthy call only reads them, and they order no memory.
+  std::atomic<Epoch> epoch_{0};
+  std::atomic<std::size_t> failures_{0};
+  detail::Lock lock_;
   TimePoint next_trial_;
 };
 

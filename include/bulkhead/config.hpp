@@ -68,7 +68,9 @@ std::string_view to_string(IoBackend backend) noexcept;
 /// The settings of an `IoPool`.
 struct IoPoolConfig {
   std::string name = "io";
-  std::size_t threads = 0;  ///< One ring each. 0: one for each node that has workers.
+  /// One ring each. 0: one for each core that is kept for IO, and at least one for each node that
+  /// has workers.
+  std::size_t threads = 0;
   std::size_t depth = 256;  ///< Operations working in each ring.
   IoBackend backend = IoBackend::automatic;
   std::vector<int> cpus{};

@@ -77,7 +77,7 @@ class File {
                             std::uint64_t offset) const;
   detail::IoOperation write(detail::BorrowedText text BULKHEAD_BORROWED,
                             std::uint64_t offset) const {
-    return write(std::as_bytes(std::span(text.view)), offset);
+    return write(detail::bytes_of(text), offset);
   }
 
   detail::IoOperation sync() const;       ///< fsync

@@ -15,6 +15,8 @@
 namespace bulkhead {
 
 class Pool;
+template <class T>
+class SharedFuture;
 
 namespace detail {
 
@@ -141,6 +143,10 @@ class Future : public detail::NativeAwaitable {
     state();
     (new detail::ReadyCallbackOf<T, F>(std::move(function)))->start(release());
   }
+
+  /// Uses this future up, and gives one that many can wait for. It needs
+  /// `<bulkhead/shared_future.hpp>`.
+  SharedFuture<T> share() && { return SharedFuture<T>(std::move(*this)); }
 
   // Each call below uses this future up and returns the next. A continuation is a job: it runs in
   // the pool of the future before it unless given another, and may return a value, a Task or a

@@ -66,7 +66,7 @@ class IoPool final : public PoolBase {
   /// Writes all of the bytes, or throws an error that has `bytes_done()`. Raises no SIGPIPE.
   detail::IoOperation write_all(int fd, detail::BorrowedBytes bytes BULKHEAD_BORROWED);
   detail::IoOperation write_all(int fd, detail::BorrowedText text BULKHEAD_BORROWED) {
-    return write_all(fd, std::as_bytes(std::span(text.view)));
+    return write_all(fd, detail::bytes_of(text));
   }
 
   /// `io_uring` if every thread has a ring, else `fallback`.

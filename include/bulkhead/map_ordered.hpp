@@ -35,6 +35,8 @@ namespace detail {
 
 /// How far a `map_ordered` has come. Each member is written in a turn, or by one lane alone.
 struct MapProgress {
+  explicit MapProgress(std::size_t window);
+
   /// Throws `error`, as an `Unconsumed` too if it is the current scope's stop.
   [[noreturn]] void rethrow(const std::exception_ptr& error) const;
 
@@ -89,9 +91,7 @@ template <class Source, class Produce, class Consume>
 class OrderedMap {
  public:
   OrderedMap(Source& source, std::size_t window, Produce& produce, Consume& consume)
-      : source_(source), produce_(produce), consume_(consume), turns_(window) {
-    progress_.lane_errors.resize(window);
-  }
+      : source_(source), produce_(produce), consume_(consume), turns_(window), progress_(window) {}
 
   Task<> run() {
     std::vector<Task<>> lanes;

@@ -14,7 +14,7 @@ class Mutex {
 
   /// `const auto guard = co_await mutex.lock();` in a `Task`. A wait that is stopped throws the
   /// stop, and holds nothing.
-  Semaphore::Acquire lock() { return turn_.acquire(); }
+  Semaphore::Acquire lock() noexcept { return {turn_, 1}; }
 
   /// An empty guard if the mutex is held.
   Guard try_lock() noexcept { return turn_.try_acquire(); }

@@ -56,7 +56,7 @@ class PartitionedArray {
     }
   }
 
-  PartitionedArray(PartitionedArray&& other) noexcept : layout_(std::exchange(other.layout_, {})) {}
+  PartitionedArray(PartitionedArray&& other) noexcept : layout_(other.layout_.take()) {}
   PartitionedArray& operator=(PartitionedArray other) noexcept {
     std::swap(layout_, other.layout_);
     return *this;

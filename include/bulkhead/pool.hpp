@@ -98,10 +98,7 @@ class Pool : public PoolBase {
         submit_job(detail::make_job(std::forward<W>(work)), &options));
   }
   /// Submits work that a pool handed back, under its old name and with no other option.
-  Future<void> submit(UnstartedJob&& job) {
-    const JobOptions options{.name = std::string(job.name())};
-    return submit(std::move(job), options);
-  }
+  Future<void> submit(UnstartedJob&& job);
 
   /// `submit` without a future. Returns `ok` if the job is in, or waits for room; a failure after
   /// that goes to `Config::on_error`. Otherwise returns how it ended.

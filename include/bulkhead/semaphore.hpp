@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
-#include "bulkhead/detail/cancel/wait.hpp"
+#include "bulkhead/detail/base/permit_counter.hpp"
+#include "bulkhead/detail/sync/wait_queue.hpp"
 
 namespace bulkhead {
 
@@ -22,37 +24,39 @@ class Semaphore {
       std::swap(units_, other.units_);
       return *this;
     }
-    ~Permit() { release(); }
+    [[gnu::always_inline]] ~Permit() { release(); }
 
     /// Whether it holds anything.
     explicit operator bool() const noexcept { return semaphore_ != nullptr; }
 
     /// Gives the units back now. Does nothing if it holds none.
-    void release() noexcept {
+    [[gnu::always_inline]] void release() noexcept {
       if (semaphore_ != nullptr) std::exchange(semaphore_, nullptr)->give_back(units_);
     }
 
    private:
     friend class Semaphore;
-    Permit(Semaphore& semaphore, std::size_t units) noexcept
+    Permit(Semaphore& semaphore, std::int64_t units) noexcept
         : semaphore_(&semaphore), units_(units) {}
 
     Semaphore* semaphore_ = nullptr;
-    std::size_t units_ = 0;
+    std::int64_t units_ = 0;
   };
 
   /// What `acquire` gives. Nothing is taken until it is awaited.
-  class [[nodiscard]] Acquire final : public detail::Wait {
+  class [[nodiscard]] Acquire final : public detail::QueuedWait {
    public:
-    Acquire(Semaphore& semaphore, std::size_t units) noexcept
+    Acquire(Semaphore& semaphore, std::int64_t units) noexcept
         : semaphore_(semaphore), units_(units) {}
 
-    static bool is_operation() noexcept { return true; }
+    [[gnu::always_inline]] bool try_now() noexcept { return semaphore_.try_take(units_); }
 
-    Permit await_resume() {
+    [[gnu::always_inline]] Permit await_resume() {
       end_or_throw();
       return {semaphore_, units_};
     }
+
+    std::exception_ptr take_error() noexcept { return end_with_error(); }
 
    private:
     friend class Semaphore;
@@ -61,35 +65,66 @@ class Semaphore {
     std::string source() const override { return "a semaphore or mutex"; }
 
     Semaphore& semaphore_;
-    std::size_t units_;
-    bool waiting_ = false;
-    detail::ListLink<Acquire> queue_link_{};
+    std::int64_t units_;
   };
 
   /// All of the units are free at first.
-  explicit Semaphore(std::size_t units) noexcept : total_(units), available_(units) {}
+  explicit Semaphore(std::size_t units) noexcept : free_(counted(units)), total_(units) {}
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
 
   /// `auto permit = co_await semaphore.acquire(n);` in a `Task`. A wait that is stopped throws the
   /// stop, and holds nothing. More than it has in all is a `UsageError`.
-  Acquire acquire(std::size_t units = 1);
+  Acquire acquire(std::size_t units = 1) {
+    if (units > total_) [[unlikely]] {
+      throw_too_many(units);
+    }
+    return {*this, counted(units)};
+  }
 
   /// An empty permit if the units are not free, or others are waiting.
-  Permit try_acquire(std::size_t units = 1) noexcept;
+  Permit try_acquire(std::size_t units = 1) noexcept {
+    const std::int64_t wanted = counted(units);
+    const bool has_them = units <= total_ && (try_take(wanted) || try_take_exactly(wanted));
+    return has_them ? Permit(*this, wanted) : Permit();
+  }
 
-  /// The units that are free at this moment.
+  /// The units that are free. While others come and go, it may be off by those.
   std::size_t available() const noexcept;
 
  private:
-  void give_back(std::size_t units) noexcept;
-  bool take_locked(std::size_t units) noexcept;
-  void serve_and_unlock() noexcept;
+  using Counter = detail::PermitCounter<>;
 
-  mutable detail::Lock lock_;
+  /// Units beyond what the counter can hold are never handed out, so the bound still holds.
+  static constexpr std::int64_t counted(std::size_t units) noexcept {
+    return std::cmp_less(units, Counter::most) ? static_cast<std::int64_t>(units) : Counter::most;
+  }
+
+  // Whoever takes all the units, as a mutex does, knows the count without reading it.
+  bool is_all(std::int64_t units) const noexcept {
+    return static_cast<std::size_t>(units) == total_;
+  }
+
+  [[gnu::always_inline]] bool try_take(std::int64_t units) noexcept {
+    return is_all(units) ? free_.try_take_last(units) : free_.try_take(units);
+  }
+
+  [[gnu::always_inline]] void give_back(std::int64_t units) noexcept {
+    if (!(is_all(units) ? free_.try_give_back_first(units) : free_.try_give_back(units)))
+        [[unlikely]] {
+      give_back_exactly(units);
+    }
+  }
+
+  [[noreturn]] void throw_too_many(std::size_t units) const;
+  bool try_take_exactly(std::int64_t units) noexcept;
+  void give_back_exactly(std::int64_t units) noexcept;
+  bool take(Counter::Exact& exact, std::int64_t units) const noexcept;
+  void serve(Counter::Exact& exact, detail::Served& served) noexcept;
+
+  Counter free_;  // Held while anybody waits, so that nobody overtakes. Its lock guards `waiters_`.
   std::size_t total_;
-  std::size_t available_;
-  detail::List<Acquire, &Acquire::queue_link_> waiters_;
+  detail::WaitQueue waiters_;
 };
 
 }  // namespace bulkhead

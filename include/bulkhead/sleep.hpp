@@ -11,6 +11,7 @@ class [[nodiscard]] Sleep final : public Wait, private Timer {
  public:
   Sleep(Duration length, TimePoint until) noexcept : length_(length), until_(until) {}
   void await_resume() { end_or_throw(); }
+  std::exception_ptr take_error() noexcept { return end_with_error(); }
 
  private:
   bool enlist() override;
@@ -23,6 +24,10 @@ class [[nodiscard]] Sleep final : public Wait, private Timer {
 
 class [[nodiscard]] Yield : public NativeAwaitable {
  public:
+  Yield() = default;
+  /// Only one that has not begun can move.
+  Yield(Yield&& /*other*/) noexcept {}
+
   bool await_ready() const noexcept { return false; }
   void await_suspend(AwaitingTask task) {
     resumption_.capture(task);
@@ -31,7 +36,7 @@ class [[nodiscard]] Yield : public NativeAwaitable {
   void await_resume() const { resumption_.scope->throw_if_stopped(); }
 
  private:
-  Resumption resumption_;
+  Resumption resumption_{Callback::Unset{}};
 };
 
 }  // namespace detail

@@ -89,7 +89,7 @@ class Socket : public SocketBase {
   /// Sends all of the bytes, or throws an error that has `bytes_done()`. Raises no SIGPIPE.
   detail::IoOperation send_all(detail::BorrowedBytes bytes BULKHEAD_BORROWED) const;
   detail::IoOperation send_all(detail::BorrowedText text BULKHEAD_BORROWED) const {
-    return send_all(std::as_bytes(std::span(text.view)));
+    return send_all(detail::bytes_of(text));
   }
   /// As `send_all` of the parts joined, without copying them.
   Task<> send_vectored(std::vector<std::span<const std::byte>> parts) const;

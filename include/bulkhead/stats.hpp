@@ -20,8 +20,10 @@ struct Stats {
   std::uint64_t active = 0;
   std::uint64_t overrunning = 0;  ///< Still running after their deadline.
   std::uint64_t threads = 0;
-  std::uint64_t room = 0;         ///< What is left of `capacity`, or of the rings' depth.
-  std::uint64_t most_queued = 0;  ///< The high-water mark of `queued`.
+  std::uint64_t room = 0;  ///< What is left of `capacity`, or of the rings' depth.
+  /// The high-water mark of `queued`. Where several threads submit, it may miss a brief peak by
+  /// some dozens of jobs for each thread.
+  std::uint64_t most_queued = 0;
 
   // Compute pools, since the start.
   std::uint64_t local_steals = 0;

@@ -12,6 +12,7 @@
 #include "bulkhead/detail/base/compiler.hpp"
 #include "bulkhead/detail/base/value.hpp"
 #include "bulkhead/detail/cancel/awaiting_task.hpp"
+#include "bulkhead/detail/cancel/eager_await.hpp"
 #include "bulkhead/detail/scheduler/foreign.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
 #include "bulkhead/detail/scheduler/task_kind.hpp"
@@ -45,7 +46,9 @@ struct PromiseBase : Pooled {
 
   template <Awaitable A>
   decltype(auto) await_transform(A&& awaitable) const {
-    if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<Awaiter<A>>>) {
+    if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<A>> && Eager<A>) {
+      return EagerAwait<std::remove_reference_t<A>>{awaitable};
+    } else if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<Awaiter<A>>>) {
       return std::forward<A>(awaitable);
     } else {
       return ForeignAwait<A>(std::forward<A>(awaitable));
@@ -82,14 +85,20 @@ union PlainValue {
   std::remove_cv_t<T> value;
 };
 
+/// What a coroutine returns once its outcome is in its promise.
+struct InPlace {};
+
 template <class T>
 struct TaskPromise : PromiseBase {
   Task<T> get_return_object() noexcept { return Task<T>(*this); }
 
   template <std::convertible_to<T> From = T>
+    requires(!std::same_as<From, InPlace>)  // A type such as std::any would take even that.
   void return_value(From&& from) {
     value.emplace(std::forward<From>(from));
   }
+  /// A template, so that `co_return {}` cannot choose it.
+  void return_value(std::same_as<InPlace> auto /*tag*/) const noexcept {}
 
   std::conditional_t<std::is_trivially_destructible_v<T>, PlainValue<T>, std::optional<T>> value;
 };
@@ -196,6 +205,8 @@ class [[nodiscard("a Task does nothing until it is awaited or given to a pool")]
 
   const std::exception_ptr& error() const noexcept { return coroutine_.promise().error; }
 
+  std::exception_ptr take_error() noexcept { return std::move(coroutine_.promise().error); }
+
   bool has_ended() const noexcept { return coroutine_.done(); }
 
   detail::TaskKind task_kind() const noexcept {
@@ -276,9 +287,44 @@ struct NotWork {
   NotWork(W&&) = BULKHEAD_DELETE("work is a callable without parameters, or a Task: use a lambda");
 };
 
+/// `co_return co_await PassOn<T, A>(awaiter)` ends a task with the awaiter's outcome. A throw takes
+/// microseconds, so an error is handed on as it is.
+template <class T, class A>
+class [[nodiscard]] PassOn : public NativeAwaitable {
+ public:
+  explicit PassOn(A& awaiter) noexcept : awaiter_(awaiter) {}
+
+  bool await_ready() const noexcept { return false; }
+
+  [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<TaskPromise<T>> task) {
+    promise_ = &task.promise();
+    if constexpr (Eager<A>) {
+      if (try_eagerly(awaiter_)) return false;
+    }
+    return awaiter_.await_suspend(task);
+  }
+
+  [[gnu::always_inline]] auto await_resume() {
+    if (std::exception_ptr error = Access::take_error(awaiter_)) [[unlikely]] {
+      promise_->error = std::move(error);
+    } else if constexpr (std::is_void_v<T>) {
+      awaiter_.await_resume();
+    } else {
+      promise_->value.emplace(awaiter_.await_resume());
+    }
+    if constexpr (!std::is_void_v<T>) return InPlace{};
+  }
+
+ private:
+  A& awaiter_;
+  TaskPromise<T>* promise_ = nullptr;
+};
+
 template <class W>
 Task<WorkResult<W>> wrap_work(W work) {
-  if constexpr (Awaitable<W>) {
+  if constexpr (std::is_base_of_v<NativeAwaitable, W> && requires { work.take_error(); }) {
+    co_return co_await PassOn<WorkResult<W>, W>(work);
+  } else if constexpr (Awaitable<W>) {
     co_return co_await std::move(work);
   } else if constexpr (AsyncWork<W>) {
     co_return co_await std::move(work)();

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "bulkhead/context.hpp"
+#include "bulkhead/detail/base/sharded_count.hpp"
 #include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/detail/sync/child_permits.hpp"
 #include "bulkhead/detail/sync/group_mark.hpp"
@@ -68,7 +69,7 @@ class TaskGroup {
   detail::ResumeTarget target_ = detail::this_thread.target;
   detail::ChildPermits permits_;
   detail::GroupMark mark_{scope_.context};
-  std::atomic<std::size_t> members_{1};  // The body and the children.
+  detail::ShardedCount<> members_;  // The body, which is its owner, and the children.
   detail::Signal deserted_;
   std::atomic<bool> cancelled_{false};
   std::atomic<bool> failed_{false};

@@ -9,20 +9,21 @@ namespace bulkhead {
 namespace detail {
 
 template <class T>
-Task<T> run_limited(Limit limit, Task<T> task) {
-  const TimedScope scope(limit);
-  co_return co_await task;
+Task<T> run_limited(Duration timeout, TimePoint deadline, Shielded shielded, Task<T> task) {
+  const TimedScope scope(timeout, deadline, shielded);
+  co_return co_await PassOn<T, Task<T>>(task);
 }
 
 template <class T>
-Task<T> limited(const Limit& limit, Task<T> task) {
-  return keeping_kind(task, [&] { return run_limited(limit, std::move(task)); });
+Task<T> limited(Duration timeout, TimePoint deadline, Task<T> task) {
+  return keeping_kind(
+      task, [&] { return run_limited(timeout, deadline, Shielded::no, std::move(task)); });
 }
 
 template <class T>
 Task<T> shielded(Duration timeout, Task<T> task) {
   const TaskKind kind = Access::is_operation(task) ? TaskKind::operation : TaskKind::unskippable;
-  return with_kind(kind, run_limited({.timeout = timeout, .shielded = true}, std::move(task)));
+  return with_kind(kind, run_limited(timeout, TimePoint::max(), Shielded::yes, std::move(task)));
 }
 
 }  // namespace detail
@@ -34,13 +35,13 @@ Task<T> shielded(Duration timeout, Task<T> task) {
 /// finished anyway. An outer deadline that comes sooner still holds.
 template <Work W>
 auto with_timeout(Duration timeout, W&& work) {
-  return detail::limited({.timeout = timeout}, detail::as_task(std::forward<W>(work)));
+  return detail::limited(timeout, TimePoint::max(), detail::as_task(std::forward<W>(work)));
 }
 
 /// As `with_timeout`, until a time on the clock of `this_task::now()`.
 template <Work W>
 auto with_deadline(TimePoint deadline, W&& work) {
-  return detail::limited({.deadline = deadline}, detail::as_task(std::forward<W>(work)));
+  return detail::limited(Duration::never(), deadline, detail::as_task(std::forward<W>(work)));
 }
 
 /// Runs the work out of reach of the caller's deadline and cancellation, under its own `timeout`.

@@ -1,5 +1,7 @@
 #include "bulkhead/errors.hpp"
 
+#include <typeinfo>
+
 namespace bulkhead {
 
 std::string message_of(const std::exception_ptr& error) {
@@ -16,6 +18,13 @@ std::string message_of(const std::exception_ptr& error) {
 namespace detail {
 
 Status status_of(const std::exception_ptr& error) noexcept {
+#ifdef __GLIBCXX__
+  // The library's own errors are known by their type, without the microseconds of a throw.
+  const std::type_info* type = error.__cxa_exception_type();
+  if (type == &typeid(TimedOut)) return Status::timed_out;
+  if (type == &typeid(Cancelled)) return Status::cancelled;
+  if (type == &typeid(Rejected)) return Status::rejected;
+#endif
   try {
     std::rethrow_exception(error);
   } catch (const TimedOut&) {

@@ -53,6 +53,17 @@ void NativeSync::wake(Word& word) noexcept {
   syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
+void NativeSync::wake_one(Word& word) noexcept { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
+
+void NativeSync::back_off(unsigned tries) noexcept {
+  constexpr unsigned spins = 128;
+  constexpr unsigned yields = 16;
+  if (tries < spins) return cpu_relax();
+  if (tries < spins + yields) return std::this_thread::yield();
+  std::this_thread::sleep_for(
+      std::chrono::microseconds(50));  // A yield passes over lower priorities.
+}
+
 void enable_heavy_fence() noexcept {
   // Only `heavy_fence` turns it off: another pool's workers may be pushing without a fence.
   if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) {

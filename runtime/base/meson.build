@@ -3,5 +3,6 @@ core_sources += files(
   'enum_names.cpp',
   'errors.cpp',
   'futex.cpp',
+  'shards.cpp',
   'stopwatch_clock.cpp',
 )

@@ -15,14 +15,17 @@ class Parker {
  public:
   /// From any thread, once it has published work.
   void wake() noexcept {
-    wake([this] { Sync::wake(is_asleep_); });
+    wake([this] { wake_futex(); });
   }
+
+  /// The `notify` for a sleep on the futex.
+  void wake_futex() noexcept { Sync::wake(is_asleep_); }
 
   /// Calls `notify` if the thread sleeps or is about to. Of several callers, only one does.
   template <class Notify>
   void wake(Notify&& notify) noexcept {
-    // The load pairs with the store in `sleep_unless`. The exchange only picks the caller.
-    if (is_asleep_.load(seq_cst) != 0 && is_asleep_.exchange(0, relaxed) != 0) [[unlikely]] {
+    // Both pair with the store in `sleep_unless`. The exchange also picks the caller.
+    if (is_asleep_.load(seq_cst) != 0 && is_asleep_.exchange(0, acquire) != 0) [[unlikely]] {
       notify();
     }
   }

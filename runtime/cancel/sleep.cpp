@@ -16,6 +16,6 @@ bool Sleep::enlist() {
   return true;
 }
 
-bool Sleep::withdraw() noexcept { return scope->job->environment().timers().try_disarm(*this); }
+bool Sleep::withdraw() noexcept { return Timers::try_disarm(*this); }
 
 }  // namespace bulkhead::detail

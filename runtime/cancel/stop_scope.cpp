@@ -1,7 +1,9 @@
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 
 #include <limits>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "runtime/base/text.hpp"
 #include "runtime/services/environment.hpp"
@@ -11,6 +13,9 @@ namespace {
 
 /// A longer walk to a scope that knows its stop is worth the lock that linking takes.
 constexpr std::size_t longest_unlinked_walk = 32;
+
+/// A list for each thread takes kilobytes, which a few chance meetings are not worth.
+constexpr std::uint8_t collisions_before_sharding = 8;
 
 void advance_epoch(StopTree& tree, std::memory_order order) noexcept {
   const std::uint32_t epoch = tree.epoch.load(relaxed);
@@ -23,7 +28,7 @@ void advance_epoch(StopTree& tree, std::memory_order order) noexcept {
 /// that call is left to a callback thread.
 struct StopScope::TokenSource : StopListener, Runnable {
   explicit TokenSource(CallbackQueue& queue)
-      : StopListener{&on_scope_stop, {}, nullptr},
+      : StopListener{&on_scope_stop, nullptr, {}, nullptr},
         Runnable{&request, {}, {}, {}},
         callbacks(queue) {}
 
@@ -46,6 +51,64 @@ struct StopScope::TokenSource : StopListener, Runnable {
   CallbackQueue& callbacks;
   const std::unique_ptr<TokenIssuer> source = stop_tokens.load(relaxed)->issuer();
   RefCount refs;
+};
+
+/// Goes through the listeners of a linked scope, and of those inner scopes that it is told to
+/// enter. It holds the lock of each list on the way down, which keeps the inner scope from ending.
+/// It needs no stack, since scopes nest as deep as coroutines do.
+class StopScope::Walk {
+ public:
+  explicit Walk(const StopScope& top) noexcept : top_(const_cast<StopScope&>(top)) { enter(top_); }
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+  ~Walk() {
+    while (list_ != nullptr) leave_scope();
+  }
+
+  /// Null at the end.
+  StopListener* next() noexcept {
+    while (list_ != nullptr) {
+      last_ = last_ != nullptr ? list_->listeners.after(*last_) : list_->listeners.front();
+      if (last_ != nullptr) return last_;
+      if (ListenerList* following = list_after(*list_)) {
+        std::exchange(list_, following)->lock.unlock();
+        list_->lock.lock();
+      } else {
+        leave_scope();
+      }
+    }
+    return nullptr;
+  }
+
+  /// For the scope that `next` has just given.
+  void enter(StopScope& inner) noexcept {
+    scope_ = &inner;
+    list_ = &inner.listeners_.first;
+    list_->lock.lock();
+    last_ = nullptr;
+  }
+
+ private:
+  ListenerList* list_after(ListenerList& list) const noexcept {
+    Shards<ListenerList>* by_thread = scope_->listeners_.by_thread.load(relaxed);
+    if (by_thread == nullptr) return nullptr;
+    const auto all = by_thread->in_use();
+    if (&list == &scope_->listeners_.first) return all.data();
+    auto* following = static_cast<Shards<ListenerList>::Shard*>(&list) + 1;
+    return following != all.data() + all.size() ? following : nullptr;
+  }
+
+  void leave_scope() noexcept {
+    list_->lock.unlock();
+    last_ = scope_;
+    list_ = scope_ != &top_ ? scope_->list : nullptr;
+    scope_ = scope_->parent_;
+  }
+
+  StopScope& top_;
+  StopScope* scope_ = nullptr;
+  ListenerList* list_ = nullptr;
+  StopListener* last_ = nullptr;
 };
 
 Status StopScope::find_stop_reason() const noexcept {
@@ -76,7 +139,7 @@ Status StopScope::find_stop_reason() const noexcept {
     // Any stop in the tree outdates those answers, but not a link. This scope itself stays
     // unlinked, since the root of a job may be asked by one thread while another closes it.
     if (walked > longest_unlinked_walk && tree->lock.try_lock()) {
-      static_cast<void>(parent_->link_locked());
+      static_cast<void>(parent_->link());
       tree->lock.unlock();
     }
   }
@@ -93,73 +156,108 @@ void StopScope::stop(Status reason) noexcept {
   // These three stores pair with the loads in `is_known_clear` and `find_stop_reason`.
   advance_epoch(*tree, seq_cst);
   stopped_.store(reason, seq_cst);
-  if (is_linked()) stop_listeners(reason);
+  if (link_.is_surely_made()) stop_listeners(reason);
   advance_epoch(*tree, release);
 }
 
 void StopScope::stop_listeners(Status reason) noexcept {
-  // A list in place of recursion, since scopes nest as deep as coroutines do.
-  auto pending = std::exchange(listeners_, {});
-  while (StopListener* listener = pending.pop_front()) {
+  has_told_ = true;
+  for (Walk walk(*this); StopListener* listener = walk.next();) {
     if (listener->on_stop != nullptr) {
       listener->on_stop(*listener, reason);
       continue;
     }
     auto& inner = static_cast<StopScope&>(*listener);
-    if (inner.stopped_.load(relaxed) == Status::ok) inner.stopped_.store(reason, seq_cst);
-    while (StopListener* deeper = inner.listeners_.pop_front()) pending.push_back(*deeper);
+    if (std::exchange(inner.has_told_, true)) continue;
+    inner.stopped_.store(reason, seq_cst);
+    walk.enter(inner);
   }
 }
 
-/// Links this scope and its ancestors, or returns why it is stopped.
-Status StopScope::link_locked() noexcept {
-  // A linked scope knows of its ancestors' stops, so both walks end at the first one.
-  for (const StopScope* scope = this; scope != nullptr; scope = scope->parent_) {
-    if (const Status reason = scope->stopped_.load(relaxed); reason != Status::ok) {
-      // Each level of a deep recursion may try to wait, and need not walk that far again.
-      for (const StopScope* inner = this; inner != scope; inner = inner->parent_) {
-        inner->stopped_.store(reason, release);  // Pairs with the walk in `find_stop_reason`.
-      }
-      return reason;
-    }
-    if (scope->is_linked()) break;
-  }
-  StopScope* inner = nullptr;
-  for (StopScope* scope = this; scope != nullptr; scope = scope->parent_) {
-    const bool was_linked = scope->is_linked();
-    if (!was_linked) {
-      scope->linked_.store(true, relaxed);
-      ::new (&scope->listeners_) decltype(listeners_);
-      scope->token_source_ = nullptr;
-      scope->on_stop = nullptr;
-      scope->describe = nullptr;
-    }
-    if (inner != nullptr) scope->listeners_.push_back(*inner);
-    if (was_linked) break;
-    inner = scope;
-  }
-  return Status::ok;
+/// False if the scope is linked. Otherwise it is the caller's, until that ends the link.
+bool StopScope::try_begin_link() noexcept {
+  if (!link_.try_begin()) return false;
+  ::new (&listeners_) Listeners;
+  on_stop = nullptr;  // That marks an inner scope.
+  describe = nullptr;
+  return true;
 }
 
-Status StopScope::listen_locked(StopListener& listener) noexcept {
-  BULKHEAD_ASSERT(listener.on_stop != nullptr);  // Null marks an inner scope.
-  const Status reason = is_linked() ? stopped_.load(relaxed) : link_locked();
-  if (reason == Status::ok) listeners_.push_back(listener);
+/// Links this scope and its ancestors, or returns why it is stopped. It takes them from the inside
+/// out, so two threads never wait for each other.
+Status StopScope::link() noexcept {
+  Status reason = Status::ok;
+  StopScope* taken = nullptr;
+  StopScope* above = this;
+  for (; above != nullptr && reason == Status::ok && above->try_begin_link();
+       above = above->parent_) {
+    if (taken != nullptr) above->listeners_.first.add_locked(*taken);
+    taken = above;
+    reason = taken->stopped_.load(seq_cst);
+  }
+  if (taken == nullptr) return Status::ok;
+  const bool joins = reason == Status::ok && above != nullptr;
+  if (joins) reason = above->add_and_lock(*taken);
+  for (StopScope* scope = this; scope != above; scope = scope->parent_) {
+    // Each level of a deep recursion may try to wait, and need not walk that far again. This pairs
+    // with the walk in `find_stop_reason`.
+    if (reason != Status::ok) scope->stopped_.store(reason, release);
+    scope->link_.end(reason == Status::ok);
+  }
+  if (joins && reason == Status::ok) taken->list->lock.unlock();
   return reason;
 }
 
-void StopScope::unlisten_locked(StopListener& listener) noexcept {
-  BULKHEAD_ASSERT(is_linked());
-  if (stopped_.load(relaxed) == Status::ok) listeners_.remove(listener);
+/// The list that the calling thread adds to.
+ListenerList& StopScope::lock_list() noexcept {
+  // Pairs with the store below.
+  if (Shards<ListenerList>* by_thread = listeners_.by_thread.load(acquire)) {
+    note_acquire(&listeners_.by_thread);
+    by_thread->own().lock.lock();
+    return by_thread->own();
+  }
+  ListenerList& first = listeners_.first;
+  if (first.lock.try_lock()) return first;
+  first.lock.lock();
+  if (++collisions_ == collisions_before_sharding &&
+      listeners_.by_thread.load(relaxed) == nullptr) {
+    auto* made = new (std::nothrow) Shards<ListenerList>;
+    note_release(&listeners_.by_thread);
+    listeners_.by_thread.store(made, release);
+  }
+  return first;
+}
+
+/// For a linked scope. It holds no lock unless it returns `ok`.
+Status StopScope::add_and_lock(StopListener& listener) noexcept {
+  ListenerList& chosen = lock_list();
+  const Status reason = stopped_.load(seq_cst);
+  reason == Status::ok ? chosen.add_locked(listener) : chosen.lock.unlock();
+  return reason;
+}
+
+Status StopScope::listen_and_lock(StopListener& listener) noexcept {
+  BULKHEAD_ASSERT(listener.on_stop != nullptr);
+  const Status reason = is_linked() ? Status::ok : link();
+  return reason == Status::ok ? add_and_lock(listener) : reason;
+}
+
+Status StopScope::listen(StopListener& listener) noexcept {
+  const Status reason = listen_and_lock(listener);
+  if (reason == Status::ok) listener.list->lock.unlock();
+  return reason;
 }
 
 void StopScope::unlink() noexcept {
-  {
-    const Locked locked(tree->lock);
-    linked_.store(false, relaxed);
-    if (parent_ != nullptr) parent_->unlisten_locked(*this);
-  }
-  if (token_source_ != nullptr) token_source_->drop();
+  BULKHEAD_ASSERT(is_linked());
+  // The root of a job may be stopped or walked by threads that know nothing of its end.
+  std::unique_lock locked(tree->lock, std::defer_lock);
+  if (parent_ == nullptr || parent_->job != job) locked.lock();
+  if (parent_ != nullptr) ListenerList::remove(*this);
+  link_.undo();
+  if (locked) locked.unlock();
+  delete listeners_.by_thread.load(relaxed);
+  if (listeners_.token_source != nullptr) listeners_.token_source->drop();
 }
 
 std::stop_token StopScope::stop_token() {
@@ -169,34 +267,35 @@ std::stop_token StopScope::stop_token() {
     fresh->source->request_stop();
     return fresh->source->token();
   }
-  if (!is_linked() || token_source_ == nullptr) {
-    static_cast<void>(listen_locked(*fresh));
-    token_source_ = fresh.release();
+  if (!link_.is_surely_made() || listeners_.token_source == nullptr) {
+    static_cast<void>(listen(*fresh));
+    listeners_.token_source = fresh.release();
   }
-  return token_source_->source->token();
+  return listeners_.token_source->source->token();
 }
 
 void StopScope::for_each_wait(bool enters_shields,
                               const std::function<void(WaitInfo)>& visit) const {
-  std::vector<const StopScope*> pending{this};
-  const auto visit_all = [&](const StopListeners& list) {
-    for (StopListener* one = list.front(); one != nullptr; one = list.after(*one)) {
+  std::vector<const StopScope*> tops{this};
+  const Locked locked(tree->lock);
+  const Locked listed(job->unstoppable.lock);  // Also keeps the shields from ending.
+  const auto& unstoppable = job->unstoppable.listeners;
+  for (StopListener* one = unstoppable.front(); one != nullptr; one = unstoppable.after(*one)) {
+    WaitInfo wait = one->describe(*one);
+    const bool is_shield = wait.future == nullptr && wait.scope != nullptr;
+    if (is_shield && enters_shields) tops.push_back(wait.scope);
+    visit(std::move(wait));
+  }
+  for (const StopScope* top : tops) {
+    if (top->has_told_ || !top->link_.is_surely_made()) continue;
+    for (Walk walk(*top); StopListener* one = walk.next();) {
       if (one->describe != nullptr) {
-        WaitInfo wait = one->describe(*one);
-        const bool is_shield = wait.future == nullptr && wait.scope != nullptr;
-        if (is_shield && enters_shields) pending.push_back(wait.scope);
-        visit(std::move(wait));
+        visit(one->describe(*one));
       } else if (one->on_stop == nullptr) {
-        pending.push_back(static_cast<const StopScope*>(one));
+        auto& inner = static_cast<StopScope&>(*one);
+        if (inner.job == job && !inner.has_told_) walk.enter(inner);
       }
     }
-  };
-  const Locked locked(tree->lock);
-  visit_all(job->unstoppable);
-  while (!pending.empty()) {
-    const StopScope& scope = *pending.back();
-    pending.pop_back();
-    if (scope.is_linked() && scope.job == job) visit_all(scope.listeners_);
   }
 }
 
@@ -217,7 +316,7 @@ std::exception_ptr StopScope::stop_error(Status reason) const noexcept {
     std::string message = reason == Status::timed_out ? "timed out" : "cancelled";
     if (job != nullptr) {
       message += job->name().empty() ? " in " : " in job " + in_quotes(job->name()) + " of ";
-      message += "pool " + in_quotes(job->environment().name());
+      message += job->environment().label();
     }
     if (reason == Status::timed_out) return std::make_exception_ptr(TimedOut(message));
     return std::make_exception_ptr(Cancelled(message));

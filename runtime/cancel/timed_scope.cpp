@@ -6,12 +6,12 @@
 
 namespace bulkhead::detail {
 
-TimedScope::TimedScope(const Limit& limit) {
+TimedScope::TimedScope(Duration timeout, TimePoint until, Shielded shielded) {
   BULKHEAD_ASSERT(scope_.job != nullptr);
   Timers& timers = scope_.job->environment().timers();
-  if (limit.shielded && !scope_.job->refusal()) scope_.shield();
+  if (shielded == Shielded::yes && !scope_.job->refusal()) scope_.shield();
   const TimePoint now = timers.now();
-  const TimePoint deadline = std::min(limit.deadline, limit.timeout.after(now));
+  const TimePoint deadline = std::min(until, timeout.after(now));
   if (deadline < scope_.deadline) {
     scope_.deadline = deadline;
     if (deadline <= now) {
@@ -23,21 +23,17 @@ TimedScope::TimedScope(const Limit& limit) {
       timers.arm(*this, deadline);
     }
   }
-  if (!limit.shielded) return;
+  if (shielded == Shielded::no) return;
   marker_.describe = [](const StopListener& self) {
     return WaitInfo{"shielded work", nullptr, static_cast<const Marker&>(self).shielded};
   };
   marker_.shielded = &scope_;
-  const Locked locked(scope_.tree->lock);
-  scope_.job->unstoppable.push_back(marker_);
+  scope_.job->unstoppable.add(marker_);
 }
 
 TimedScope::~TimedScope() {
-  if (marker_.shielded != nullptr) {
-    const Locked locked(scope_.tree->lock);
-    scope_.job->unstoppable.remove(marker_);
-  }
-  if (fire != nullptr) scope_.job->environment().timers().disarm(*this);
+  if (marker_.shielded != nullptr) ListenerList::remove(marker_);
+  Timers::disarm(*this);
 }
 
 }  // namespace bulkhead::detail

@@ -1,5 +1,6 @@
 #include "bulkhead/detail/cancel/wait.hpp"
 
+#include <mutex>
 #include <string>
 
 #include "runtime/threads/inbox.hpp"
@@ -21,37 +22,40 @@ bool Wait::begin() {
     self.add_details(info);
     return info;
   };
-  const Locked locked(scope->tree->lock);
   if (!stoppable_) {
-    scope->job->unstoppable.push_back(*this);
-  } else if (const Status stop = scope->listen_locked(*this); stop != Status::ok) {
+    scope->job->unstoppable.lock.lock();
+    scope->job->unstoppable.add_locked(*this);
+  } else if (const Status stop = scope->listen_and_lock(*this); stop != Status::ok) {
     stopped_ = stop;
     return false;
   }
+  const std::lock_guard locked(list->lock, std::adopt_lock);
+  const auto leave_list = [this] {
+    listening_ = false;
+    list->listeners.remove(*this);
+  };
   listening_ = true;
   try {
     if (enlist()) return true;
   } catch (...) {
-    stop_listening();
+    leave_list();
     throw;
   }
-  stop_listening();
+  leave_list();
   return false;
 }
 
-/// Under the tree's lock.
-void Wait::stop_listening() noexcept {
-  listening_ = false;
-  stoppable_ ? scope->unlisten_locked(*this) : scope->job->unstoppable.remove(*this);
+bool Wait::suspend(std::coroutine_handle<> waiter) {
+  capture(waiter);
+  return begin() || suspend_if_slice_ends(waiter);
 }
 
-Status Wait::end() noexcept {
-  if (listening_) {
-    const Locked locked(scope->tree->lock);
-    stop_listening();
-  }
-  return stopped_;
+void Wait::stop_listening() noexcept {
+  ListenerList::remove(*this);
+  listening_ = false;
 }
+
+void Wait::throw_stop() const { std::rethrow_exception(scope->stop_error(stopped_)); }
 
 bool Wait::begin_for(Executor& executor) {
   scope = this_thread.scope;

@@ -36,8 +36,8 @@ class ThreadHost : public Executor {
 ///
 /// It marks every job that it depends on, in any pool, and a marked job passes its marks on to what
 /// it awaits. Invariant: no such job is missed. The thread marks a job and then reads that job's
-/// waits; a job lists a wait and then looks for new marks. The lock of its stop tree orders the
-/// two.
+/// waits; a job lists a wait and then looks for new marks. The marks are sequentially consistent,
+/// so this holds as it does for a stop: see `StopScope`.
 class BlockedThread final : public Executor, public PooledObject {
  public:
   /// Owns the calling thread's wait, for as long as it lives.
@@ -60,7 +60,7 @@ class BlockedThread final : public Executor, public PooledObject {
   /// What a borrowed job uses, but does not keep alive once it has ended.
   struct Surroundings {
     Ref<Job> tree_owner;
-    std::shared_ptr<JobPool> pool;
+    PoolShare pool;
   };
 
   /// Whether the thread may have to go on while a job that it waits for still runs.

@@ -29,7 +29,7 @@ bool BlockedWaiters::mark(Job& job, Mark mark) {
   BlockedWaiters* waiters = of(job);
   if (waiters == nullptr) {
     auto fresh = std::make_unique<BlockedWaiters>();
-    if (job.blocked_waiters.compare_exchange_strong(waiters, fresh.get(), acq_rel, acquire)) {
+    if (job.blocked_waiters.compare_exchange_strong(waiters, fresh.get(), seq_cst)) {
       waiters = fresh.release();
     }
   }
@@ -40,7 +40,7 @@ bool BlockedWaiters::mark(Job& job, Mark mark) {
   std::erase_if(waiters->marks_,
                 [&](const Mark& old) { return is_same(old) || old.thread->has_left(); });
   waiters->marks_.push_back(std::move(mark));
-  waiters->version_.fetch_add(1, relaxed);
+  waiters->version_.fetch_add(1, seq_cst);
   return true;
 }
 

@@ -26,19 +26,19 @@ class BlockedWaiters : public PooledObject {
   /// Changes with each mark. 0 for a job that has had none, which is nearly every job.
   static unsigned version(const Job& job) noexcept {
     const BlockedWaiters* waiters = of(job);
-    return waiters != nullptr ? waiters->version_.load(relaxed) : 0;
+    return waiters != nullptr ? waiters->version_.load(seq_cst) : 0;
   }
 
   /// A job has begun to wait for a future, so its blocked threads depend on that too. Those of the
   /// wait's own `host` are left out.
   static void pass_on(const WaitInfo& wait) noexcept;
 
-  /// As `pass_on`, for a caller that holds the lock of a stop tree: a callback thread does it.
+  /// As `pass_on`, for a caller that holds the lock of a list of waits: a callback thread does it.
   static void pass_on_later(const WaitInfo& wait) noexcept;
 
  private:
   static BlockedWaiters* of(const Job& job) noexcept {
-    return job.blocked_waiters.load(acquire);  // Pairs with the CAS in `mark`.
+    return job.blocked_waiters.load(seq_cst);  // Pairs with the CAS in `mark`.
   }
 
   /// A copy, since `follow` takes other locks. Throws bad_alloc.

@@ -19,7 +19,7 @@ void Combination::start(Rule rule, std::vector<Ref<Completion>> inputs, Duration
   if (pool == nullptr && lead != inputs_.end()) {
     (*lead)->pool->environment().services().process.require_current();
     pool = (*lead)->pool;
-    pool_owner = (*lead)->pool_owner;
+    pool_owner = pool->share();
     context = (*lead)->context;
   } else if (pool == nullptr) {
     context = Ref<const ContextValues>::share(current_context());
@@ -90,7 +90,7 @@ void Combination::input_ended(std::size_t index) noexcept {
 /// For a user of the inputs. True for the one that is to decide.
 bool Combination::claim() noexcept {
   if (!slot.claim()) return false;
-  if (timed_ && pool->environment().timers().try_disarm(*this)) leave();
+  if (timed_ && Timers::try_disarm(*this)) leave();
   return true;
 }
 

@@ -10,7 +10,7 @@ namespace {
 void submit_continuation(Runnable& runnable) noexcept {
   auto& self = static_cast<Continuation&>(runnable);
   Job& job = *self.job;
-  const auto pool = job.pool_owner;
+  const PoolShare pool = job.pool->share();
   Ref<Completion> before;
   {
     const Locked locked(job.lock);
@@ -51,7 +51,7 @@ bool Continuation::stop_following() noexcept {
 Ref<Completion> chain(Completion& before, Ref<Job> job, RunsOn when, JobPool* pool,
                       const JobOptions& options) {
   if (pool == nullptr) pool = before.pool;
-  const std::shared_ptr<JobPool> fallback = pool == nullptr ? default_pool() : nullptr;
+  const PoolShare fallback = pool == nullptr ? default_pool() : nullptr;
   if (fallback) pool = fallback.get();
   if (pool == nullptr) throw UsageError("this future has no pool, and no Runtime is running");
 

@@ -15,13 +15,13 @@ std::vector<std::weak_ptr<JobPool>>& default_pools() {
 
 }  // namespace
 
-void offer_default_pool(JobPool& pool) {
+void offer_default_pool(const std::shared_ptr<JobPool>& pool) {
   const Locked locked(default_pools_lock);
   std::erase_if(default_pools(), [](const auto& offered) { return offered.expired(); });
-  default_pools().push_back(pool.share());
+  default_pools().push_back(pool);
 }
 
-std::shared_ptr<JobPool> default_pool() {
+PoolShare default_pool() {
   if (const Job* job = current_job()) return job->pool->share();
   std::vector<std::weak_ptr<JobPool>> offered;
   {
@@ -32,7 +32,7 @@ std::shared_ptr<JobPool> default_pool() {
     std::shared_ptr<JobPool> pool = one.lock();
     if (!pool) continue;
     const Services& services = pool->environment().services();
-    if (services.process.is_current() && !services.draining.load()) return pool;
+    if (services.process.is_current() && !services.draining.load()) return pool->share();
   }
   return nullptr;
 }

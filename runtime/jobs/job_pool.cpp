@@ -14,6 +14,10 @@ void drain_callbacks() noexcept {
 
 }  // namespace
 
+void DropPool::operator()(JobPool* pool) const noexcept {
+  if (pool->shares_.leave()) delete pool;
+}
+
 JobPool::InPlacePause::InPlacePause() noexcept : was_draining_(is_draining_callbacks) {
   drain_callbacks();
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "bulkhead/detail/base/sharded_count.hpp"
 #include "bulkhead/detail/jobs/job.hpp"
 #include "bulkhead/job_options.hpp"
 #include "runtime/services/environment.hpp"
@@ -33,7 +34,20 @@ class JobPool : private Executor {
   /// The nearest job of this pool that the caller is part of.
   Job* enclosing_job() const noexcept;
 
-  virtual std::shared_ptr<JobPool> share() = 0;
+  /// For a caller that knows the pool to be alive.
+  PoolShare share() noexcept {
+    shares_.join();
+    return PoolShare(this);
+  }
+
+  /// Makes a pool that lives until the last copy of the pointer and the last share are gone. Every
+  /// future has a share, and the pointer's one count would be a cache line that they all write.
+  template <class Pool, class... Args>
+  static std::shared_ptr<Pool> make(Args&&... args) {
+    return {new Pool(std::forward<Args>(args)...), [](JobPool* pool) {
+              if (pool->shares_.leave_as_owner()) delete pool;
+            }};
+  }
 
   /// Binds a new job to this pool, its options and the caller's context. Throws `UsageError`.
   virtual void prepare(Job& job, Entry entry, const JobOptions* options) = 0;
@@ -54,12 +68,18 @@ class JobPool : private Executor {
 
  protected:
   explicit JobPool(Environment& environment) noexcept : environment_(environment) {}
-  ~JobPool() = default;
+  virtual ~JobPool() = default;
 
  private:
+  friend struct DropPool;
+
   void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept final;
 
+  /// Submitters write it, and every job reads what lies around it.
+  struct alignas(cache_line) Shares : ShardedCount<> {};
+
   Environment& environment_;
+  Shares shares_;
 };
 
 /// Makes a prepared job deliver to a future, and returns the count that the future holds.

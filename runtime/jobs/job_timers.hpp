@@ -16,25 +16,23 @@ class JobTimers {
  public:
   enum Kind : unsigned char { deadline, delay, max_wait };
 
-  /// `Handler` runs on the timer thread. Throws bad_alloc, with this timer left unarmed.
+  /// `Handler` runs as `Timer::fire` does. Throws bad_alloc, with this timer left unarmed.
   template <void (*Handler)(Job&) noexcept>
   void arm(Timers& timers, Kind kind, Job& job, TimePoint when) {
     JobTimer& timer = timers_[kind];
-    BULKHEAD_ASSERT(timer.job == nullptr);
+    BULKHEAD_ASSERT(timer.queue == nullptr);
     timer.job = &job;
     timer.fire = [](Timer& self) noexcept { Handler(*static_cast<JobTimer&>(self).job); };
     timers.arm(timer, when);
   }
 
-  void disarm(Timers& timers) noexcept {
-    for (JobTimer& timer : timers_) {
-      if (timer.job != nullptr) timers.disarm(timer);
-    }
+  void disarm() noexcept {
+    for (JobTimer& timer : timers_) Timers::disarm(timer);
   }
 
  private:
   struct JobTimer : Timer {
-    Job* job = nullptr;
+    Job* job;
   };
 
   std::array<JobTimer, 3> timers_;

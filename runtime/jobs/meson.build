@@ -10,5 +10,6 @@ core_sources += files(
   'outcome_wait.cpp',
   'promise.cpp',
   'ready_callback.cpp',
+  'shared_outcome.cpp',
   'unstarted_job.cpp',
 )

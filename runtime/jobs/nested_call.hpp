@@ -14,16 +14,13 @@ class NestedCall : private StopListener {
   enum class Kind : bool { own_callee, guest };
 
   explicit NestedCall(Job& callee, Kind kind = Kind::own_callee) noexcept
-      : StopListener{nullptr, {}, &describe_call},
+      : StopListener{nullptr, &describe_call, {}, nullptr},
         callee_(Ref<Job>::share(&callee)),
         tree_owner_(Ref<Job>::share(static_cast<Job*>(callee.root.tree))),
         scope_(current_job() != nullptr ? this_thread.scope : nullptr),
         kind_(kind) {
     if (scope_ == nullptr) return;
-    {
-      const Locked locked(scope_->tree->lock);
-      scope_->job->unstoppable.push_back(*this);
-    }
+    scope_->job->unstoppable.add(*this);
     // This thread can serve its own pool's jobs better than one that it may be running on top of.
     BlockedWaiters::pass_on(as_wait({}));
   }
@@ -31,9 +28,7 @@ class NestedCall : private StopListener {
   NestedCall& operator=(const NestedCall&) = delete;
 
   ~NestedCall() {
-    if (scope_ == nullptr) return;
-    const Locked locked(scope_->tree->lock);
-    scope_->job->unstoppable.remove(*this);
+    if (scope_ != nullptr) ListenerList::remove(*this);
   }
 
  private:

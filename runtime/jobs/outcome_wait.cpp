@@ -145,6 +145,7 @@ bool OutcomeWait::suspend_foreign(std::coroutine_handle<> foreign) {
   if (current_job() != nullptr) share_permits(completion());
   is_foreign_ = true;
   coroutine = foreign;
+  scope = nullptr;
   target = {&to_callback_thread, {}};
   run = [](Runnable& self) noexcept {
     const InScope outside_any_job(nullptr);

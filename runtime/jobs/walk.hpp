@@ -11,6 +11,7 @@ namespace bulkhead::detail {
 /// The stack does not grow with the depth while there is memory.
 template <class Visit>
 void walk_inputs(Completion& first, Visit&& visit) noexcept {
+  if (!first.input(0)) return visit(first);
   // Those with more inputs to visit, and the index of the next. A plain chain needs no entry.
   std::vector<std::pair<Ref<Completion>, std::size_t>> unfinished;
   Ref<Completion> held;

@@ -106,6 +106,12 @@ class ArrayLayout::Sweep {
   std::vector<Cursor> cursors_;
 };
 
+ArrayLayout ArrayLayout::take() noexcept { return std::exchange(*this, {}); }
+
+std::span<const ArrayPart> ArrayLayout::parts() const noexcept { return parts_; }
+
+std::span<const ArrayLayout::Chunk> ArrayLayout::chunks() const noexcept { return chunks_; }
+
 ArrayLayout::ArrayLayout(CpuPool& pool, std::size_t size, std::size_t element_size) : pool_(&pool) {
   if (size > std::numeric_limits<std::ptrdiff_t>::max() / element_size) {
     throw std::bad_array_new_length();

@@ -42,6 +42,8 @@ std::exception_ptr most_telling(const MapProgress& progress,
 
 }  // namespace
 
+MapProgress::MapProgress(std::size_t window) { lane_errors.resize(window); }
+
 void throw_empty_window() {
   throw UsageError("the window of map_ordered is 0; it must be 1 or more");
 }

@@ -2,5 +2,6 @@ core_sources += files(
   'array_layout.cpp',
   'forks.cpp',
   'map_ordered.cpp',
+  'stretches.cpp',
   'worker_local.cpp',
 )

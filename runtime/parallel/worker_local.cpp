@@ -8,7 +8,7 @@
 
 #include "bulkhead/node_memory.hpp"
 #include "bulkhead/worker_local.hpp"
-#include "runtime/scheduler/thread_key.hpp"
+#include "runtime/base/thread_key.hpp"
 #include "runtime/services/services.hpp"
 #include "runtime/topology/pages.hpp"
 

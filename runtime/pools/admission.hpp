@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "bulkhead/config.hpp"
+#include "runtime/pools/bounded_count.hpp"
 #include "runtime/pools/job_queue.hpp"
-#include "runtime/pools/permit_counter.hpp"
 
 namespace bulkhead::detail {
 
@@ -82,7 +82,7 @@ class Admission {
     return true;
   }
   /// `admit_parked` must follow.
-  void give_room_back() noexcept { room_.leave(); }
+  void give_room_back() noexcept { static_cast<void>(room_.leave()); }
   /// Call it after making room, with no lock held.
   void admit_parked() noexcept {
     if (parked_count_.load(seq_cst) != 0) [[unlikely]] {
@@ -91,9 +91,7 @@ class Admission {
   }
 
   /// Queued jobs stay, even if they are now too many. `admit_parked` must follow.
-  void set_capacity(std::size_t capacity) noexcept {
-    room_.set_limit(static_cast<std::int64_t>(capacity));
-  }
+  void set_capacity(std::size_t capacity) noexcept { room_.set_limit(capacity); }
   /// Bounds the parked jobs, and apart from them the delayed ones.
   void set_ceiling(std::size_t ceiling) noexcept {
     const Locked locked(lock_);
@@ -136,7 +134,7 @@ class Admission {
 
   JobQueue* queue_ = nullptr;
   std::atomic<std::size_t> parked_count_{0};
-  PermitCounter<> room_;
+  BoundedCount room_;
 
   alignas(cache_line) mutable Lock lock_;
   JobList parked_;

@@ -9,7 +9,8 @@
 
 namespace bulkhead::detail {
 
-/// The jobs that wait in a compute pool, in lock-free queues by node, strictness and priority.
+/// The jobs that wait in a compute pool, in lock-free queues. One of normal priority waits at an
+/// inlet, or with the worker that submitted it. The others wait by node, strictness and priority.
 ///
 /// A queue cannot give up an item in its middle, so a job that is taken back leaves a tombstone: a
 /// count of its record, without the work. `JobState::try_claim` decides who has it.
@@ -18,35 +19,61 @@ class Backlog {
   using Jobs = InjectQueue<Job, &Job::next_queued>;
 
  public:
-  Backlog(Scheduler& scheduler, Placer& placer);
+  /// What shares one worker's pops among the queues.
+  struct Turns {
+    unsigned of_priorities = 0;
+    bool was_inlets = false;
+    std::uint64_t from_inlets = 0;  ///< Jobs of normal priority, since the worker was last idle.
+  };
 
-  /// Ends with a full fence. The job may be gone on return.
+  explicit Backlog(Scheduler& scheduler);
+
+  /// While this is set, all of a node's jobs of one priority wait in one queue.
+  void keep_order(bool keeps) noexcept { keeps_order_.store(keeps, relaxed); }
+
+  /// Also announces the job, which may be gone on return. It includes a full fence.
   void push(Job& job) noexcept;
-  bool has_work(Affinity affinity) const noexcept;
-  /// `turn` is the worker's count of its pops, which shares them among the priorities.
-  Job* pop(Affinity affinity, unsigned turn) noexcept;
+  /// These two include the run queue of `own`, unless that is null.
+  bool has_work(Inlet inlet, const Worker* own) const noexcept;
+  Job* pop(Inlet inlet, Worker* own, Turns& turns) noexcept;
   Job* pop_oldest() noexcept;
   bool take_back(Job& job) noexcept;
 
+  /// Announces whatever waits.
+  void announce() noexcept;
   void for_each(const std::function<void(Job&)>& visit);
 
-  /// Frees the tombstones if there are more than `spare`. That may run users' destructors.
-  void sweep(std::int64_t spare) noexcept;
+  std::int64_t tombstones() const noexcept { return tombstones_.load(relaxed); }
+  /// Frees the tombstones. That may run users' destructors.
+  void sweep() noexcept;
 
  private:
-  struct NodeQueues {
-    std::array<Jobs, 2 * std::size_t{priority_count}> all;
-  };
+  /// A node's queues: first those of high and low priority, and then one for each inlet.
+  static constexpr std::size_t ranked_queues = 4;
+  static constexpr unsigned normal = 1;
 
-  static std::size_t queue_index(bool strict, unsigned priority) noexcept {
-    return (strict ? priority_count : 0) + priority;
+  static std::size_t queue_index(Inlet inlet, unsigned priority) noexcept {
+    if (priority == normal) return ranked_queues + inlet.index;
+    return priority + (inlet.is_strict() ? 1 : 0);
   }
-  bool is_used(std::size_t index) const noexcept { return (used_.load(seq_cst) >> index & 1) != 0; }
-  Job* pop_live(Jobs& queue) noexcept;
+  Jobs& queue(Inlet inlet, unsigned priority) noexcept {
+    return nodes_[inlet.node][queue_index(inlet, priority)];
+  }
 
-  std::vector<Placed<NodeQueues>> nodes_;
-  std::atomic<unsigned> used_{0};  // A bit for each queue index that ever held a job.
+  bool has_ranked(Inlet inlet) const noexcept;
+  bool claim(Job& popped) noexcept;
+  Job* pop_live(Jobs& jobs) noexcept;
+  Job* pop_live(Worker& worker) noexcept;
+  Job* pop_normal(Inlet inlet, Worker* own, Turns& turns) noexcept;
+  void gather() noexcept;
+  bool gather_from(Worker& worker) noexcept;
+
+  Scheduler& scheduler_;
+  std::vector<std::vector<Jobs>> nodes_;
+  std::atomic<bool> is_ranked_{false};  // Some job has had a priority other than normal.
+  std::atomic<bool> keeps_order_{false};
   alignas(cache_line) std::atomic<std::int64_t> tombstones_{0};
+  Lock gathering_;
 };
 
 }  // namespace bulkhead::detail

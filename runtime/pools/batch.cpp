@@ -41,23 +41,26 @@ void Batch::start(Pool& target, std::vector<Ref<Completion>> jobs, const BatchOp
     prepare_job(core, job, Entry::batch_item, nullptr);
     job.root.deadline = each_.deadline;
     job.delivery = Delivery::waiter;
-    job.pool_owner = pool_owner;
+    job.pool_owner = core.share();
   }
   // The items of a batch that came before a shutdown are follow-up work.
   const bool is_accepted = core.state() == State::running || core.is_follow_up();
   Combination::start(Rule::settled, std::move(jobs), Duration::never());
   if (!is_accepted) return end_the_rest(Status::rejected);
-  for (std::size_t i = std::min(window, size_); i > 0; --i) feed();
+  // Nobody has the future yet, so an item without options can go the way of a plain job.
+  const bool is_plain = each_.name.empty() && each_.deadline == TimePoint::max() &&
+                        each_.priority == Priority::normal && !each_.stop_token.stop_possible();
+  for (std::size_t i = std::min(window, size_); i > 0; --i) feed(is_plain);
 }
 
-void Batch::feed() noexcept {
+void Batch::feed(bool is_plain) noexcept {
   if (fed_.load(relaxed) >= size_) return;
   if (stop_reason() != Status::ok) return end_the_rest(stop_reason());
   const std::size_t index = fed_.fetch_add(1, relaxed);
   if (index >= size_) return;
   Job& job = *input(index).leak()->as_job();
   try {
-    set_options(job, each_);
+    if (!is_plain) set_options(job, each_);
   } catch (const std::bad_alloc&) {
     job.root.stop(Status::cancelled);  // It must not run without its deadline.
   }

@@ -47,7 +47,8 @@ void BlockingQueue::start_stand_in(BlockedThread& thread) noexcept {
     auto& self = static_cast<BlockedThread::StandIn&>(runnable);
     const auto owner = Ref<BlockedThread>::adopt(self.owner);
     auto& queue = static_cast<BlockingQueue&>(*owner->host());
-    queue.serve(*self.guest);
+    this_lingerer_.may_offer = false;  // Its slot is a sleeper's.
+    queue.run_turn(*self.guest);
     const Locked locked(queue.lock_);
     self.owner = nullptr;
     queue.deal(NewJobs::no);
@@ -81,6 +82,7 @@ void BlockingQueue::deal_to_guests() noexcept {
 void BlockingQueue::enter(BlockedThread& thread) noexcept {
   const Locked locked(lock_);
   blocked_.push_back(thread);
+  note_whether_slot_is_wanted();
 }
 
 void BlockingQueue::note_started_guest(BlockedThread& thread) noexcept {

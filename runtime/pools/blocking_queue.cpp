@@ -8,7 +8,32 @@
 
 namespace bulkhead::detail {
 
+constinit thread_local BlockingQueue::Lingerer BlockingQueue::this_lingerer_;
+
 void BlockingQueue::serve(Runnable& runnable) noexcept {
+  for (Runnable* next = &runnable; next != nullptr; next = linger()) {
+    this_lingerer_.may_offer = true;
+    run_turn(*next);
+  }
+}
+
+/// The thread's next work, if it has made an offer and that is taken up. Otherwise its slot is
+/// free.
+Runnable* BlockingQueue::linger() noexcept {
+  Lingering::Cell* offer = std::exchange(this_lingerer_.offer, nullptr);
+  if (offer == nullptr) return nullptr;
+  ThreadRecord::own()->rest();
+  this_lingerer_.spin.until([&] { return Lingering::is_answered(*offer) || is_slot_wanted(); });
+  // A giver that finds the offer withdrawn comes by the lock, and must find the slot free.
+  std::unique_lock locked(lock_, std::defer_lock);
+  if (!Lingering::is_answered(*offer)) locked.lock();
+  Runnable* next = Lingering::leave(*offer);
+  if (next == nullptr) free_slot(std::move(locked));
+  ThreadRecord::own()->work();
+  return next;
+}
+
+void BlockingQueue::run_turn(Runnable& runnable) noexcept {
   JobIdentity* job = job_in(runnable.scope);
   ThreadRecord::own()->begin_turn(job);
   const Tracer::Span span(environment_.services().probes.tracer, TraceEvent::turn, job, &runnable);
@@ -50,12 +75,12 @@ bool BlockingQueue::try_run_front(RunnableFifo& fifo, std::size_t slots) noexcep
 }
 
 bool BlockingQueue::try_begin(Job& job, std::size_t slots) noexcept {
-  if (taken_slots_ >= slots || !permits_.try_take()) return false;
+  if (taken_slots_ > slots || !permits_.try_take()) return false;
   const bool runs = try_run(job, slots, [&] {
     Permits::grant(job);
     job.state.claim();
   });
-  // Permits are taken only under this lock, so nobody was refused the one that goes back.
+  // Whoever was refused this one meanwhile comes by the lock, and tries again.
   if (!runs) static_cast<void>(permits_.give_back());
   return runs;
 }
@@ -90,18 +115,40 @@ void BlockingQueue::deal(NewJobs new_jobs) noexcept {
   }
   has_started_.store(!started_.empty(), relaxed);
   if (taken_slots_ < limits_.max) resumption_waits.end_backlog();
+  note_whether_slot_is_wanted();
+}
+
+void BlockingQueue::note_whether_slot_is_wanted() noexcept {
+  const bool is_wanted =
+      has_queued() || !started_.empty() || !blocked_.empty() || taken_slots_ > limits_.max;
+  if (is_wanted != is_slot_wanted_.load(relaxed)) is_slot_wanted_.store(is_wanted, relaxed);
+}
+
+bool BlockingQueue::try_begin_on_lingerer(Job& job) noexcept {
+  Lingering::Cell* cell = lingering_.try_reserve(own_shard());
+  if (cell == nullptr) return false;
+  const bool begins = permits_.try_take();
+  if (begins) {
+    Permits::grant(job);
+    job.state.claim();
+  }
+  Lingering::give(*cell, begins ? &job : nullptr);
+  return begins;
 }
 
 bool BlockingQueue::try_admit(Job& job) noexcept {
+  if (!is_slot_wanted() && try_begin_on_lingerer(job)) return true;
   const Locked locked(lock_);
   if (!has_queued() && try_begin(job, slots_before_queueing())) return true;
   if (!admission_.try_take_room()) {
-    if (try_begin(job, limits_.max)) return true;
+    const bool is_first = !has_queued() && started_.empty() && taken_slots_ <= limits_.max;
+    if ((is_first && try_begin_on_lingerer(job)) || try_begin(job, limits_.max)) return true;
     poke_if_stuck();  // A job that a blocked thread needs may have been parked.
     return false;
   }
   job.state.enqueue();
   queued_[job.priority].push_back(job);
+  note_whether_slot_is_wanted();
   if (BlockedWaiters::version(job) != 0) poke_if_stuck();  // Else no blocked thread needs it yet.
   return true;
 }
@@ -124,13 +171,20 @@ void BlockingQueue::on_free_permit() noexcept {
 void BlockingQueue::release_thread_slot() noexcept {
   BULKHEAD_ASSERT(this_thread.holds_slot);
   this_thread.holds_slot = false;
-  threads_.about_to_finish();
-  {
-    const Locked locked(lock_);
-    --taken_slots_;
-    deal(NewJobs::too);
-    poke_if_stuck();
+  Lingerer& self = this_lingerer_;
+  if (self.may_offer && !is_slot_wanted() && self.spin.is_worth_it()) {
+    self.offer = lingering_.try_offer(own_shard());
   }
+  if (self.offer == nullptr) free_slot({lock_, std::defer_lock});
+}
+
+void BlockingQueue::free_slot(std::unique_lock<Lock> locked) noexcept {
+  threads_.about_to_finish();
+  if (!locked) locked.lock();
+  --taken_slots_;
+  deal(NewJobs::too);
+  poke_if_stuck();
+  locked.unlock();
   admission_.admit_parked();
 }
 

@@ -4,8 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/base/adaptive_spin.hpp"
 #include "runtime/jobs/blocked_thread.hpp"
 #include "runtime/pools/admission.hpp"
+#include "runtime/pools/lingering_threads.hpp"
 #include "runtime/pools/permits.hpp"
 #include "runtime/scheduler/resumption_waits.hpp"
 #include "runtime/services/environment.hpp"
@@ -17,13 +19,18 @@ namespace bulkhead::detail {
 /// lock, and hands work to `ElasticThreads` only when a thread is there for it.
 ///
 /// Invariant: work waits only while no slot is free for it, or the system gives no thread. Whatever
-/// changes that calls `deal`. README.md explains blocked threads and their guests.
+/// changes that calls `deal`, which a thread that lingers on its slot puts off for a few
+/// microseconds at most. README.md explains blocked threads and their guests.
 class BlockingQueue final : public JobQueue, public ThreadHost {
  public:
-  /// The threads call `serve` for what they are given.
+  /// The threads call `serve` for what they are given. Up to `most_lingering` of them may linger.
   BlockingQueue(Environment& environment, Admission& admission, Permits& permits,
-                ElasticThreads& threads) noexcept
-      : environment_(environment), admission_(admission), permits_(permits), threads_(threads) {}
+                ElasticThreads& threads, std::size_t most_lingering)
+      : environment_(environment),
+        admission_(admission),
+        permits_(permits),
+        threads_(threads),
+        lingering_(most_lingering) {}
 
   void serve(Runnable& runnable) noexcept;
   /// `on_free_permit` and `admit_parked` must follow.
@@ -58,6 +65,9 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   Job* take_oldest() noexcept override;
   void for_each(const std::function<void(Job&)>& visit) override;
   bool has_started_jobs() const noexcept override { return has_started_.load(relaxed); }
+  bool do_others_wait() const noexcept override {
+    return admission_.queued() != 0 || has_started_jobs();
+  }
   Pace pace() const noexcept override {
     return {static_cast<std::int64_t>(max_threads()), resumption_waits.latest()};
   }
@@ -78,7 +88,26 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
  private:
   enum class NewJobs : bool { no, too };
 
+  using Lingering = LingeringThreads<Runnable>;
+
+  /// What a thread keeps about its lingering.
+  struct Lingerer {
+    AdaptiveSpin spin;
+    bool may_offer = false;
+    Lingering::Cell* offer = nullptr;
+  };
+  static thread_local Lingerer this_lingerer_;
+
+  void run_turn(Runnable& runnable) noexcept;
+  bool is_slot_wanted() const noexcept {
+    return is_slot_wanted_.load(relaxed) || admission_.parked() != 0;
+  }
+  Runnable* linger() noexcept;
+  bool try_begin_on_lingerer(Job& job) noexcept;
+  void free_slot(std::unique_lock<Lock> locked) noexcept;
+
   // All of these run under the lock.
+  void note_whether_slot_is_wanted() noexcept;
   std::size_t slots_before_queueing() const noexcept;
   bool has_queued() const noexcept;
   bool is_stuck() const noexcept;
@@ -104,6 +133,9 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
   Admission& admission_;
   Permits& permits_;
   ElasticThreads& threads_;
+  Lingering lingering_;
+  std::atomic<bool> is_slot_wanted_{
+      false};  // A hint, under the lock, that no thread should linger.
 
   alignas(cache_line) mutable Lock lock_;
   ElasticThreads::Limits limits_;
@@ -126,6 +158,12 @@ class BlockingQueue final : public JobQueue, public ThreadHost {
 /// `commit` is called if the work is to run, before any thread can see it.
 template <class Commit>
 bool BlockingQueue::try_run(Runnable& runnable, std::size_t slots, Commit&& commit) noexcept {
+  if (Lingering::Cell* cell =
+          taken_slots_ <= slots ? lingering_.try_reserve(own_shard()) : nullptr) {
+    commit();
+    Lingering::give(*cell, &runnable);
+    return true;
+  }
   if (taken_slots_ >= slots) return false;
   is_out_of_threads_ = !threads_.try_post(runnable, commit);
   taken_slots_ += is_out_of_threads_ ? 0 : 1;

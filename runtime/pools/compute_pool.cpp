@@ -3,6 +3,15 @@
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
+namespace {
+
+/// Whether the order of waiting jobs shows: they start a few at a time, or the oldest is dropped.
+bool needs_exact_order(const CpuPoolConfig& config) noexcept {
+  constexpr std::size_t few = 256;
+  return config.max_active <= few || config.when_full.policy() == WhenFull::drop_oldest;
+}
+
+}  // namespace
 
 ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan)
     : PoolCore(runtime, config.name, PoolKind::cpu),
@@ -12,8 +21,9 @@ ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& confi
                   .nice = plan.pool(config.name).nice,
                   .stack_size = config.stack_size},
                  [this](Worker& worker, Node& node) { work(worker, node); }),
-      queue_(scheduler_, services().placer, admission, permits) {
+      queue_(scheduler_, admission, permits) {
   admission.attach(queue_);
+  queue_.keep_order(needs_exact_order(config));
   set_rules(Rules::from(config));
   scheduler_.set_idle_spin(config.idle_spin);
   scheduler_.resize(plan.pool(config.name).threads);
@@ -23,8 +33,11 @@ void ComputePool::work(Worker& worker, Node& node) noexcept {
   services().adopt_thread(Role::compute);
   this_thread.target.affinity.node = node.index;
   call_thread_hook(&Hooks::thread_start);
-  ComputeQueue::WorkerIntake intake(queue_);
-  worker.serve(intake);
+  {
+    // It must not outlast the work, or it would hide from idle watchers what the hook submits.
+    ComputeQueue::WorkerIntake intake(queue_, worker, ledger);
+    worker.serve(intake);
+  }
   call_thread_hook(&Hooks::thread_stop);
 }
 
@@ -63,6 +76,7 @@ void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* place
   const auto apply = [&](const PoolPlan& plan) {
     scheduler_.resize(plan.threads);
     scheduler_.set_idle_spin(config.idle_spin);
+    queue_.keep_order(needs_exact_order(config));
     set_rules(std::move(next));
   };
   change_to(config, apply, placement);

@@ -1,20 +1,30 @@
 #include "runtime/pools/compute_queue.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "bulkhead/detail/scheduler/grain.hpp"
 
 namespace bulkhead::detail {
 
-Runnable* ComputeQueue::WorkerIntake::take_started(Affinity affinity) noexcept {
-  Runnable* runnable = queue_.started(affinity).pop();
+/// The inlet and the worker's run queue take turns.
+Runnable* ComputeQueue::WorkerIntake::take_started(Inlet inlet) noexcept {
+  Worker* own = own_at(inlet);
+  if (!queue_.has_started(inlet, own)) return nullptr;
+  was_inlets_turn_ =
+      !was_inlets_turn_ || own == nullptr || own->run_queues.empty(WorkKind::started_job);
+  Runnable* runnable = was_inlets_turn_ ? queue_.started(inlet).pop() : nullptr;
+  if (runnable == nullptr && own != nullptr) runnable = own->run_queues.pop(WorkKind::started_job);
   if (runnable == nullptr) return nullptr;
   // Of these jobs, only one that was handed off has a permit of its own.
   this_thread.holds_slot = static_cast<Job*>(runnable)->permit == PermitKind::owned;
   return runnable;
 }
 
-Runnable* ComputeQueue::WorkerIntake::take_queued(Affinity affinity) noexcept {
-  if (!queue_.backlog_.has_work(affinity) || !queue_.permits_.try_take()) return nullptr;
-  Job* job = queue_.backlog_.pop(affinity, backlog_turn_++);
+Runnable* ComputeQueue::WorkerIntake::take_queued(Inlet inlet) noexcept {
+  Worker* own = own_at(inlet);
+  if (!queue_.backlog_.has_work(inlet, own) || !queue_.permits_.try_take()) return nullptr;
+  Job* job = queue_.backlog_.pop(inlet, own, backlog_turns_);
   if (job != nullptr) {
     Permits::grant(*job);
     queue_.admission_.give_room_back();
@@ -26,23 +36,30 @@ Runnable* ComputeQueue::WorkerIntake::take_queued(Affinity affinity) noexcept {
 }
 
 /// Jobs that others wait for go first on three turns in four, so that started work ends.
-Runnable* ComputeQueue::WorkerIntake::take(Affinity affinity) noexcept {
+Runnable* ComputeQueue::WorkerIntake::take(Inlet inlet) noexcept {
   const bool queued_first = ++turn_ % 4 == 0;
-  Runnable* runnable = queued_first ? take_queued(affinity) : nullptr;
-  if (runnable == nullptr) runnable = take_started(affinity);
-  return runnable != nullptr || queued_first ? runnable : take_queued(affinity);
+  Runnable* runnable = queued_first ? take_queued(inlet) : nullptr;
+  if (runnable == nullptr) runnable = take_started(inlet);
+  return runnable != nullptr || queued_first ? runnable : take_queued(inlet);
 }
 
-bool ComputeQueue::WorkerIntake::has_work(Affinity affinity) const noexcept {
-  return !queue_.started(affinity).empty() ||
-         (queue_.backlog_.has_work(affinity) && queue_.permits_.is_any_free());
+[[gnu::flatten]] bool ComputeQueue::WorkerIntake::has_work(Inlet inlet) const noexcept {
+  const Worker* own = own_at(inlet);
+  return queue_.has_started(inlet, own) ||
+         (queue_.backlog_.has_work(inlet, own) && queue_.permits_.is_any_free());
 }
 
-ComputeQueue::ComputeQueue(Scheduler& scheduler, Placer& placer, Admission& admission,
-                           Permits& permits)
-    : scheduler_(scheduler), admission_(admission), permits_(permits), backlog_(scheduler, placer) {
+void ComputeQueue::WorkerIntake::note_idle() noexcept {
+  closer_.catch_up();
+  const std::uint64_t now = rough_ticks();
+  if (!stream_pause_.is_due(std::exchange(backlog_turns_.from_inlets, 0), now)) return;
+  while (rough_ticks() - now < StreamPause::length) cpu_relax();
+}
+
+ComputeQueue::ComputeQueue(Scheduler& scheduler, Admission& admission, Permits& permits)
+    : scheduler_(scheduler), admission_(admission), permits_(permits), backlog_(scheduler) {
   for (std::size_t i = 0; i < scheduler.node_count(); ++i) {
-    nodes_.push_back(make_placed<NodeQueues>(placer, scheduler.node(i).memory));
+    started_.emplace_back(scheduler.node(i).inlet_count());
   }
 }
 
@@ -74,24 +91,37 @@ void ComputeQueue::release_thread_slot() noexcept {
   admission_.admit_parked();
 }
 
-void ComputeQueue::requeue(Job& job) noexcept {
-  const Affinity affinity = job.affinity;
-  backlog_.push(job);
-  scheduler_.announce(scheduler_.node(affinity.node), affinity.strict);
-}
-
 void ComputeQueue::start(Job& job) noexcept {
-  const Affinity affinity = job.affinity;
-  started(affinity).push(job);
-  scheduler_.announce(scheduler_.node(affinity.node), affinity.strict);
+  Worker* own = scheduler_.keeper_of(job.affinity);
+  if (own != nullptr && own->try_keep(WorkKind::started_job, job)) return;
+  const Inlet inlet = scheduler_.inlet_for(job.affinity);
+  started(inlet).push(job);
+  scheduler_.announce(inlet);
 }
 
 void ComputeQueue::for_each(const std::function<void(Job&)>& visit) { backlog_.for_each(visit); }
 
 bool ComputeQueue::has_started_jobs() const noexcept {
-  return std::ranges::any_of(nodes_, [](const Placed<NodeQueues>& node) {
-    return !std::ranges::all_of(node->by_strictness, &StartedJobs::empty);
-  });
+  for (std::size_t index = 0; index < started_.size(); ++index) {
+    if (!std::ranges::all_of(started_[index], &StartedJobs::empty)) return true;
+    for (const Worker* worker : scheduler_.node(index).workers()) {
+      if (has_started(worker->home(), worker)) return true;
+    }
+  }
+  return false;
+}
+
+/// Only the jobs that this worker would take next count, since the rest are other threads' lines.
+bool ComputeQueue::do_others_wait() const noexcept {
+  const Worker* own = scheduler_.own_worker();
+  if (own == nullptr)
+    return admission_.queued() != 0 || has_started_jobs();  // Under `caller_runs`.
+  const bool is_any_live = backlog_.tombstones() == 0 || admission_.queued() != 0;
+  const auto has_any = [&](Inlet inlet) {
+    return has_started(inlet, own) || (is_any_live && backlog_.has_work(inlet, own));
+  };
+  const std::uint16_t node = own->home().node;
+  return has_any(own->home()) || has_any({node, Inlet::first}) || has_any({node, Inlet::strict});
 }
 
 Pace ComputeQueue::pace() const noexcept {
@@ -101,18 +131,10 @@ Pace ComputeQueue::pace() const noexcept {
   return {threads, worker->counters.resumption_waits.latest()};
 }
 
-void ComputeQueue::on_free_permit() noexcept {
-  for (std::size_t index = 0; index < scheduler_.node_count(); ++index) {
-    Node& node = scheduler_.node(index);
-    for (const bool strict : {false, true}) {
-      if (backlog_.has_work({node.index, strict})) scheduler_.announce(node, strict);
-    }
-  }
-}
-
 void ComputeQueue::tidy() noexcept {
   constexpr std::int64_t slack = 64;
-  backlog_.sweep(slack + admission_.queued());
+  const std::int64_t spare = backlog_.tombstones() - slack;
+  if (spare > 0 && spare > admission_.queued()) backlog_.sweep();
 }
 
 }  // namespace bulkhead::detail

@@ -21,13 +21,15 @@ class ElasticPool final : public PoolCore {
   Pressure pressure() const noexcept override;
 
  private:
+  static constexpr std::size_t most_lingering = 128;
+
   void add_gauges(Stats& stats) const override;
   void add_details(PoolMetrics& metrics) const override;
   void set_sizes(const BlockingPoolConfig& config, const PoolPlan& plan) noexcept;
 
   std::atomic<int> node_{-1};
   ElasticThreads threads_;
-  BlockingQueue queue_{*this, admission, permits, threads_};
+  BlockingQueue queue_{*this, admission, permits, threads_, most_lingering};
 };
 
 }  // namespace bulkhead::detail

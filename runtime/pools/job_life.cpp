@@ -39,7 +39,7 @@ Verdict judge_time_left(PoolCore& pool, Job& job) noexcept {
   const TimePoint now = pool.timers().now();
   if (job.root.deadline <= now) return {Status::timed_out};
   if (!may_be_shed(job)) return {};
-  const bool others_wait = pool.admission.queued() != 0 || pool.queue().has_started_jobs();
+  const bool others_wait = pool.queue().do_others_wait();
   const TimedJob timed = as_timed(job, {}, now);
   const bool sheds = pool.shedder.should_shed(timed, others_wait) ||
                      (job.is_coroutine && !try_book_later_turns(pool, job, timed));

@@ -45,7 +45,9 @@ class JobQueue {
   virtual void for_each(const std::function<void(Job&)>& visit) = 0;
   /// Whether any job from `start` still waits for its thread.
   virtual bool has_started_jobs() const noexcept = 0;
-  /// As the calling thread sees it, which is running a job of the pool.
+  // These two are as the calling thread sees it, which is running a job of the pool.
+  /// Whether any job waits behind that one.
+  virtual bool do_others_wait() const noexcept = 0;
   virtual Pace pace() const noexcept = 0;
 
   /// The permits had run out, and now one is free.

@@ -70,7 +70,7 @@ void arm_delay_and_max_wait(Job& job) {
 void disarm_stops(Job& job) noexcept {
   PoolCore& pool = PoolCore::of(job);
   JobExtras& extras = *job.extras;
-  extras.timers.disarm(pool.timers());
+  extras.timers.disarm();
   if (extras.stop_token) extras.stop_token->disarm();
   if (extras.overrunning.exchange(false, relaxed)) pool.overrunning.fetch_sub(1, relaxed);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bulkhead/detail/jobs/job.hpp"
-#include "runtime/pools/permit_counter.hpp"
+#include "runtime/pools/bounded_count.hpp"
 
 namespace bulkhead::detail {
 
@@ -18,7 +18,7 @@ class Permits {
   /// Takes a permit for a job that may not be known yet. `grant` or `give_back` must follow.
   bool try_take() noexcept { return counter_.try_enter(); }
   /// True if a job may have been kept waiting for want of this permit.
-  bool give_back() noexcept { return counter_.leave_was_full(); }
+  bool give_back() noexcept { return counter_.leave(); }
 
   // Only a job's owner may call these two. A job that needs no permit by then is left as it is.
   static void grant(Job& job) noexcept {
@@ -57,15 +57,14 @@ class Permits {
 
   /// May be too high for a moment, by permits that are about to be given back unused.
   std::int64_t taken() const noexcept { return counter_.inside(); }
-  bool is_any_free() const noexcept { return counter_.has_room(); }
+  /// May be true in error, until the next `try_take`.
+  bool is_any_free() const noexcept { return counter_.may_have_room(); }
   std::int64_t limit() const noexcept { return counter_.limit(); }
   /// Those that are taken stay so, even if they are now too many.
-  void set_limit(std::size_t limit) noexcept {
-    counter_.set_limit(static_cast<std::int64_t>(limit));
-  }
+  void set_limit(std::size_t limit) noexcept { counter_.set_limit(limit); }
 
  private:
-  PermitCounter<> counter_;
+  BoundedCount counter_;
 };
 
 }  // namespace bulkhead::detail

@@ -61,6 +61,11 @@ detail::PoolCore& Pool::core() const noexcept { return static_cast<detail::PoolC
 
 detail::JobPool& Pool::job_pool() const noexcept { return core(); }
 
+Future<void> Pool::submit(UnstartedJob&& job) {
+  const JobOptions options{.name = std::string(job.name())};
+  return submit(std::move(job), options);
+}
+
 Ref<Completion> Pool::submit_job(Ref<Job> job, const JobOptions* options) {
   detail::prepare_job(core(), *job, Entry::direct, options);
   Ref<Job> future = detail::give_future(*job);

@@ -146,7 +146,7 @@ Pressure PoolCore::pressure() const noexcept {
                     .due = queued + parked + (queue().has_started_jobs() ? 1 : 0),
                     .is_full = parked != 0 || (queued != 0 && queued >= admission.capacity()),
                     .overflows = admission.overflows()};
-  if (!permits.is_any_free()) {
+  if (permits.taken() >= permits.limit()) {
     pressure.bound = {"max_active", static_cast<std::size_t>(permits.limit())};
   }
   return pressure;

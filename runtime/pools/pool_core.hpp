@@ -51,9 +51,6 @@ class PoolCore : public ManagedPool, public JobPool {
   void call_thread_hook(std::function<void()> Hooks::* hook) const noexcept;
 
   // JobPool
-  std::shared_ptr<JobPool> share() final {
-    return std::static_pointer_cast<PoolCore>(shared_from_this());
-  }
   void prepare(Job& job, Entry entry, const JobOptions* options) final;
   void arm_stops(Job& job) final;
   Status submit(Job& job) noexcept final;

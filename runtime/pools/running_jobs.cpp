@@ -5,14 +5,14 @@
 namespace bulkhead::detail {
 
 void RunningJobs::forget_permit() noexcept {
-  Shard& shard = shards_[own_shard()];
+  Shard& shard = shards_.own();
   const Locked locked(shard.lock);
   --shard.permits;
 }
 
 std::int64_t RunningJobs::permits() const noexcept {
   std::int64_t permits = 0;
-  for (const Shard& shard : shards_) {
+  for (const Shard& shard : shards_.in_use()) {
     const Locked locked(shard.lock);
     permits += shard.permits;
   }
@@ -20,7 +20,7 @@ std::int64_t RunningJobs::permits() const noexcept {
 }
 
 void RunningJobs::for_each(const std::function<void(Job&)>& visit) const {
-  for (const Shard& shard : shards_) {
+  for (const Shard& shard : shards_.in_use()) {
     const Locked locked(shard.lock);
     for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
   }
@@ -28,7 +28,7 @@ void RunningJobs::for_each(const std::function<void(Job&)>& visit) const {
 
 void RunningJobs::add_timings(PoolMetrics& metrics) const {
   std::map<std::uint8_t, Timing> by_name;
-  for (const Shard& shard : shards_) {
+  for (const Shard& shard : shards_.in_use()) {
     const Locked locked(shard.lock);
     for (std::size_t index = 0; index < shard.timings.size(); ++index) {
       if (shard.timings[index]) by_name[static_cast<std::uint8_t>(index)] += *shard.timings[index];

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <memory>
 #include <vector>
 
+#include "bulkhead/detail/base/shards.hpp"
 #include "bulkhead/metrics.hpp"
 #include "runtime/jobs/job_extras.hpp"
 #include "runtime/pools/job_queue.hpp"
 #include "runtime/probes/job_names.hpp"
-#include "runtime/probes/shard.hpp"
 
 namespace bulkhead::detail {
 
@@ -59,7 +58,7 @@ class RunningJobs {
   JobNames names;
 
  private:
-  struct alignas(cache_line) Shard {
+  struct Shard {
     /// Null if there is no memory for it.
     Timing* timing_of(const Job& job) noexcept {
       const std::uint8_t index = job.name_index;
@@ -73,7 +72,7 @@ class RunningJobs {
     std::vector<std::unique_ptr<Timing>> timings;  // By `Job::name_index`.
   };
 
-  std::array<Shard, shard_count> shards_;
+  Shards<Shard> shards_;
 };
 
 }  // namespace bulkhead::detail

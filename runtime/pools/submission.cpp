@@ -144,7 +144,9 @@ Status overflow(PoolCore& pool, Job& job, WhenFull::Policy policy) {
 
 /// Throws bad_alloc only while the job is still the caller's.
 Status admit_job(PoolCore& pool, Job& job, RoomWait* wait) {
-  const bool is_reachable = job.is_continuation() || job.entry == Entry::batch_item;
+  // Whether a waiter or a stop may come upon it meanwhile, by way of a future.
+  const bool is_reachable =
+      job.is_continuation() || (job.entry == Entry::batch_item && job.extras != nullptr);
   if (!job.is_continuation()) arm_deadline_and_token(job);  // Else `chain` has.
   arm_delay_and_max_wait(job);
   if (const Verdict verdict = verdict_on(job)) return refuse(pool, job, verdict);

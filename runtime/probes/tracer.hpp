@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "bulkhead/detail/base/job_identity.hpp"
+#include "bulkhead/detail/base/shards.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 #include "bulkhead/duration.hpp"
-#include "runtime/probes/shard.hpp"
 
 namespace bulkhead::detail {
 

@@ -8,20 +8,17 @@
 
 namespace bulkhead {
 
+using detail::relaxed;
+
 CircuitBreaker::CircuitBreaker(CircuitBreakerOptions options) : options_(std::move(options)) {
   detail::require_setting(options_.failures >= 1,
                           "CircuitBreakerOptions::failures must be 1 or more");
 }
 
-CircuitBreaker::State CircuitBreaker::state() const noexcept {
-  const detail::Locked locked(lock_);
-  return state_;
-}
-
 void CircuitBreaker::enter(State state) noexcept {
-  state_ = state;
-  failures_ = 0;
-  ++epoch_;
+  const Epoch changes = epoch_.load(relaxed) / one_change + 1;
+  epoch_.store(changes * one_change + static_cast<Epoch>(state), relaxed);
+  failures_.store(0, relaxed);
 }
 
 std::optional<CircuitBreaker::Epoch> CircuitBreaker::admit(detail::TaskKind kind) {
@@ -32,14 +29,15 @@ std::optional<CircuitBreaker::Epoch> CircuitBreaker::admit(detail::TaskKind kind
     if (!detail::is_skippable(kind) && state() == State::closed) return std::nullopt;
     this_task::throw_if_stopped();
   }
+  if (const Epoch epoch = epoch_.load(relaxed); state_of(epoch) == State::closed) return epoch;
   {
     const detail::Locked locked(lock_);
-    if (state_ == State::closed) return epoch_;
+    if (state() == State::closed) return epoch_.load(relaxed);
     // A trial that hangs does not hold up the next, and whichever ends first decides.
     if (const TimePoint now = this_task::now(); now >= next_trial_) {
-      if (state_ == State::open) enter(State::half_open);
+      if (state() == State::open) enter(State::half_open);
       next_trial_ = options_.cool_down.after(now);
-      return epoch_;
+      return epoch_.load(relaxed);
     }
   }
   const std::string name = options_.name.empty() ? "" : detail::in_quotes(options_.name) + ' ';
@@ -49,12 +47,14 @@ std::optional<CircuitBreaker::Epoch> CircuitBreaker::admit(detail::TaskKind kind
 void CircuitBreaker::record(Epoch epoch, const std::exception_ptr& error) {
   if (error && detail::this_thread.scope->stop_reason() == Status::cancelled) return;
   const bool failed = error && (!options_.is_failure || options_.is_failure(error));
+  if (!failed && state_of(epoch) == State::closed && failures_.load(relaxed) == 0) return;
   const detail::Locked locked(lock_);
-  if (epoch != epoch_) return;
+  if (epoch != epoch_.load(relaxed)) return;
   if (!failed) {
-    failures_ = 0;
-    if (state_ == State::half_open) enter(State::closed);
-  } else if (state_ == State::half_open || ++failures_ == options_.failures) {
+    failures_.store(0, relaxed);
+    if (state() == State::half_open) enter(State::closed);
+  } else if (state() == State::half_open ||
+             failures_.fetch_add(1, relaxed) + 1 == options_.failures) {
     enter(State::open);
     next_trial_ = options_.cool_down.after(this_task::now());
   }

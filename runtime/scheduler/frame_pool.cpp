@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "bulkhead/detail/threads/thread_state.hpp"
+#include "runtime/base/thread_key.hpp"
 #include "runtime/scheduler/frame_arenas.hpp"
 #include "runtime/scheduler/frame_blocks.hpp"
-#include "runtime/scheduler/thread_key.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer's own name
 extern "C" [[gnu::weak]] void __asan_init();

@@ -8,7 +8,7 @@
 
 namespace bulkhead::detail {
 
-/// Which of up to 32 workers sleep, and which search. One word holds both masks.
+/// Which of a few neighbouring workers sleep, and which search. One word holds both masks.
 ///
 /// Invariant: work that is on offer is seen by a searcher, or nobody sleeps. A producer publishes
 /// its work, fences, and calls `ensure_searcher`. A searcher stops being one in two ways, and after
@@ -18,7 +18,7 @@ namespace bulkhead::detail {
 template <class Sync = NativeSync>
 class alignas(cache_line) IdleGroup {
  public:
-  static constexpr unsigned size = 32;
+  static constexpr unsigned size = 8;
 
   /// Returns how many search now.
   unsigned begin_search(unsigned member) noexcept {
@@ -75,9 +75,22 @@ class alignas(cache_line) IdleGroup {
     if (turn_searcher(member)) ring(member);
   }
 
+  /// Makes one more sleeper a searcher. False if there is none.
+  bool wake_any() noexcept {
+    const std::uint32_t all = sleepers(state_.load(relaxed));
+    if (all != 0) wake(static_cast<unsigned>(std::countr_zero(all)));
+    return all != 0;
+  }
+
+  /// A mask of the members that neither sleep nor search, and of those that there never were.
+  std::uint32_t busy() const noexcept {
+    const std::uint64_t state = state_.load(seq_cst);
+    return sleepers(~(state | state >> size));
+  }
+
   bool has_sleepers() const noexcept { return sleepers(state_.load(seq_cst)) != 0; }
-  bool has_one_searcher() const noexcept {
-    return std::has_single_bit(searchers(state_.load(relaxed)));
+  unsigned searcher_count() const noexcept {
+    return std::popcount(searchers(state_.load(relaxed)));
   }
   bool has_idle() const noexcept { return state_.load(seq_cst) != 0; }
 
@@ -88,7 +101,7 @@ class alignas(cache_line) IdleGroup {
     return asleep(member) | searching(member);
   }
   static std::uint32_t sleepers(std::uint64_t state) noexcept {
-    return static_cast<std::uint32_t>(state);
+    return static_cast<std::uint32_t>(state % asleep(size));
   }
   static std::uint32_t searchers(std::uint64_t state) noexcept { return sleepers(state >> size); }
 

@@ -1,4 +1,5 @@
 core_sources += files(
+  'balance.cpp',
   'branches.cpp',
   'frame_arenas.cpp',
   'frame_pool.cpp',

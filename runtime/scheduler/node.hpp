@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -15,10 +16,56 @@ class Worker;
 
 using ResumptionQueue = InjectQueue<Runnable, &Runnable::next>;
 
+/// Where work from other threads waits for a node's workers. It has an inject queue for each kind.
+///
+/// A node has one inlet for its strict work, and one for each idle group, so that only a few
+/// workers compete for each. Any worker of the node may take from any of them.
+struct Inlet {
+  static constexpr std::uint16_t strict = 0;
+  static constexpr std::uint16_t first = 1;
+
+  bool is_strict() const noexcept { return index == strict; }
+  /// The idle group whose workers look here first.
+  std::size_t group() const noexcept { return is_strict() ? 0 : index - first; }
+
+  std::uint16_t node = 0;
+  std::uint16_t index = first;
+
+  friend bool operator==(const Inlet&, const Inlet&) = default;
+};
+
 /// What the workers of one pool share on one NUMA node.
 struct Node {
   static constexpr unsigned max_workers = 4096;
   using Group = IdleGroup<>;
+
+  static unsigned groups_for(std::size_t workers) noexcept {
+    return static_cast<unsigned>((workers + Group::size - 1) / Group::size);
+  }
+
+  /// How many inlets it has, the strict one included. That is fixed.
+  std::size_t inlet_count() const noexcept { return resumptions.size(); }
+
+  /// Of those that are not strict, how many serve this many workers.
+  unsigned inlets_for(unsigned workers) const noexcept {
+    return std::clamp(groups_for(workers), 1U, static_cast<unsigned>(inlet_count()) - Inlet::first);
+  }
+
+  /// One of the first `count` that are not strict, for any `number`.
+  Inlet inlet(std::size_t number, unsigned count) const noexcept {
+    return {index, static_cast<std::uint16_t>(Inlet::first + (count == 1 ? 0 : number % count))};
+  }
+
+  /// Asks `test` of each inlet that may hold such work, from the `start`-th on, until it is true.
+  template <class Test>
+  bool any_inlet(bool strict, std::size_t start, Test&& test) const noexcept {
+    if (strict) return test(Inlet{index, Inlet::strict});
+    const unsigned count = inlets_for(worker_count.load(seq_cst));  // As in `groups`.
+    for (unsigned i = 0; i < count; ++i) {
+      if (test(inlet(start + i, count))) return true;
+    }
+    return false;
+  }
 
   /// Every worker that ever served here. The list only grows, so thieves need no lock.
   std::span<Worker* const> workers() const noexcept {
@@ -29,7 +76,7 @@ struct Node {
 
   std::span<Group> groups() noexcept {
     // Not before the caller's push, or it could miss a new group whose worker has missed the push.
-    return {idle.data(), (worker_count.load(seq_cst) + Group::size - 1) / Group::size};
+    return {idle.data(), groups_for(worker_count.load(seq_cst))};
   }
 
   bool has_idle() noexcept {
@@ -48,7 +95,7 @@ struct Node {
   std::vector<Node*> nearest;  ///< All nodes by distance, this one first.
   std::atomic<unsigned> worker_count{0};
   std::atomic<unsigned> serving{0};
-  std::array<ResumptionQueue, 2> resumptions;  ///< Indexed by `Affinity::strict`.
+  std::vector<ResumptionQueue> resumptions;  ///< By `Inlet::index`.
   std::array<Group, max_workers / Group::size> idle;
   std::array<Worker*, max_workers> slots;
 };

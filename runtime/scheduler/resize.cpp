@@ -57,6 +57,9 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
       for (const ThreadPlan& where : threads) {
         if (where.node == node->id) wanted.push_back(&where);
       }
+      // Neighbouring slots form an idle group, which is best kept within one cache.
+      std::ranges::sort(wanted, {},
+                        [](auto* where) { return std::pair(where->cache_group, where); });
       auto next = wanted.begin();
       auto start = [&](Worker& worker) {
         ThreadSpec spec = spec_;

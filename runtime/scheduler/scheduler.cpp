@@ -11,7 +11,7 @@
 
 namespace bulkhead::detail {
 
-Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, const Services* owner,
+Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, Services* owner,
                      ThreadSpec spec, std::function<void(Worker&, Node&)> body)
     : placer_(placer),
       probes_(probes),
@@ -21,11 +21,14 @@ Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, con
       body_(std::move(body)) {
   enable_heavy_fence();
   for (const Machine::Node& described : machine.nodes) {
-    const bool has_cpus = std::ranges::count(machine.cpus, described.id, &Machine::Cpu::node) != 0;
+    const auto cpus = std::ranges::count(machine.cpus, described.id, &Machine::Cpu::node);
+    const bool has_cpus = cpus != 0;
     auto node = make_placed<Node>(placer, has_cpus ? described.id : -1);
     node->index = static_cast<std::uint16_t>(nodes_.size());
     node->id = described.id;
     node->memory = has_cpus ? described.id : -1;
+    const unsigned groups = std::max(Node::groups_for(static_cast<std::size_t>(cpus)), 1U);
+    node->resumptions = std::vector<ResumptionQueue>(Inlet::first + groups);
     nodes_.push_back(std::move(node));
   }
   for (const Placed<Node>& from : nodes_) {
@@ -38,24 +41,49 @@ Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, con
   }
 }
 
+void Scheduler::note_hand_over(Runnable& runnable) const noexcept {
+  ResumptionWaits::stamp(runnable, clock_);
+  probes_.tracer.note(TraceEvent::hand_over, "resume", &runnable);
+}
+
 void Scheduler::schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept {
+  for (Runnable* runnable : batch) note_hand_over(*runnable);
+  inject(batch, affinity);
+}
+
+void Scheduler::schedule_one(Runnable& runnable, Affinity affinity) noexcept {
+  note_hand_over(runnable);
+  Worker* worker = keeper_of(affinity);
+  if (worker == nullptr || !worker->try_keep(WorkKind::resumption, runnable)) [[unlikely]] {
+    Runnable* one = &runnable;
+    inject({&one, 1}, affinity);
+  }
+}
+
+[[gnu::noinline]] void Scheduler::inject(std::span<Runnable* const> batch,
+                                         Affinity affinity) noexcept {
   // Once the work is pushed it may finish, and let the runtime end, before this call returns.
   const bool foreign = this_thread.services != owner_;
   if (foreign) visitors_.fetch_add(1, relaxed);
-  Node& target = node(affinity.node);
-  for (Runnable* runnable : batch) {
-    ResumptionWaits::stamp(*runnable, clock_);
-    probes_.tracer.note(TraceEvent::hand_over, "resume", runnable);
-  }
-  target.resumptions[affinity.strict].push(batch);
-  announce(target, affinity.strict);
+  const Inlet inlet = inlet_for(affinity);
+  node(inlet.node).resumptions[inlet.index].push(batch);
+  announce(inlet);
   if (foreign) {
     note_release(&visitors_);
     visitors_.fetch_sub(1, release);  // Pairs with `stop`.
   }
 }
 
-bool Scheduler::announce(Node& node, bool strict) noexcept { return announce_work(node, strict); }
+Inlet Scheduler::inlet_for(Affinity affinity) const noexcept {
+  if (affinity.strict) return {affinity.node, Inlet::strict};
+  if (const Worker* worker = keeper_of(affinity)) return worker->home();
+  const Node& target = nearest_serving(node(affinity.node));
+  return target.inlet(own_shard(), target.inlets_for(target.serving.load(relaxed)));
+}
+
+void Scheduler::announce(Inlet inlet) noexcept {
+  announce_work(node(inlet.node), inlet.is_strict(), inlet.group());
+}
 
 void Scheduler::wake_all() noexcept {
   for (const Placed<Node>& node : nodes_) {

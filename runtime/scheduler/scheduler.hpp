@@ -21,7 +21,7 @@ class Scheduler final : public Executor {
  public:
   /// `body` is the life of a worker's thread, and calls `Worker::serve`. Threads of `owner` are
   /// known to end before the scheduler does.
-  Scheduler(const Machine& machine, Placer& placer, Probes& probes, const Services* owner,
+  Scheduler(const Machine& machine, Placer& placer, Probes& probes, Services* owner,
             ThreadSpec spec, std::function<void(Worker&, Node&)> body);
   ~Scheduler() { stop(); }
 
@@ -31,9 +31,21 @@ class Scheduler final : public Executor {
   void stop() noexcept;
 
   void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
+  void schedule_one(Runnable& runnable, Affinity affinity) noexcept override;
 
-  /// Call after publishing work on `node`, and a fence. False if all who may run it are busy.
-  bool announce(Node& node, bool strict) noexcept;
+  /// The calling thread's worker, if it is one of these.
+  Worker* own_worker() const noexcept {
+    return this_thread.target.executor == this ? static_cast<Worker*>(this_thread.queues) : nullptr;
+  }
+  /// The same, if work with `affinity` may also wait in that worker's run queues.
+  Worker* keeper_of(Affinity affinity) const noexcept {
+    return !affinity.strict && affinity == this_thread.target.affinity ? own_worker() : nullptr;
+  }
+  /// Where the calling thread puts other work. It keeps to one inlet, so its work stays in order.
+  Inlet inlet_for(Affinity affinity) const noexcept;
+
+  /// Call after publishing work at `inlet`, and a fence.
+  void announce(Inlet inlet) noexcept;
   void wake_all() noexcept;
 
   Node& node(std::size_t index) const noexcept {
@@ -53,7 +65,7 @@ class Scheduler final : public Executor {
   /// Of all that came through `schedule`, on every worker that ever served.
   Histogram resumption_wait() const noexcept;
   Probes& probes() const noexcept { return probes_; }
-  const Timers& clock() const noexcept { return clock_; }
+  Timers& clock() const noexcept { return clock_; }
 
   Duration idle_spin() const noexcept { return idle_spin_.load(relaxed); }
   void set_idle_spin(Duration length) noexcept { idle_spin_.store(length, relaxed); }
@@ -67,6 +79,8 @@ class Scheduler final : public Executor {
  private:
   struct Assignment;
 
+  void note_hand_over(Runnable& runnable) const noexcept;
+  void inject(std::span<Runnable* const> batch, Affinity affinity) noexcept;
   Worker& add_worker(Node& node);
   std::vector<Assignment> enlist(const std::vector<ThreadPlan>& threads,
                                  const std::shared_ptr<NativeSync::Word>& go);
@@ -79,7 +93,7 @@ class Scheduler final : public Executor {
   Placer& placer_;
   Probes& probes_;
   const Services* owner_;
-  const Timers& clock_;
+  Timers& clock_;
   ThreadSpec spec_;
   std::function<void(Worker&, Node&)> body_;
   std::vector<Placed<Node>> nodes_;
@@ -87,7 +101,7 @@ class Scheduler final : public Executor {
   std::atomic<Duration> idle_spin_{};
   std::atomic<bool> has_strict_work_{false};
 
-  alignas(cache_line) std::atomic<unsigned> visitors_{0};  // Foreign threads inside `schedule`.
+  alignas(cache_line) std::atomic<unsigned> visitors_{0};  // Foreign threads inside `inject`.
   std::mutex stop_lock_;
   std::mutex resize_lock_;
   std::vector<Placed<Worker>> workers_;

@@ -6,6 +6,7 @@
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/sync.hpp"
 #include "runtime/scheduler/announce.hpp"
+#include "runtime/scheduler/run_queues.hpp"
 #include "runtime/scheduler/steal_ancestry.hpp"
 
 namespace bulkhead::detail {
@@ -14,8 +15,9 @@ namespace bulkhead::detail {
 /// `Worker`, and of the workers of the model checker, which therefore runs this very code. The
 /// invariants are those of `IdleGroup`, `Demand`, `ForkLatch` and `StealAncestry`.
 ///
-/// `Self` has the deques `forks` and `runnables`, a `demand`, and the functions that worker.hpp
-/// lists for this class. Those choose where to look and for how long, and keep the records.
+/// `Self` has the deques `forks` and `runnables`, `run_queues`, a `demand`, and the functions that
+/// worker.hpp lists for this class. Those choose where to look and for how long, and keep the
+/// records.
 template <class Self, class Fork, class Runnable, class Sync = NativeSync, std::size_t Depth = 15>
 class Searcher {
  public:
@@ -34,52 +36,79 @@ class Searcher {
     auto& group = self().group();
     self().demand.arm();
     bool spins = group.begin_search(self().member()) <= self().most_spinners();
+    bool has_slept = false;
     Found found;
     while (!found && !self().is_retiring()) {
-      auto spin = self().begin_spin(spins, group.has_one_searcher());
+      auto spin = self().begin_spin(spins, group.searcher_count() == 1);
       do {
         found = self().look_everywhere();
-      } while (!found && !self().is_retiring() && spin.again());
+      } while (!found && !self().is_retiring() && (spin.again() || self().is_about_to_steal()));
       if (found) break;
       self().while_idle([&] {
         group.sleep_unless(self().member(), [&] {
           const bool has_work = last_look(nullptr);
           if (!has_work) self().count_sleep();
+          has_slept = !has_work;
           return has_work;
         });
       });
       spins = true;
     }
-    if (group.end_search(self().member())) pass_search_on();
+    const bool is_last = group.end_search(self().member());
+    if (has_slept && found.fork != nullptr && !found.strict) {
+      // Forks come in bursts. To look for more first would take as long as the wake-up.
+      wake_for_burst();
+    } else if (is_last || has_slept) {
+      pass_search_on(has_slept);
+    }
     return found;
   }
 
   /// For the last searcher when it stops, and a worker that leaves: producers may have relied on
-  /// it.
-  void pass_search_on() noexcept {
+  /// it. One that `was_woken` and sees more work is in a burst, so it wakes two.
+  void pass_search_on(bool was_woken = false) noexcept {
     Sync::fence();  // Pairs with the producer's, as in `IdleGroup::sleep_unless`.
     if (!has_sleepers_for(self().node(), false)) return;
+    const std::size_t group = self().group_index();
     for (auto* node : self().node().nearest) {
       for (const bool strict : {true, false}) {
-        const bool has_work =
-            self().has_shared(*node, strict) ||
-            std::ranges::any_of(node->workers(), [&](const Searcher* other) {
-              return !other->holds_nothing() && other->confined_.load(relaxed) == strict;
-            });
-        // A searcher that was called for work that anyone may take inherits the whole duty.
-        if (has_work && announce_work(*node, strict) && !strict) return;
+        const auto has_offers = [&](const Searcher& other) {
+          return !other.holds_nothing() && other.confined_.load(relaxed) == strict;
+        };
+        const bool has_work = self().has_shared(*node, strict) ||
+                              any_busy_worker(*node, group, every_group, 0, has_offers) ||
+                              (!strict && has_kept(*node));
+        if (!has_work || !announce_work(*node, strict, group) || strict) continue;
+        if (was_woken) wake_another(*node, group);
+        return;  // A searcher that is called for work that anyone may take inherits the duty.
       }
     }
   }
 
-  /// Whether a shared queue holds work for this worker. Those of another node are left to that
-  /// node's workers for as long as one of them is idle.
+  /// Whether an inlet holds work for this worker.
   bool may_take_shared() const noexcept {
-    return std::ranges::any_of(self().node().nearest, [&](auto* node) {
-      const bool own = node == &self().node();
-      return ((own || node->is_deserted()) && self().has_shared(*node, true)) ||
-             ((own || !node->has_idle()) && self().has_shared(*node, false));
-    });
+    return may_take([this](auto& node, bool strict) { return self().has_shared(node, strict); });
+  }
+
+  /// Puts work that is not strict in the worker's own run queue, where others may steal it. False
+  /// if that is full. The worker must not be confined, since sleepers on other nodes then ignore
+  /// it.
+  bool try_keep(WorkKind kind, Runnable& runnable, std::memory_order order = release) noexcept {
+    BULKHEAD_ASSERT(!confined_.load(relaxed));
+    if (!self().run_queues.try_push(kind, runnable, order)) return false;
+    if (self().demand.raised()) wake_for_push();
+    return true;
+  }
+
+  /// Moves half of what waits in the run queues of `victim` to this worker's. A searcher passes
+  /// that on as it stops; any other worker must call `pass_search_on`.
+  bool steal_waiting(Self& victim) noexcept {
+    bool has_stolen = false;
+    for (unsigned kind = 0; kind <= static_cast<unsigned>(self().last_takeable_kind()); ++kind) {
+      has_stolen |= self().run_queues.steal_half(static_cast<WorkKind>(kind), victim.run_queues);
+    }
+    if (has_stolen) self().count_steal(victim);
+    return has_stolen;
   }
 
   /// With `under`, only a fork that descends from it. Pass a fork to `run_stolen` before the next
@@ -134,7 +163,7 @@ class Searcher {
   }
 
   /// After a push that found the demand raised: wakes the joiners and a sleeper who could use it.
-  void wake_for_push() noexcept {
+  [[gnu::noinline]] void wake_for_push() noexcept {
     self().demand.answer([this] {
       ancestry_.any_of([](Fork* ancestor) {
         ancestor->latch.rouse();
@@ -142,7 +171,7 @@ class Searcher {
       });
       const bool strict = confined_.load(relaxed);
       if (!has_sleepers_for(self().node(), strict)) return false;
-      announce_work(self().node(), strict);
+      announce_work(self().node(), strict, self().group_index());
       return true;
     });
   }
@@ -158,6 +187,30 @@ class Searcher {
   const Self& self() const noexcept { return static_cast<const Self&>(*this); }
 
   bool holds_nothing() const noexcept { return self().forks.empty() && self().runnables.empty(); }
+
+  /// Passes the search on without a look. Work that is strict to another node has that node's own
+  /// searchers.
+  void wake_for_burst() noexcept {
+    if (announce_work(self().node(), false, self().group_index())) {
+      wake_another(self().node(), self().group_index());
+    }
+  }
+
+  /// Whether work waits in a run queue on `node`. That of an idle worker may hold jobs for which
+  /// there was no permit.
+  bool has_kept(const auto& node) const noexcept {
+    return std::ranges::any_of(
+        node.workers(), [&](const Self* worker) { return self().look_at(*worker).length != 0; });
+  }
+
+  /// What waits on another node is left to that node's workers for as long as one of them is idle.
+  bool may_take(auto&& has_work) const noexcept {
+    return std::ranges::any_of(self().node().nearest, [&](auto* node) {
+      const bool own = node == &self().node();
+      return ((own || node->is_deserted()) && has_work(*node, true)) ||
+             ((own || !node->has_idle()) && has_work(*node, false));
+    });
+  }
 
   /// All work is under null.
   bool works_under(const Fork* fork) const noexcept {
@@ -203,15 +256,18 @@ class Searcher {
           !victim.forks.empty() || (under == nullptr && !victim.runnables.empty());
       return has_work && may_steal_from(victim);
     });
-    return can_steal || (under == nullptr && (self().is_retiring() || may_take_shared()));
+    if (can_steal || under != nullptr) return can_steal;
+    return self().is_retiring() || may_take([this](auto& node, bool strict) {
+             return self().has_shared(node, strict) || (!strict && has_kept(node));
+           });
   }
 
   // Read by thieves.
   alignas(cache_line) typename Sync::template Atomic<bool> confined_{false};
   Ancestry ancestry_;
 
-  alignas(cache_line) Ancestors
-      stolen_under_{};  // The ancestry that goes with the fork just stolen.
+  // The ancestry that goes with the fork just stolen.
+  alignas(cache_line) Ancestors stolen_under_{};
 };
 
 }  // namespace bulkhead::detail

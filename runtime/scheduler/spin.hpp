@@ -40,7 +40,7 @@ class Spin {
     return back < until_;
   }
 
- private:
+  /// Whether a neighbour has lately kept the calling thread off its CPU.
   static bool is_crowded() noexcept {
     if (crowded_until != TimePoint() && crowded_until <= std::chrono::steady_clock::now()) {
       crowded_until = {};
@@ -48,6 +48,7 @@ class Spin {
     return crowded_until != TimePoint();
   }
 
+ private:
   static inline constinit thread_local TimePoint crowded_until{};
   static inline constinit thread_local std::chrono::nanoseconds penalty{};
   static constexpr std::chrono::nanoseconds long_absence = std::chrono::milliseconds(1);

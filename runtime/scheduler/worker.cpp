@@ -42,8 +42,10 @@ struct Preempted : Runnable, Pooled {
 Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
     : scheduler_(scheduler),
       probes_(scheduler.probes()),
+      timers_(scheduler.clock()),
       node_(node),
       slot_(slot),
+      home_(node.inlet(group_index(), node.inlets_for(slot + 1))),
       shares_(scheduler.node_count()) {}
 
 void Worker::serve(Intake& intake) noexcept {
@@ -64,23 +66,25 @@ void Worker::serve(Intake& intake) noexcept {
         is_retiring() && duty.compare_exchange_strong(retiring, Duty::leaving)) {
       break;
     }
-    Found found = take_shared();
+    Found found = take_next();
     if (!found) {
       record_->rest();
       counters.resumption_waits.end_backlog();
       forks.shrink(kept_deque_capacity);
       runnables.shrink(kept_deque_capacity);
+      looks_ = 0;
       found = search();
       record_->work();
     }
     if (found) adopt(found);
   }
   record_->rest();
-  pass_search_on();
+  intake.note_idle();
+  pass_search_on();  // Others steal what is left in its run queues.
   this_thread.queues = nullptr;
 }
 
-void Worker::adopt(const Found& found) noexcept {
+[[gnu::always_inline]] inline void Worker::adopt(const Found& found) noexcept {
   BULKHEAD_ASSERT(forks.empty() && runnables.empty());
   if (found.strict != this_thread.target.affinity.strict) {
     this_thread.target.affinity.strict = found.strict;
@@ -91,7 +95,7 @@ void Worker::adopt(const Found& found) noexcept {
   if (found.fork != nullptr) {
     JobIdentity* job = job_in(found.fork->scope);
     record_->begin_turn(job);
-    const TurnTimer timer(job, scheduler_.clock());
+    const TurnTimer timer(job, timers_);
     return run_stolen(*found.fork);
   }
   run(*found.runnable);
@@ -101,16 +105,17 @@ void Worker::run(Runnable& runnable) noexcept {
   JobIdentity* job = job_in(runnable.scope);
   record_->begin_turn(job);
   const Tracer::Span span(probes_.tracer, TraceEvent::turn, job, &runnable);
-  const TurnTimer timer(job, scheduler_.clock());
+  const TurnTimer timer(job, timers_);
   execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
   if (this_thread.holds_slot) intake_->release_thread_slot();
 }
 
-/// Sends all that this worker holds to the back of the node's queue, if other work waits.
+/// Sends all that this worker holds to the back of the resumptions, if other work waits.
 [[gnu::noinline]] bool Worker::give_turn(std::coroutine_handle<> next) noexcept {
   BULKHEAD_ASSERT(forks.empty());  // No coroutine suspends inside a `join`.
   record_->next_turn();
-  if (!is_retiring() && !may_take_shared()) return false;
+  if (patrol_pace_.is_due()) patrol();
+  if (!is_retiring() && look_at(*this).length == 0 && !may_take_shared()) return false;
 
   Preempted* preempted = nullptr;
   try {
@@ -121,10 +126,9 @@ void Worker::run(Runnable& runnable) noexcept {
   for (Runnable* older = nullptr; (older = runnables.peek()) != nullptr && runnables.pop();) {
     older->next = std::exchange(preempted->oldest_held, older);
   }
-  const Affinity affinity = this_thread.target.affinity;
-  ResumptionWaits::stamp(*preempted, scheduler_.clock());
-  node_.resumptions[affinity.strict].push(*preempted);
-  scheduler_.announce(node_, affinity.strict);
+  this_thread.target.schedule(*preempted);
+  patrol_pace_.make_due();  // The work that waits may be at another inlet.
+  was_inlets_turn_ = false;
   return true;
 }
 

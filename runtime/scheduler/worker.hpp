@@ -9,6 +9,7 @@
 #include "bulkhead/detail/scheduler/work_queues.hpp"
 #include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/node.hpp"
+#include "runtime/scheduler/patrol_pace.hpp"
 #include "runtime/scheduler/resumption_waits.hpp"
 #include "runtime/scheduler/searcher.hpp"
 #include "runtime/scheduler/spin.hpp"
@@ -22,9 +23,14 @@ class Scheduler;
 /// A worker's way to the jobs that wait in its pool.
 class Intake {
  public:
-  /// Starts a waiting job that was submitted with `affinity`, if one may start.
-  virtual Runnable* take(Affinity affinity) noexcept = 0;
-  virtual bool has_work(Affinity affinity) const noexcept = 0;
+  /// Starts a job that waits at `inlet`, if one may start. At the worker's home, these two include
+  /// the jobs in its own run queues.
+  virtual Runnable* take(Inlet inlet) noexcept = 0;
+  virtual bool has_work(Inlet inlet) const noexcept = 0;
+  /// False while no queued job could start.
+  virtual bool may_start_queued() const noexcept = 0;
+  /// The worker has found nothing to do.
+  virtual void note_idle() noexcept = 0;
   /// The worker has come back from a runnable that set `this_thread.holds_slot`.
   virtual void release_thread_slot() noexcept = 0;
 
@@ -34,8 +40,8 @@ class Intake {
 
 /// One thread of a compute pool.
 ///
-/// It turns to shared queues only when its own deques are empty, so they hold work of one job, and
-/// one flag tells thieves whether that job may leave the node.
+/// It turns to its run queues and the inlets only when its deques are empty, so those hold work of
+/// one job, and one flag tells thieves whether that job may leave the node.
 class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
  public:
   /// The scheduler moves a worker from `gone` to `serving`, and between that and `retiring`; the
@@ -49,8 +55,12 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   void serve(Intake& intake) noexcept;
 
   unsigned slot() const noexcept { return slot_; }
+  /// The inlet that it looks at in every turn.
+  Inlet home() const noexcept { return home_; }
   void wake() noexcept { group().wake(member()); }
   bool needs_callers_cpu() const noexcept { return only_cpu.load(relaxed) == sched_getcpu(); }
+
+  RunQueues<Runnable> run_queues;
 
   // Written by the worker alone.
   struct alignas(cache_line) Counters {
@@ -77,18 +87,51 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   bool give_turn(std::coroutine_handle<> next) noexcept;
 
   // search.cpp: finding work.
-  Found take_shared() noexcept;
-  Runnable* take_job_ahead(Node& node, bool strict) noexcept;
-  Found take_from(Node& node, bool strict) noexcept;
-  Found take_remote(Node& node) noexcept;
-  Found steal_on(Node& node, const Fork* under) noexcept;
+  Found take_next() noexcept;
+  Found take_near() noexcept;
+  Found take_on_patrol() noexcept;
+  Runnable* take_at_home() noexcept;
+  template <bool IsHome>
+  Runnable* take_from(Inlet inlet, ResumptionQueue& injected, TurnShare& share) noexcept;
+  Runnable* take_job_ahead(Inlet inlet, TurnShare& share) noexcept;
+  Found take_from(Inlet inlet) noexcept;
+  Found take_on(Node& node) noexcept;
+  Found steal_on(Node& node, const Fork* under, std::size_t groups) noexcept;
+
+  // balance.cpp: taking over what waits in other workers' run queues.
+  std::uint64_t patrol() noexcept;
+  Worker* next_patrolled() noexcept;
+  bool steal_kept() noexcept;
+  bool is_watcher_of(const Worker& victim) const noexcept;
+  void choose_victim(std::span<Worker* const> workers, const Worker* watched,
+                     std::uint64_t now) noexcept;
+
+  /// Another worker's run queues, as this one saw them a while ago.
+  struct Watch {
+    Worker* victim = nullptr;
+    RunQueues<Runnable>::Look look{};
+    std::uint64_t steals = 0;
+    std::uint64_t since = 0;  ///< In `rough_ticks`.
+  };
+  Watch watch(Worker& victim, std::uint64_t now) const noexcept {
+    return {&victim, look_at(victim), victim.run_queues.steals(), now};
+  }
 
   // What `Searcher` asks of a worker.
   Node& node() const noexcept { return node_; }
-  Node::Group& group() const noexcept { return node_.idle[slot_ / Node::Group::size]; }
+  unsigned group_index() const noexcept { return slot_ / Node::Group::size; }
+  Node::Group& group() const noexcept { return node_.idle[group_index()]; }
   unsigned member() const noexcept { return slot_ % Node::Group::size; }
   bool is_retiring() const noexcept { return duty.load(seq_cst) != Duty::serving; }
   bool has_shared(const Node& node, bool strict) const noexcept;
+  WorkKind last_takeable_kind() const noexcept {
+    return intake_->may_start_queued() ? WorkKind::queued_job : WorkKind::started_job;
+  }
+  RunQueues<Runnable>::Look look_at(const Worker& other) const noexcept {
+    const auto all = other.run_queues.look_up_to(WorkKind::queued_job);
+    return all.length == 0 ? all : other.run_queues.look_up_to(last_takeable_kind());
+  }
+  bool is_about_to_steal() const noexcept { return ripening_.victim != nullptr; }
   Found look_everywhere() noexcept;
   Fork* look_under(const Fork& awaited) noexcept;
   unsigned most_spinners() const noexcept;
@@ -99,6 +142,7 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   void count_sleep() noexcept;
 
   void while_idle(auto&& sleep) noexcept {
+    timers_.hand_over();
     const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
     sleep();
   }
@@ -111,15 +155,30 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
 
   Scheduler& scheduler_;
   Probes& probes_;
+  Timers& timers_;
   Node& node_;
   unsigned slot_;
+  Inlet home_;
 
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
   ThreadRecord* record_ = nullptr;
   unsigned turn_ = 0;
+  unsigned looks_ = 0;            // In this search.
+  bool was_inlets_turn_ = false;  // To give a resumption, ahead of the run queue.
+  bool was_away_ = false;         // The last patrol took from another inlet, so this one does not.
+  PatrolPace patrol_pace_;
+  unsigned patrols_ = 0;
+  unsigned remote_looks_ = 0;
+  unsigned remote_turn_ = 0;  // The `turn_` of the last of those.
+  Watch patrolled_;
+  Watch ripening_;
+  unsigned near_looks_ = 0;
+  std::uint64_t pause_ = 0;  // Until its next look at others' run queues.
   // By node and strictness. With one for all, a busy pair of queues could use up every job's turn.
   std::vector<std::array<TurnShare, 2>> shares_;
+  TurnShare& home_share_ = shares_[node_.index][0];
+  ResumptionQueue& home_resumptions_ = node_.resumptions[home_.index];
   TurnShare* timed_share_ = nullptr;  // Set while a job that went ahead has its turn.
 };
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "runtime/base/text.hpp"
 #include "runtime/services/services.hpp"
 
 namespace bulkhead::detail {
@@ -18,6 +19,8 @@ class Environment {
   Environment& operator=(const Environment&) = delete;
 
   const std::string& name() const noexcept { return name_; }
+  /// As in `pool "cpu"`, for messages.
+  const std::string& label() const noexcept { return label_; }
   Services& services() const noexcept { return *services_; }
   Timers& timers() const noexcept { return services_->timers; }
 
@@ -29,6 +32,7 @@ class Environment {
  private:
   std::shared_ptr<Services> services_;
   std::string name_;
+  std::string label_ = "pool " + in_quotes(name_);
 
  public:
   Ledger ledger{services_->idle_watch};

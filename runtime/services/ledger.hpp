@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cstdint>
 
+#include "bulkhead/detail/base/shards.hpp"
 #include "bulkhead/detail/base/sync.hpp"
 #include "bulkhead/duration.hpp"
 #include "bulkhead/errors.hpp"
 #include "bulkhead/stats.hpp"
 #include "runtime/base/futex.hpp"
-#include "runtime/probes/shard.hpp"
 
 namespace bulkhead::detail {
 
@@ -53,60 +53,92 @@ class IdleWatch {
 /// sets the state before it reads the ledger, so work that races it is refused or waited for.
 class Ledger {
  public:
+  /// Whether the ledger is idle is a sum over all threads, which costs too much to take at each
+  /// close. While this lives, its thread's closes tell no waiter, and it must `catch_up` whenever
+  /// it runs out of the pool's work.
+  class QuietCloser {
+   public:
+    explicit QuietCloser(Ledger& ledger) noexcept : ledger_(ledger) { closed_quietly_ = &ledger; }
+    QuietCloser(const QuietCloser&) = delete;
+    QuietCloser& operator=(const QuietCloser&) = delete;
+    ~QuietCloser() { closed_quietly_ = nullptr; }
+
+    void catch_up() noexcept { ledger_.notify_if_idle(ledger_.watch_); }
+
+   private:
+    Ledger& ledger_;
+  };
+
   explicit Ledger(IdleWatch& watch) noexcept : watch_(watch) {}
 
-  void open(std::uint64_t pieces = 1) noexcept { submitted_.fetch_add(pieces, seq_cst); }
+  void open(std::uint64_t pieces = 1) noexcept {
+    shards_.own().submitted.fetch_add(pieces, seq_cst);
+  }
   /// Opens a piece that is no job: a callback that may yet submit one. It has no status.
-  void hold() noexcept { holds_.fetch_add(1, seq_cst); }
+  void hold() noexcept { shards_.own().holds.fetch_add(1, seq_cst); }
 
   /// Sequentially consistent, as a sign of life for the watchdog's `Parker`.
   void count(Status status, std::uint64_t pieces = 1) noexcept {
-    outcomes_[own_shard()].by_status[static_cast<std::size_t>(status)].fetch_add(pieces, seq_cst);
+    shards_.own().by_status[static_cast<std::size_t>(status)].fetch_add(pieces, seq_cst);
   }
 
   /// After this the pool may be destroyed, unless the caller owns it or is a thread of its runtime.
   void close(std::uint64_t pieces = 1) noexcept {
     IdleWatch& watch = watch_;
-    note_release(&closed_);
-    const std::uint64_t closed = closed_.fetch_add(pieces, seq_cst) + pieces;
-    if (watch.has_waiters() && closed == opened()) watch.notify();
+    note_release(this);
+    shards_.own().closed.fetch_add(pieces, seq_cst);
+    if (closed_quietly_ != this) notify_if_idle(watch);
   }
 
   // Both only rise. If `closed` is read first and they are equal, there was an idle moment.
   std::uint64_t closed() const noexcept {
-    const std::uint64_t closed = closed_.load(seq_cst);
-    note_acquire(&closed_);
+    const std::uint64_t closed = sum_of(&Counts::closed);
+    note_acquire(this);
     return closed;
   }
-  std::uint64_t opened() const noexcept { return submitted() + holds_.load(seq_cst); }
+  std::uint64_t opened() const noexcept { return submitted() + sum_of(&Counts::holds); }
 
   bool is_idle() const noexcept {
     const std::uint64_t before = closed();
     return before == opened();
   }
 
-  std::uint64_t submitted() const noexcept { return submitted_.load(seq_cst); }
+  std::uint64_t submitted() const noexcept { return sum_of(&Counts::submitted); }
 
   /// Adds the count of each status.
   void add_outcomes(Stats& stats) const noexcept {
     const std::array totals{&stats.ok, &stats.failed, &stats.rejected, &stats.timed_out,
                             &stats.cancelled};
-    for (const Outcomes& shard : outcomes_) {
+    for (const Counts& shard : shards_.in_use()) {
       for (std::size_t i = 0; i < totals.size(); ++i)
         *totals[i] += shard.by_status[i].load(seq_cst);
     }
   }
 
  private:
-  struct alignas(cache_line) Outcomes {
-    std::array<std::atomic<std::uint64_t>, 5> by_status{};
+  using Count = std::atomic<std::uint64_t>;
+
+  struct Counts {
+    Count submitted{0};
+    Count holds{0};
+    Count closed{0};
+    std::array<Count, 5> by_status{};
   };
 
+  std::uint64_t sum_of(Count Counts::* count) const noexcept {
+    std::uint64_t sum = 0;
+    for (const Counts& shard : shards_.in_use()) sum += (shard.*count).load(seq_cst);
+    return sum;
+  }
+
+  void notify_if_idle(IdleWatch& watch) const noexcept {
+    if (watch.has_waiters() && is_idle()) watch.notify();
+  }
+
+  static inline constinit thread_local const Ledger* closed_quietly_ = nullptr;
+
   IdleWatch& watch_;
-  alignas(cache_line) std::atomic<std::uint64_t> submitted_{0};
-  std::atomic<std::uint64_t> holds_{0};
-  alignas(cache_line) std::atomic<std::uint64_t> closed_{0};
-  std::array<Outcomes, shard_count> outcomes_{};
+  Shards<Counts> shards_;
 };
 
 }  // namespace bulkhead::detail

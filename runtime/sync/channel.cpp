@@ -1,72 +1,49 @@
 #include "bulkhead/detail/sync/channel_core.hpp"
 
 namespace bulkhead::detail {
+namespace {
 
-ChannelCore::~ChannelCore() {
-  while (const Message* message = buffer_.pop_front()) delete message;
+Side opposite(Side side) noexcept { return side == Side::sender ? Side::receiver : Side::sender; }
+
+}  // namespace
+
+void throw_spent_send() {
+  throw UsageError("a channel's send is awaited once: call send again for another item");
 }
 
-ChannelCore::Transfer* ChannelCore::dequeue(WaitQueue& queue) noexcept {
-  Transfer* waiter = queue.pop_front();
-  if (waiter != nullptr) waiter->waiting_ = false;
-  return waiter;
-}
-
-/// Returns the receiver that got the message, if one did.
-ChannelCore::Transfer* ChannelCore::give_locked(MessagePtr& message) noexcept {
-  if (closed_) return nullptr;
-  Transfer* receiver = dequeue(receivers_);
-  if (receiver != nullptr) {
-    BULKHEAD_ASSERT(size_ == 0 && senders_.empty());
-    receiver->message_ = std::move(message);
-  } else if (size_ < capacity_) {
-    buffer_.push_back(*message.release());
-    ++size_;
+void ChannelCore::route_locked(Side side, Route& route) {
+  WaitQueue& others = queue_of(opposite(side));
+  if (others.empty() && (side == Side::receiver || !closed_)) {
+    route.slot = buffer_.claim(side, true);
+    return;
   }
-  return receiver;
+  buffer_.close_window(side);
+  if (side == Side::receiver && capacity() != 0) {
+    buffer_.reserve();
+    route.slot = buffer_.claim(Side::receiver, false);
+    route.partners_slot = buffer_.claim(Side::sender, false);
+  }
+  route.partner = static_cast<Transfer*>(others.pop());
+  has_waiter_.store(!others.empty(), relaxed);
 }
 
-/// Returns the sender that this made room for, if any.
-ChannelCore::Transfer* ChannelCore::take_locked(MessagePtr& message) noexcept {
-  Transfer* sender = dequeue(senders_);
-  if (sender != nullptr) {
-    BULKHEAD_ASSERT(size_ == capacity_ && receivers_.empty());
-    buffer_.push_back(*sender->message_.release());
-  } else if (size_ != 0) {
-    --size_;
-  }
-  message.reset(buffer_.pop_front());
-  return sender;
+void ChannelCore::try_route(Side side, Route& route) {
+  const Locked locked(lock_);
+  route_locked(side, route);
 }
 
-/// True if `waiter` was queued.
-bool ChannelCore::transfer(MessagePtr& message, Transfer* waiter) noexcept {
-  Transfer* partner = nullptr;
-  {
-    const Locked locked(lock_);
-    const Message* before = message.get();
-    partner = before != nullptr ? give_locked(message) : take_locked(message);
-    if (message.get() == before && !closed_ && waiter != nullptr) {
-      waiter->waiting_ = true;
-      queue_of(*waiter).push_back(*waiter);
-      return true;
-    }
-  }
-  if (partner != nullptr) partner->dispatch();
-  return false;
+ChannelCore::Slot* ChannelCore::take_leftover() noexcept {
+  const Locked locked(lock_);  // Another thread may be returning from `close`.
+  return buffer_.claim(Side::receiver, false);
 }
 
 void ChannelCore::close() noexcept {
-  RunnableFifo woken;
-  {
-    const Locked locked(lock_);
-    closed_ = true;
-    for (WaitQueue* queue : {&senders_, &receivers_}) {
-      while (Transfer* waiter = dequeue(*queue)) woken.push_back(*waiter);
-    }
-  }
-  // A waiter that goes on may destroy the channel.
-  while (Runnable* waiter = woken.pop_front()) static_cast<Transfer*>(waiter)->dispatch();
+  Served served;
+  const Locked locked(lock_);
+  closed_ = true;
+  buffer_.close_window(Side::sender);
+  served.add_all(senders_);
+  served.add_all(receivers_);
 }
 
 bool ChannelCore::closed() const noexcept {
@@ -76,20 +53,43 @@ bool ChannelCore::closed() const noexcept {
 
 std::size_t ChannelCore::size() const noexcept {
   const Locked locked(lock_);
-  return size_;
+  return buffer_.size();
+}
+
+bool ChannelCore::Transfer::begin_transfer(std::coroutine_handle<> waiter, Route& route) {
+  if (channel_.has_waiter_.load(relaxed) && !this_thread.scope->is_stopped()) {
+    channel_.try_route(side_, route);
+    if (route) return false;
+  }
+  route_ = &route;
+  capture(waiter);
+  return begin();
+}
+
+void ChannelCore::Transfer::block_for_transfer(Route& route) {
+  if (this_thread.scope == nullptr || this_thread.scope->stop_reason() == Status::ok) {
+    route.slot = channel_.try_claim(side_);
+  }
+  if (route) return;
+  route_ = &route;
+  block();
 }
 
 bool ChannelCore::Transfer::enlist() {
-  if (sends_ != (message_ != nullptr)) {
-    throw UsageError("a channel's send is awaited once: call send again for another item");
-  }
-  return channel_.transfer(message_, this);
+  const Locked locked(channel_.lock_);
+  channel_.route_locked(side_, *route_);
+  if (*route_ || channel_.closed_) return false;
+  // From here on the other side comes by the lock, and so finds this wait.
+  if (channel_.buffer_.close_window(opposite(side_))) channel_.route_locked(side_, *route_);
+  if (*route_) return false;
+  channel_.queue_of(side_).push(*this);
+  channel_.has_waiter_.store(true, relaxed);
+  return true;
 }
 
 bool ChannelCore::Transfer::withdraw() noexcept {
   const Locked locked(channel_.lock_);
-  if (waiting_) channel_.queue_of(*this).remove(*this);
-  return std::exchange(waiting_, false);
+  return channel_.queue_of(side_).remove(*this);
 }
 
 }  // namespace bulkhead::detail

@@ -78,7 +78,7 @@ bool GroupMark::is_in(const ContextValues* context) const noexcept {
 }
 
 Ref<const ContextValues> GroupMark::added_to(const ContextValues* context) const {
-  if (context == outer_) return marked_outer_;
+  if (context == outer_ || context == usual_context()) return {};
   if (Node::in(context) == node_) return Ref<const ContextValues>::share(context);
   return ContextValues::with(context, entry_);
 }

@@ -1,67 +1,65 @@
 #include "bulkhead/semaphore.hpp"
 
+#include <algorithm>
 #include <string>
 
 namespace bulkhead {
 
-Semaphore::Acquire Semaphore::acquire(std::size_t units) {
-  if (units > total_) {
-    throw UsageError("acquire(" + std::to_string(units) +
-                     ") could never succeed: the semaphore has " + std::to_string(total_) +
-                     " units in all");
-  }
-  return {*this, units};
-}
-
-bool Semaphore::take_locked(std::size_t units) noexcept {
-  if (!waiters_.empty() || units > available_) return false;
-  available_ -= units;
-  return true;
-}
-
-Semaphore::Permit Semaphore::try_acquire(std::size_t units) noexcept {
-  const detail::Locked locked(lock_);
-  return take_locked(units) ? Permit(*this, units) : Permit();
+void Semaphore::throw_too_many(std::size_t units) const {
+  throw UsageError("acquire(" + std::to_string(units) +
+                   ") could never succeed: the semaphore has " + std::to_string(total_) +
+                   " units in all");
 }
 
 std::size_t Semaphore::available() const noexcept {
-  const detail::Locked locked(lock_);
-  return available_;
+  const std::int64_t taken = std::max<std::int64_t>(counted(total_) - free_.free(), 0);
+  return total_ - static_cast<std::size_t>(taken);
 }
 
-void Semaphore::serve_and_unlock() noexcept {
-  detail::RunnableFifo served;
-  while (!waiters_.empty() && waiters_.front()->units_ <= available_) {
-    Acquire& waiter = *waiters_.pop_front();
-    available_ -= waiter.units_;
-    waiter.waiting_ = false;
-    served.push_back(waiter);
+bool Semaphore::take(Counter::Exact& exact, std::int64_t units) const noexcept {
+  exact.stays_held = !waiters_.empty();
+  if (exact.stays_held || units > exact.free) return false;
+  exact.free -= units;
+  return true;
+}
+
+void Semaphore::serve(Counter::Exact& exact, detail::Served& served) noexcept {
+  while (const auto* first = static_cast<const Acquire*>(waiters_.front())) {
+    if (first->units_ > exact.free) break;
+    exact.free -= first->units_;
+    served.add(*waiters_.pop());
   }
-  lock_.unlock();  // A waiter that goes on may destroy the semaphore.
-  while (detail::Runnable* waiter = served.pop_front()) static_cast<Acquire*>(waiter)->dispatch();
+  exact.stays_held = !waiters_.empty();
 }
 
-void Semaphore::give_back(std::size_t units) noexcept {
-  lock_.lock();
-  BULKHEAD_ASSERT(units <= total_ - available_);
-  available_ += units;
-  serve_and_unlock();
+bool Semaphore::try_take_exactly(std::int64_t units) noexcept {
+  if (units != 0 && !free_.may_have_free()) return false;
+  Counter::Exact exact(free_);
+  return take(exact, units);
+}
+
+void Semaphore::give_back_exactly(std::int64_t units) noexcept {
+  detail::Served served;
+  Counter::Exact exact(free_);
+  BULKHEAD_ASSERT(units <= counted(total_) - exact.free);
+  exact.free += units;
+  serve(exact, served);
 }
 
 bool Semaphore::Acquire::enlist() {
-  const detail::Locked locked(semaphore_.lock_);
-  BULKHEAD_ASSERT(!waiting_);
-  if (semaphore_.take_locked(units_)) return false;
-  waiting_ = true;
-  semaphore_.waiters_.push_back(*this);
+  if (semaphore_.free_.outside_caches() && try_now()) return false;  // An `Exact` would empty them.
+  Counter::Exact exact(semaphore_.free_);
+  if (semaphore_.take(exact, units_)) return false;
+  semaphore_.waiters_.push(*this);
+  exact.stays_held = true;
   return true;
 }
 
 bool Semaphore::Acquire::withdraw() noexcept {
-  semaphore_.lock_.lock();
-  const bool was_waiting = std::exchange(waiting_, false);
-  if (was_waiting) semaphore_.waiters_.remove(*this);
-  semaphore_.serve_and_unlock();  // Lighter waiters may have been held up behind this one.
+  detail::Served served;
+  Counter::Exact exact(semaphore_.free_);
+  const bool was_waiting = semaphore_.waiters_.remove(*this);
+  semaphore_.serve(exact, served);  // Lighter waiters may have been held up behind this one.
   return was_waiting;
 }
 

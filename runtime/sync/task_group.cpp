@@ -9,7 +9,7 @@ namespace bulkhead {
 using detail::ChildPermits;
 using detail::this_thread;
 
-struct TaskGroup::Child : detail::Runnable, detail::Pooled {
+struct TaskGroup::Child : detail::Runnable, detail::PooledObject {
   Child(TaskGroup& owner, Task<> task)
       : Runnable{&begin, &own_scope, nullptr, {}},
         group(owner),
@@ -18,9 +18,10 @@ struct TaskGroup::Child : detail::Runnable, detail::Pooled {
         permit(owner.permits_),
         own_scope(&owner.scope_) {}
 
+  /// Null stands for the group's usual one, which needs no count.
   void set_context(detail::Ref<const detail::ContextValues> values) noexcept {
     context = std::move(values);
-    own_scope.context = context.get();
+    own_scope.context = context ? context.get() : group.mark_.usual_context();
   }
 
   static void begin(Runnable& runnable) noexcept {
@@ -62,8 +63,7 @@ Task<> TaskGroup::start(Task<> work) {
   this_task::throw_if_stopped();
   // The spawner may be a job that a stopped member has ceased to wait for, so it counts itself.
   const auto join = [this] {
-    [[maybe_unused]] const std::size_t members = members_.fetch_add(1, detail::relaxed);
-    BULKHEAD_ASSERT(members != 0);
+    members_.join();
     return this;
   };
   const auto leaves = [](TaskGroup* group) { group->leave(); };
@@ -96,7 +96,7 @@ Task<> TaskGroup::run(Task<> body) {
       fail(std::current_exception());
     }
   }
-  leave();
+  if (members_.leave_as_owner()) deserted_.raise();
   auto end = deserted_.wait("a task group");
   end.ignore_stop();
   co_await end;
@@ -104,9 +104,12 @@ Task<> TaskGroup::run(Task<> body) {
 }
 
 void TaskGroup::cancel() noexcept {
+  // The stop may let the last member go on while its caller, a job that it awaited, is still here.
+  if (!members_.try_join()) return;
   // An earlier stop from outside cut work short, which the caller must still hear of.
   if (scope_.stop_reason() == Status::ok) cancelled_.store(true);
   scope_.stop(Status::cancelled);
+  leave();
 }
 
 void TaskGroup::fail(std::exception_ptr error) noexcept {
@@ -117,7 +120,7 @@ void TaskGroup::fail(std::exception_ptr error) noexcept {
 }
 
 void TaskGroup::leave() noexcept {
-  if (detail::is_last_out(members_)) deserted_.raise();
+  if (members_.leave()) deserted_.raise();
 }
 
 }  // namespace bulkhead

@@ -30,6 +30,7 @@ void ElasticThreads::start_member() {
 }
 
 void ElasticThreads::ensure(std::size_t count, std::optional<Limits> limits) {
+  if (!limits && size_.load(seq_cst) >= count) return;  // Pairs with `try_leave`.
   const std::lock_guard locked(lock_);
   while (!stopping_ && size() < count) start_member();
   if (limits) limits_ = *limits;
@@ -78,13 +79,23 @@ void ElasticThreads::about_to_finish() noexcept {
   if (!std::exchange(current_->expected, true)) ++expected_;
 }
 
-/// False if the member should leave.
+/// The last member stays if work is expected. It counts itself out before it asks, and whoever
+/// expects work has said so before its `ensure`, so one of the two sees the other.
+bool ElasticThreads::try_leave() noexcept {
+  if (size_.fetch_sub(1, seq_cst) > 1 || stopping_ || !duties_.expects_work ||
+      !duties_.expects_work())
+    return true;
+  size_.fetch_add(1, relaxed);
+  return false;
+}
+
+/// False if the member has counted itself out, and must leave.
 bool ElasticThreads::await_work(Member& self, std::unique_lock<std::mutex>& locked) {
   const TimePoint idle_since = std::chrono::steady_clock::now();
   for (;;) {
     if (std::exchange(self.expected, false)) --expected_;
     if (queued_ != 0) return true;
-    if (stopping_) return false;
+    if (stopping_) return !try_leave();
 
     TimePoint until = TimePoint::max();
     if (size() > limits_.min) {
@@ -93,7 +104,7 @@ bool ElasticThreads::await_work(Member& self, std::unique_lock<std::mutex>& lock
       until = (is_surplus ? std::min(limits_.keep_alive, surplus_keep_alive) : limits_.keep_alive)
                   .after(idle_since);
       if (until <= now) {
-        if (size() > 1 || !duties_.expects_work || !duties_.expects_work()) return false;
+        if (try_leave()) return false;
         until = TimePoint::max();
         awaits_review_ = true;
       }
@@ -119,7 +130,6 @@ void ElasticThreads::work(Members::iterator self) noexcept {
     record.rest();
     locked.lock();
   }
-  size_.fetch_sub(1, relaxed);
   locked.unlock();
   if (duties_.on_stop) duties_.on_stop();
 

@@ -80,6 +80,7 @@ class ElasticThreads {
   bool find_member(bool beyond_max) noexcept;
   void call_idle_member() noexcept;
   void work(Members::iterator self) noexcept;
+  bool try_leave() noexcept;
   bool await_work(Member& self, std::unique_lock<std::mutex>& locked);
 
   static thread_local Member* current_;

@@ -1,73 +1,130 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
-#include <tuple>
 #include <vector>
 
 #include "bulkhead/detail/time/timer.hpp"
 
 namespace bulkhead::detail {
 
-/// A four-way heap whose timers know their positions, so that any of them can leave at once.
-/// Timers with the same time come out in the order they went in.
+/// Timers by their time, any of which can leave at once. Those with the same time come out in the
+/// order they went in.
+///
+/// A program uses few lengths of timeout, and timers of one length come in sorted. So each joins
+/// the end of a sorted list, or *run*, where it can, and only the first of each run is in a
+/// four-way heap. Most calls then take constant time, and touch no timer but the neighbours.
 class TimerHeap {
  public:
-  bool empty() const noexcept { return entries_.empty(); }
-  std::size_t size() const noexcept { return entries_.size(); }
-  TimePoint earliest() const noexcept { return empty() ? TimePoint::max() : entries_[0].when; }
-  Timer& front() const noexcept { return *entries_[0].timer; }
+  bool empty() const noexcept { return size_ == 0; }
+  std::size_t size() const noexcept { return size_; }
+  TimePoint earliest() const noexcept { return empty() ? TimePoint::max() : runs_[0].due; }
+  Timer& front() const noexcept { return *runs_[0].first; }
 
-  void push(Timer& timer, TimePoint when) {
-    entries_.push_back({when, pushes_++, &timer});
-    settle(size() - 1, entries_.back());
+  /// For a timer that was pushed at some time.
+  static bool holds(const Timer& timer) noexcept { return timer.position != outside; }
+
+  /// Throws bad_alloc, with the heap as it was.
+  void push(Timer& timer, TimePoint due) {
+    timer.due = due;
+    timer.order = pushes_++;
+    timer.later = nullptr;
+    Timer** end = end_for(due);
+    if (end != nullptr) {
+      timer.position = in_run;
+      timer.earlier = *end;
+      timer.earlier->later = &timer;
+    } else {
+      timer.earlier = nullptr;
+      runs_.emplace_back();
+      settle(runs_.size() - 1, timer);
+      end = std::ranges::find(ends_, nullptr);
+      if (end == ends_.end()) end = &ends_[timer.order % ends_.size()];
+    }
+    *end = &timer;
+    ++size_;
   }
 
   void remove(Timer& timer) noexcept {
-    const std::size_t hole = timer.position;
-    const Entry last = entries_.back();
-    entries_.pop_back();
-    if (hole < size()) settle(hole, last);
-    timer.position = Timer::unarmed;
-    if (entries_.capacity() > 1024 + 4 * size()) entries_.shrink_to_fit();
+    if (timer.later != nullptr) {
+      timer.later->earlier = timer.earlier;
+    } else if (Timer** end = std::ranges::find(ends_, &timer); end != ends_.end()) {
+      *end = timer.earlier;
+    }
+    if (timer.earlier != nullptr) {
+      timer.earlier->later = timer.later;
+    } else if (timer.later != nullptr) {
+      settle(timer.position, *timer.later);
+    } else {
+      remove_run(timer.position);
+    }
+    timer.position = outside;
+    --size_;
   }
 
  private:
   static constexpr std::size_t fan_out = 4;
+  // A timer's position is one of these, or its run's index if it is the first.
+  static constexpr std::uint32_t outside = ~std::uint32_t{0};
+  static constexpr std::uint32_t in_run = outside - 1;
 
-  struct Entry {
-    TimePoint when;
-    std::uint64_t order;
-    Timer* timer;
-
-    bool operator<(const Entry& other) const noexcept {
-      return std::tie(when, order) < std::tie(other.when, other.order);
+  struct Run {
+    bool operator<(const Run& other) const noexcept {
+      return due != other.due ? due < other.due
+                              : static_cast<std::int32_t>(order - other.order) < 0;
     }
+
+    TimePoint due;
+    Timer* first;
+    std::uint32_t order;
   };
 
-  void place(std::size_t at, const Entry& entry) noexcept {
-    entries_[at] = entry;
-    entry.timer->position = at;
+  /// The latest end that `due` may follow, which leaves the others to earlier timers. Null if none.
+  Timer** end_for(TimePoint due) noexcept {
+    Timer** best = nullptr;
+    for (Timer*& end : ends_) {
+      if (end != nullptr && end->due <= due && (best == nullptr || (*best)->due < end->due)) {
+        best = &end;
+      }
+    }
+    return best;
   }
 
-  /// Moves the hole up or down to where `entry` belongs, and fills it.
-  void settle(std::size_t hole, Entry entry) noexcept {
-    while (hole > 0 && entry < entries_[(hole - 1) / fan_out]) {
-      place(hole, entries_[(hole - 1) / fan_out]);
+  void remove_run(std::size_t hole) noexcept {
+    Timer& last = *runs_.back().first;
+    runs_.pop_back();
+    if (hole < runs_.size()) settle(hole, last);
+    if (runs_.capacity() > 1024 + 4 * runs_.size()) runs_.shrink_to_fit();
+  }
+
+  void place(std::size_t at, const Run& run) noexcept {
+    runs_[at] = run;
+    run.first->position = static_cast<std::uint32_t>(at);
+  }
+
+  /// Moves the hole up or down to where the run of `first_of_run` belongs, and fills it.
+  void settle(std::size_t hole, Timer& first_of_run) noexcept {
+    const Run run{first_of_run.due, &first_of_run, first_of_run.order};
+    while (hole > 0 && run < runs_[(hole - 1) / fan_out]) {
+      place(hole, runs_[(hole - 1) / fan_out]);
       hole = (hole - 1) / fan_out;
     }
-    for (std::size_t first = hole * fan_out + 1; first < size(); first = hole * fan_out + 1) {
-      const Entry* all = entries_.data();
-      const Entry* least = std::min_element(all + first, all + std::min(first + fan_out, size()));
-      if (!(*least < entry)) break;
+    const std::size_t count = runs_.size();
+    for (std::size_t first = hole * fan_out + 1; first < count; first = hole * fan_out + 1) {
+      const Run* all = runs_.data();
+      const Run* least = std::min_element(all + first, all + std::min(first + fan_out, count));
+      if (!(*least < run)) break;
       place(hole, *least);
       hole = static_cast<std::size_t>(least - all);
     }
-    place(hole, entry);
+    place(hole, run);
   }
 
-  std::vector<Entry> entries_;
-  std::uint64_t pushes_ = 0;
+  std::vector<Run> runs_;
+  std::array<Timer*, 4> ends_{};  // Of the runs that may still grow.
+  std::size_t size_ = 0;
+  std::uint32_t pushes_ = 0;
 };
 
 }  // namespace bulkhead::detail

@@ -155,15 +155,28 @@ PoolPlan plan_io(const Plan& plan, const IoPoolConfig& config) {
       size_reason = "one thread for each node that has workers";
     }
   }
-  if (config.threads != 0) size_reason = "the count is from .threads";
+  // The node of each thread. A pool that was given no place has a thread for each kept core there.
+  std::vector<int> places = nodes;
+  if (config.threads != 0) {
+    size_reason = "the count is from .threads";
+    places.clear();
+    for (std::size_t i = 0; i < config.threads; ++i) places.push_back(nodes[i % nodes.size()]);
+  } else if (config.cpus.empty()) {
+    for (const int node : nodes) {
+      const auto is_kept = [&](const Cpu& cpu) { return has(plan.io_cpus, cpu.id); };
+      const std::size_t kept = by_core(those(on_node(cpus, node), is_kept)).size();
+      if (kept > 1) places.insert(places.end(), kept - 1, node);
+    }
+    if (places.size() > nodes.size()) size_reason = "one thread for each core that is kept for IO";
+  }
 
   PoolPlan pool;
   pool.name = config.name;
   pool.kind = PoolKind::io;
-  pool.max_threads = config.threads != 0 ? config.threads : nodes.size();
+  pool.max_threads = places.size();
   pool.nice = config.nice;
-  for (std::size_t i = 0; i < pool.max_threads; ++i) {
-    const Cpus local = on_node(cpus, nodes[i % nodes.size()]);
+  for (const int node : places) {
+    const Cpus local = on_node(cpus, node);
     pool.threads.push_back(thread_on(config.cpus.empty() ? prefer_kept(plan, local, true) : local));
   }
   pool.reasons = {size_reason, cpus_reason(plan, pool, !config.cpus.empty())};

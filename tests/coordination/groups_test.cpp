@@ -361,3 +361,16 @@ TEST_CASE("a batch that races a cancel or its deadline accounts for every item")
     if (cancels) REQUIRE(ran == ok);
   }
 }
+
+TEST_CASE("a job that the body awaits may cancel the group") {
+  bh::Runtime rt(test::workers(2));
+  for (int round = 0; round < 300; ++round) {
+    bool has_gone_on = false;
+    rt.run(bh::with_task_group([&](bh::TaskGroup& group) -> bh::Task<> {
+      co_await rt.cpu().submit([&group] { group.cancel(); });
+      co_await bh::sleep_for(1h);
+      has_gone_on = true;
+    }));
+    REQUIRE_FALSE(has_gone_on);
+  }
+}

@@ -4,25 +4,12 @@
 #include <atomic>
 #include <random>
 
-#include "tests/support/runtime.hpp"
+#include "tests/coordination/stage.hpp"
 #include "tests/support/seed.hpp"
 
 namespace {
 
 using Item = std::unique_ptr<int>;
-
-/// A runtime of one worker, on which the order of events is known.
-struct Stage {
-  /// Returns once the work has ended or suspended.
-  template <class W>
-  auto begin(W work) {
-    auto future = rt.cpu().submit(std::move(work));
-    rt.run([] {});
-    return future;
-  }
-
-  bh::Runtime rt{test::workers(1)};
-};
 
 /// Runs both at nearly the same moment, in an order and at a distance that the seed decides.
 template <class A, class B>

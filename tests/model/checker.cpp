@@ -228,6 +228,10 @@ void Sync::wake(Word& word) {
   }
 }
 
+unsigned thread_index() { return rl::thread_index(); }
+
+void Sync::back_off(unsigned /*tries*/) { rl::yield(1, at()); }
+
 void Sync::weak_point() {
   if (current.search != Search::random || choose(4) != 0) return;
   for (unsigned steps = choose(longest_stall); steps > 0; --steps) rl::ctx().sched();

@@ -68,6 +68,9 @@ void require(bool holds, const char* rule, Site site = Site::current());
 /// Below `count`. The search tries each.
 unsigned choose(unsigned count);
 
+/// The calling thread's, as given to `Scenario::run`.
+unsigned thread_index();
+
 /// An atomic of 64 bits.
 class Cell {
  public:
@@ -112,6 +115,8 @@ struct Sync {
     using Order = std::memory_order;
 
    public:
+    using value_type = T;
+
     Atomic() : cell_(0) {}
     Atomic(T value) : cell_(bits(value)) {}
 
@@ -175,6 +180,8 @@ struct Sync {
   /// A futex that orders nothing, and sometimes returns for no reason.
   static void wait(Word& word, std::uint32_t value);
   static void wake(Word& word);
+  /// Lets the other threads run, so that a loop that waits for one of them ends.
+  static void back_off(unsigned tries);
 
   /// A random search switches threads too evenly to find long delays by itself, so it stalls here.
   static void weak_point();
@@ -186,6 +193,7 @@ class Mutex {
   void lock() {
     while (is_held_.exchange(1, std::memory_order_acquire) != 0) Sync::wait(is_held_, 1);
   }
+  bool try_lock() { return is_held_.exchange(1, std::memory_order_acquire) == 0; }
   void unlock() {
     is_held_.exchange(0, std::memory_order_release);
     Sync::wake(is_held_);

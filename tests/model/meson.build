@@ -15,8 +15,12 @@ test(
   executable(
     'model-test',
     'checker.cpp',
+    'channel_test.cpp',
     'inject_queue_test.cpp',
+    'permits_test.cpp',
     'pools_test.cpp',
+    'run_queues_test.cpp',
+    'scope_link_test.cpp',
     'scheduler_test.cpp',
     files('../../runtime/base/assert.cpp'),
     include_directories: public_headers,

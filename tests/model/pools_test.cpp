@@ -1,8 +1,8 @@
-// Permits, a job's transitions, and how a future gets its outcome.
+// A job's transitions, how a future gets its outcome, and how work reaches a lingering thread.
 
 #include "bulkhead/detail/base/completion_slot.hpp"
 #include "bulkhead/detail/jobs/job_state.hpp"
-#include "runtime/pools/permit_counter.hpp"
+#include "runtime/pools/lingering_threads.hpp"
 #include "tests/model/expect.hpp"
 
 namespace model {
@@ -11,67 +11,7 @@ namespace {
 namespace bh = bulkhead::detail;
 
 /// A step that a scenario leaves out, to show that the search notices.
-enum class Without : unsigned char { nothing, wake_up, claim, detach, second_look };
-
-/// Each thread passes twice through a counter, and sleeps whenever it is refused.
-class Admission final : public Scenario {
- public:
-  explicit Admission(int limit, Without omit = Without::nothing) : limit_(limit), omit_(omit) {
-    counter_.set_limit(limit);
-  }
-
- private:
-  void run(unsigned /*thread*/) override {
-    for (int pass = 0; pass < 2; ++pass) {
-      for (std::uint32_t rings = bell_.load(bh::acquire); !try_enter();) {
-        Sync::wait(bell_, rings);
-        rings = bell_.load(bh::acquire);
-      }
-      require(++inside_ <= limit_, "the limit holds");
-      require(counter_.inside() <= limit_, "the gauge is never too high");
-      if (limit_ == 1) guarded_.set(pass);
-      --inside_;
-      const bool was_full = counter_.leave_was_full();
-      ++visits_ended_;
-      if (was_full && omit_ != Without::wake_up) {
-        bell_.fetch_add(1, bh::release);
-        Sync::wake(bell_);
-      }
-    }
-  }
-
-  bool try_enter() {
-    const int ended_before = visits_ended_;
-    ++visits_begun_;
-    if (counter_.try_enter()) return true;
-    --visits_begun_;
-    require(visits_begun_ - ended_before >= limit_, "a refusal means that the counter was full");
-    return false;
-  }
-
-  void finish() override { require(counter_.inside() == 0, "all have left"); }
-
-  int limit_;
-  Without omit_;
-  bh::PermitCounter<Sync> counter_;
-  Sync::Word bell_{0};
-  Plain guarded_;  // With a limit of one, the counter alone hands it on.
-  int inside_ = 0;
-  int visits_begun_ = 0;
-  int visits_ended_ = 0;
-};
-
-TEST_CASE("permits: the bound is exact, and nobody waits for a permit that is free") {
-  expect<Admission>(Finding::none, {}, 1);
-  expect<Admission>(Finding::none, {}, 2);
-}
-
-TEST_CASE("permits: a weakened ordering or a removed wake-up is caught") {
-  expect<Admission>(Finding::data_race, {.weaken = {"::leave_was_full(", Operation::update}}, 1);
-  expect<Admission>(Finding::deadlock, {.weaken = {"::try_enter(", Operation::load}}, 2);
-  expect<Admission>(Finding::deadlock, {.weaken = {"::leave_was_full(", Operation::load}}, 2);
-  expect<Admission>(Finding::deadlock, {}, 2, Without::wake_up);
-}
+enum class Without : unsigned char { nothing, claim, detach, second_look };
 
 /// The shared part of a future.
 class Future : public Scenario {
@@ -242,6 +182,54 @@ class Releasing final : public Scenario {
 
 TEST_CASE("job: no operation begins once its waiter has been let go") {
   expect<Releasing>(Finding::none, {all});
+}
+
+/// A thread lingers twice, and leaves when it pleases, while two others try to give it work.
+class Lingering final : public Scenario {
+  struct Piece {
+    Plain data;
+    int given = 0;
+    int taken = 0;
+  };
+  using Threads = bh::LingeringThreads<Piece, Sync, 1>;
+
+  void run(unsigned thread) override {
+    for (unsigned round = 0; round < 2; ++round) {
+      Sync::weak_point();
+      thread == 0 ? linger() : give(pieces_[2 * (thread - 1) + round]);
+    }
+  }
+
+  void linger() {
+    Threads::Cell* offer = threads_.try_offer(0);
+    require(offer != nullptr, "a cell is vacant once its thread has left");
+    Sync::weak_point();
+    if (Piece* piece = Threads::leave(*offer)) piece->taken += piece->data.get();
+  }
+
+  void give(Piece& piece) {
+    Threads::Cell* cell = threads_.try_reserve(0);
+    if (cell == nullptr) return;
+    piece.data.set(1);
+    piece.given = static_cast<int>(choose(2));
+    Threads::give(*cell, piece.given != 0 ? &piece : nullptr);
+  }
+
+  void finish() override {
+    for (const Piece& piece : pieces_) require(piece.taken == piece.given, "given work runs once");
+  }
+
+  Threads threads_{1};
+  std::array<Piece, 4> pieces_;
+};
+
+TEST_CASE("lingering: work that is given to a thread runs there, once") {
+  expect<Lingering>(Finding::none);
+}
+
+TEST_CASE("lingering: a weakened hand-over is caught") {
+  expect<Lingering>(Finding::data_race, {.weaken = {"::give(", Operation::store}});
+  expect<Lingering>(Finding::data_race, {.weaken = {"::leave(", Operation::load}});
 }
 
 }  // namespace

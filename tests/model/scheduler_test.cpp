@@ -189,7 +189,7 @@ TEST_CASE("join: a joiner that sleeps too soon, or is not roused, is caught") {
   expect<SleepingJoiner>(Finding::deadlock, {.weaken = {"::sleep_unless(", Operation::fence}});
 }
 
-enum class Source : unsigned char { deque, inject_queue };
+enum class Source : unsigned char { deque, inject_queue, run_queue };
 
 /// A busy worker offers two items. Each of two idle workers must get one, which keeps it for good.
 class Waking final : public Pool {
@@ -203,7 +203,9 @@ class Waking final : public Pool {
     if (thread != 0) return require(bool(self.search()), "a search ends with work");
     for (Work& item : items_) {
       Sync::weak_point();
-      source_ == Source::deque ? self.offer(item) : self.schedule(item);
+      if (source_ == Source::deque) self.offer(item);
+      if (source_ == Source::inject_queue) self.schedule(item);
+      if (source_ == Source::run_queue) self.keep(item);
     }
   }
 
@@ -214,7 +216,7 @@ class Waking final : public Pool {
 TEST_CASE("sleep: no worker sleeps while work is on offer") {
   expect<Waking>(Finding::none);
   expect<Waking>(Finding::none, {.has_heavy_fence = false});
-  for (const Source source : {Source::deque, Source::inject_queue}) {
+  for (const Source source : {Source::deque, Source::inject_queue, Source::run_queue}) {
     for (const Shape shape : {Shape{}, Shape{.is_held_up = true}, Shape{.has_far_node = true}}) {
       expect<Waking>(Finding::none, {.executions = 5000}, Omit::nothing, source, shape);
     }
@@ -223,6 +225,7 @@ TEST_CASE("sleep: no worker sleeps while work is on offer") {
 
 TEST_CASE("sleep: a removed look is caught") {
   expect<Waking>(Finding::deadlock, {}, Omit::last_look);
+  expect<Waking>(Finding::deadlock, {}, Omit::last_look, Source::run_queue);
   expect<Waking>(Finding::deadlock, {}, Omit::passing_on);
   expect<Waking>(Finding::deadlock, {}, Omit::passing_on, Source::inject_queue);
 }

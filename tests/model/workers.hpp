@@ -120,14 +120,19 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
     return fork != nullptr;
   }
 
+  void keep(Work& work) { require(try_keep(kept, work), "the run queue has room"); }
+
   bool needs_callers_cpu() const { return is_held_up_; }
 
   Deque<Fork> forks;
   Deque<Work> runnables;
+  bh::RunQueues<Work, Sync, 2> run_queues;
   bh::Demand<Sync> demand;
 
  private:
   friend Searcher;
+
+  static constexpr bh::WorkKind kept = bh::WorkKind::resumption;
 
   struct NoSpin {
     static bool again() { return false; }
@@ -152,6 +157,10 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
         return {.runnable = work};
       }
       if (const Found found = steal_on(*node, nullptr)) return found;
+      for (Worker* victim : node->members) {
+        if (victim != this && (node == node_ || !node->has_idle())) steal_waiting(*victim);
+        if (Work* work = run_queues.pop(kept)) return {.runnable = work};
+      }
     }
     return {};
   }
@@ -166,6 +175,13 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
 
   Node& node() const { return *node_; }
   Node::Group& group() const { return node_->group; }
+  static unsigned group_index() { return 0; }
+  static bh::WorkKind last_takeable_kind() { return kept; }
+  static bh::RunQueues<Work, Sync, 2>::Look look_at(const Worker& other) {
+    if (omitted == Omit::last_look) return {};
+    return other.run_queues.look_up_to(kept);
+  }
+  static bool is_about_to_steal() { return false; }
   unsigned member() const { return member_; }
   static bool is_retiring() { return false; }
   static bool has_shared(const Node& node, bool strict) { return !strict && !node.queue.empty(); }

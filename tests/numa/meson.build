@@ -9,6 +9,7 @@ test(
     'numa-test',
     'described_test.cpp',
     'kernel_test.cpp',
+    'sockets_test.cpp',
     dependencies: [bulkhead_internals, test_support, libseccomp],
   ),
   suite: 'numa',

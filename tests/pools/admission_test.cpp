@@ -474,5 +474,18 @@ TEST_CASE("a pool that a bound holds still names it in the log") {
   CHECK_FALSE(kept_out.ready());
 }
 
+TEST_CASE("a blocking thread whose job has ended is free for the next, whenever that comes") {
+  bh::Runtime rt(
+      {.cpu = {{.workers = 1}},
+       .io = {},
+       .blocking = {{.max_threads = 1, .capacity = 0, .when_full = bh::WhenFull::reject}}});
+  for (int round = 0; round < 3000; ++round) {
+    REQUIRE(rt.blocking().submit([] {}).result().status() == Status::ok);
+    // Across the moment at which the thread stops lingering.
+    const auto next = std::chrono::steady_clock::now() + round % 300 * 100ns;
+    while (std::chrono::steady_clock::now() < next) continue;
+  }
+}
+
 }  // namespace
 }  // namespace test

@@ -90,6 +90,26 @@ TEST_CASE("jobs that were late cost a job with ten seconds left nothing") {
   CHECK(stats.ok == 122);
 }
 
+TEST_CASE("no job is shed for the sake of one behind it that has been cancelled") {
+  const Rig rig(each_kind());
+  const auto take_40ms = [&] { rig.clock->advance(40ms); };
+  const auto submit = [&] { return rig.pool.submit(take_40ms, {.timeout = 50ms}); };
+  for (int i = 0; i < 100; ++i) submit().get();
+  Blocker blocker(rig.pool);
+  auto short_of_time = submit();
+  auto behind = submit();
+  Status expected = Status::rejected;
+  SUBCASE("it waits") {}
+  SUBCASE("it is cancelled") {
+    behind.cancel();
+    expected = Status::timed_out;
+  }
+  rig.clock->advance(30ms);
+  blocker.open();
+  CHECK(short_of_time.result().status() == expected);
+  static_cast<void>(behind.result());
+}
+
 TEST_CASE("a job that another job awaits is shed like any other") {
   Rig rig(each_kind());
   int in_time = 0;

@@ -7,6 +7,7 @@
 #include "runtime/pools/load_shedder.hpp"
 #include "runtime/pools/permits.hpp"
 #include "runtime/pools/running_jobs.hpp"
+#include "runtime/pools/stream_pause.hpp"
 #include "tests/pools/rig.hpp"
 #include "tests/support/seed.hpp"
 
@@ -56,6 +57,7 @@ struct ListQueue final : bh::detail::JobQueue {
   void start(Job& /*job*/) noexcept override {}
   void for_each(const std::function<void(Job&)>& /*visit*/) override {}
   bool has_started_jobs() const noexcept override { return false; }
+  bool do_others_wait() const noexcept override { return false; }
   bh::detail::Pace pace() const noexcept override { return {}; }
   void on_free_permit() noexcept override {}
   void release_thread_slot() noexcept override {}
@@ -164,9 +166,27 @@ TEST_CASE("a job's timers: each fires in its time, and none after they are disar
   own.arm<raise_priority>(timers, JobTimers::deadline, *job, clock->now() + 2s);
   clock->advance(1s);
   CHECK(job->priority == 2);
-  own.disarm(timers);
+  own.disarm();
   clock->advance(1s);
   CHECK(job->priority == 2);
+}
+
+TEST_CASE("a worker pauses behind a stream of jobs, and seldom if each job is waited for") {
+  const auto pauses_in_10000 = [](std::uint64_t gap, bool submitter_waits) {
+    bh::detail::StreamPause pause;
+    std::uint64_t now = 0;
+    int pauses = 0;
+    for (std::uint64_t search = 0, jobs = 1; search < 10'000; ++search) {
+      const std::uint64_t away = pause.is_due(jobs, now) ? bh::detail::StreamPause::length : 0;
+      pauses += away != 0 ? 1 : 0;
+      now += away + gap;
+      jobs = submitter_waits ? 1 : 1 + away / gap;
+    }
+    return pauses;
+  };
+  CHECK(pauses_in_10000(500, false) == 10'000);
+  CHECK(pauses_in_10000(500, true) < 25);
+  CHECK(pauses_in_10000(50'000, false) <= 1);
 }
 
 TEST_CASE("shedding: a job is judged by what its own class takes, and only while others wait") {

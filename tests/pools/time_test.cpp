@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "runtime/pools/managed_pool.hpp"
 #include "tests/pools/rig.hpp"
@@ -134,12 +135,37 @@ TEST_CASE("of a million timers, those that are not cancelled fire, in order") {
   CHECK(rig.clock->pending_timers() == alarms.size());
   std::vector<bh::TimePoint> expected;
   for (Alarm& alarm : alarms) {
-    if (random() % 16 == 0 || !timers.disarm(alarm)) expected.push_back(alarm.when);
+    if (random() % 16 == 0 || !bh::detail::Timers::disarm(alarm)) expected.push_back(alarm.when);
   }
   CHECK(expected.size() < alarms.size() / 8);
   rig.advance(1s);
   std::ranges::sort(expected);
   CHECK(std::ranges::equal(fired, expected));
+}
+
+TEST_CASE("timers of a few lengths come out by their time, and in their order for the same time") {
+  std::mt19937_64 random(seed());
+  bh::detail::TimerHeap heap;
+  std::vector<bh::detail::Timer> timers(20'000);
+  std::set<std::pair<bh::TimePoint, bh::detail::Timer*>> expected;
+  bh::TimePoint now;
+  for (bh::detail::Timer& timer : timers) {
+    now += std::chrono::nanoseconds(random() % 2);
+    const bh::TimePoint due = now + std::chrono::nanoseconds(100 * (random() % 7));
+    heap.push(timer, due);
+    expected.emplace(due, &timer);
+    if (bh::detail::Timer& old = *(&timer - random() % (&timer - timers.data() + 1) % 50);
+        bh::detail::TimerHeap::holds(old)) {
+      expected.erase({old.due, &old});
+      heap.remove(old);
+    }
+    while (heap.earliest() <= now) {
+      REQUIRE(&heap.front() == expected.begin()->second);
+      heap.remove(heap.front());
+      expected.erase(expected.begin());
+    }
+    REQUIRE(heap.size() == expected.size());
+  }
 }
 
 TEST_CASE("extreme durations do not overflow") {

@@ -12,6 +12,7 @@ test(
     'loops_test.cpp',
     'map_ordered_test.cpp',
     'memory_test.cpp',
+    'run_queues_test.cpp',
     'task_test.cpp',
     'thread_end_test.cpp',
     dependencies: [bulkhead_internals, test_support],

@@ -44,9 +44,8 @@ struct Scenario {
 
 constexpr std::string_view graphs_scenario = "graphs";
 constexpr std::array scenarios{
-    Scenario{"exchanges", play_exchanges},
-    Scenario{"crossings", play_crossings},
-    Scenario{"timed-crossings", play_timed_crossings},
+    Scenario{"exchanges", play_exchanges}, Scenario{"contention", play_contention},
+    Scenario{"crossings", play_crossings}, Scenario{"timed-crossings", play_timed_crossings},
     Scenario{"overload", play_overload},
 };
 
@@ -140,6 +139,8 @@ bh::Config random_config(Random& random) {
           bh::Machine::from_description("pack:2 numa:1 core:2 pu:1")),
       std::make_shared<const bh::Machine>(
           bh::Machine::from_description("pack:4 numa:1 l3:2 core:2 pu:1")),
+      std::make_shared<const bh::Machine>(
+          bh::Machine::from_description("pack:2 numa:1 l3:3 core:8 pu:1")),
   };
   bh::Config config;
   config.cpu = {{.name = "main",

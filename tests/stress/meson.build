@@ -2,6 +2,7 @@ test(
   'stress',
   executable(
     'stress',
+    'contention.cpp',
     'crossings.cpp',
     'exchanges.cpp',
     'graph.cpp',

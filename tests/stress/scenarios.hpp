@@ -9,6 +9,10 @@ namespace stress {
 /// lost, doubled or reordered.
 void play_exchanges(Random& random);
 
+/// Tasks crowd on semaphores, channels, events, shared futures and a task group, at full speed.
+/// Every bound must hold, and nothing may be lost.
+void play_contention(Random& random);
+
 /// Calls go back and forth between a compute pool and two small blocking pools, with no deadline.
 /// The threads of two pools may all wait for each other, yet every call must succeed.
 void play_crossings(Random& random);

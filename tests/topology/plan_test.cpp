@@ -83,6 +83,21 @@ TEST_CASE("one core in sixteen, rounded up, is kept on nodes of eight or more") 
   }
 }
 
+TEST_CASE("an IO pool has a thread for each kept core, unless it is told otherwise") {
+  const auto machine = bh::Machine::from_description("pack:2 numa:1 core:64 pu:2");
+  const auto nodes_of_threads = [&](const bh::IoPoolConfig& io) {
+    const bh::Plan plan = bh::make_plan(machine, {.io = {io}});
+    Ids nodes;
+    for (const bh::ThreadPlan& thread : plan.pool("io").threads) nodes.push_back(thread.node);
+    std::ranges::sort(nodes);
+    return nodes;
+  };
+  CHECK(nodes_of_threads({}) == Ids{0, 0, 0, 0, 1, 1, 1, 1});
+  CHECK(nodes_of_threads({.nodes = {1}}) == Ids{1, 1, 1, 1});
+  CHECK(nodes_of_threads({.threads = 2}) == Ids{0, 1});
+  CHECK(nodes_of_threads({.cpus = {2, 4}}) == Ids{0});
+}
+
 TEST_CASE("the cores kept for IO follow the pools, the quota and io_cores") {
   auto machine = two_sockets();
   CHECK(bh::make_plan(machine, {.io = {}, .blocking = {}}).io_cpus.empty());

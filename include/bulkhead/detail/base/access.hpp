@@ -16,6 +16,8 @@ struct Access {
     return task.error();
   }
   [[gnu::always_inline]] static auto take(auto& task) { return task.take(); }
+  /// Also for a wait that has ended, and that can fail only by a stop. Null after a success.
+  [[gnu::always_inline]] static auto take_error(auto& task) noexcept { return task.take_error(); }
   static bool has_ended(const auto& task) noexcept { return task.has_ended(); }
 
   /// For `kind_of`.

@@ -51,4 +51,8 @@ using BorrowedBuffer = Borrowed<std::span<std::byte>>;
 using BorrowedBytes = Borrowed<std::span<const std::byte>>;
 using BorrowedText = Borrowed<std::string_view>;
 
+inline std::span<const std::byte> bytes_of(BorrowedText text) noexcept {
+  return {reinterpret_cast<const std::byte*>(text.view.data()), text.view.size()};
+}
+
 }  // namespace bulkhead::detail

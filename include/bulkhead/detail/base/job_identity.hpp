@@ -30,9 +30,8 @@ class JobIdentity {
   /// Null unless its turns after the first are timed. Set as it begins. Each turn reads it, so it
   /// comes first, which keeps it off the cache line of the stop tree's lock.
   TurnTime* turn_time = nullptr;
-  /// Its shields, and the waits that no stop ends. They are in no scope's list, which a stop
-  /// empties. Under the lock of its stop tree.
-  StopListeners unstoppable;
+  /// Its shields, and the waits that no stop ends.
+  ListenerList unstoppable;
 
  protected:
   ~JobIdentity() = default;

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "bulkhead/detail/base/list.hpp"
+#include "bulkhead/detail/base/sync.hpp"
 #include "bulkhead/errors.hpp"
 
 namespace bulkhead::detail {
@@ -10,6 +11,7 @@ namespace bulkhead::detail {
 class Completion;
 class StopScope;
 class ThreadHost;
+struct ListenerList;
 
 /// What a wait is for.
 struct WaitInfo {
@@ -23,13 +25,35 @@ struct WaitInfo {
 
 /// Something that really waits, and so must be told of a stop.
 struct StopListener {
-  /// Called once at most, under the tree's lock, on any thread: be brief and run no user code.
+  /// Called once at most, under its list's lock, on any thread: be brief and run no user code.
   void (*on_stop)(StopListener&, Status reason) noexcept;
-  ListLink<StopListener> link;
   /// Called under the same lock. Null if this is no wait.
   WaitInfo (*describe)(const StopListener&);
+  ListLink<StopListener> link;
+  ListenerList* list;  ///< That it is in.
 };
 
-using StopListeners = List<StopListener, &StopListener::link>;
+/// Listeners, and the lock that guards them.
+struct ListenerList {
+  /// The caller holds the lock.
+  void add_locked(StopListener& listener) noexcept {
+    listener.list = this;
+    listeners.push_back(listener);
+  }
+
+  void add(StopListener& listener) noexcept {
+    const Locked locked(lock);
+    add_locked(listener);
+  }
+
+  /// After this, neither of its functions is running or will be called.
+  static void remove(StopListener& listener) noexcept {
+    const Locked locked(listener.list->lock);
+    listener.list->listeners.remove(listener);
+  }
+
+  Lock lock;
+  List<StopListener, &StopListener::link> listeners;
+};
 
 }  // namespace bulkhead::detail

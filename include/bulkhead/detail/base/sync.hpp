@@ -75,8 +75,13 @@ struct NativeSync {
 
   /// Sleeps if `word` still holds `value`. May return for no reason.
   static void wait(Word& word, std::uint32_t value) noexcept;
-  /// Only the address is used, so `word` may be gone by now.
+  /// Wakes all that sleep there, or one. Only the address is used, so `word` may be gone by now.
   static void wake(Word& word) noexcept;
+  static void wake_one(Word& word) noexcept;
+
+  /// Pauses a thread that waits for another to finish a few instructions, for the `tries`-th time.
+  /// In the end it gives up the CPU, which the other may be waiting for.
+  static void back_off(unsigned tries) noexcept;
 
   /// Marks where a protocol is most exposed to other threads. Test builds sometimes pause there.
   [[gnu::always_inline]] static void weak_point() noexcept {
@@ -105,7 +110,7 @@ class Lock {
 
   void unlock() noexcept {
     note_release(this);
-    if (state_.exchange(free, release) == contended) NativeSync::wake(state_);
+    if (state_.exchange(free, release) == contended) NativeSync::wake_one(state_);
   }
 
  private:
@@ -128,9 +133,9 @@ class [[nodiscard]] Locked {
 
 /// Counts `leavers` out. Each releases its work to the last, for whom this is true. For the others,
 /// whatever holds the count may be gone on return.
-template <class Count>
-[[gnu::always_inline]] inline bool is_last_out(std::atomic<Count>& inside,
-                                               Count leavers = 1) noexcept {
+template <class Atomic>
+[[gnu::always_inline]] inline bool is_last_out(Atomic& inside,
+                                               typename Atomic::value_type leavers = 1) noexcept {
   note_release(&inside);
   if (inside.fetch_sub(leavers, acq_rel) != leavers) return false;
   note_acquire(&inside);

@@ -6,12 +6,12 @@
 #include <functional>
 #include <stop_token>
 #include <string>
-#include <vector>
 
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/job_identity.hpp"
-#include "bulkhead/detail/base/list.hpp"
+#include "bulkhead/detail/base/shards.hpp"
 #include "bulkhead/detail/cancel/context_values.hpp"
+#include "bulkhead/detail/cancel/scope_link.hpp"
 #include "bulkhead/detail/cancel/stop_tokens.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 #include "bulkhead/duration.hpp"
@@ -21,6 +21,8 @@ namespace bulkhead::detail {
 
 /// Shared by the scopes of a job and of all that it borrows.
 struct StopTree {
+  /// Lets one thread at a time stop a scope or walk the waits. It comes before the lock of any
+  /// list.
   Lock lock;
   /// Counts the beginning and the end of each stop, so it is odd during one. It never wraps, but
   /// stays at its last value, which is odd.
@@ -38,11 +40,16 @@ struct Inheritance {
 /// A region of work that is stopped as one. Scopes nest, and each outlives those inside it.
 ///
 /// Making one touches no shared state. A scope joins its parent's listeners, or is "linked", only
-/// when something inside it waits, or asks for its stop from far below.
+/// when something inside it waits, or asks for its stop from far below. Each list has its own lock,
+/// and a scope whose listeners keep colliding gets a list for each thread.
 ///
 /// Invariant, whenever the tree's epoch is even: a scope with listeners is linked, as are its
 /// ancestors; a linked scope is marked stopped if any ancestor is; and a scope whose `clear_at_` is
-/// that epoch is not stopped, nor is any ancestor. Stopping empties the list of listeners.
+/// that epoch is not stopped, nor is any ancestor.
+///
+/// No stop is missed: a stopper marks the scope and then reads its link and locks its lists; a
+/// listener links the scope, locks a list and then reads the mark. The marks and links are
+/// sequentially consistent. Lists are locked from the outer scope inwards.
 class StopScope : public Inheritance, private StopListener {
  public:
   StopScope() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the link uninitialised
@@ -79,13 +86,13 @@ class StopScope : public Inheritance, private StopListener {
 
   /// Leaves the parent. Nothing may be waiting inside.
   void close() noexcept {
-    if (is_linked()) [[unlikely]] {
+    if (!link_.is_none()) [[unlikely]] {
       unlink();
     }
   }
 
-  /// `timed_out` or `cancelled` if this scope or an ancestor is stopped, else `ok`. It never waits
-  /// for a lock, and its amortised cost does not depend on the depth.
+  /// `timed_out` or `cancelled` if this scope or an ancestor is stopped, else `ok`. Its amortised
+  /// cost does not depend on the depth.
   Status stop_reason() const noexcept {
     if (tree == nullptr || is_known_clear()) [[likely]] {
       return Status::ok;
@@ -116,54 +123,55 @@ class StopScope : public Inheritance, private StopListener {
   /// Does nothing if the scope is stopped already. `reason` is `timed_out` or `cancelled`.
   void stop(Status reason) noexcept;
 
-  /// Registers `listener` and returns `ok`, or returns why the scope is already stopped.
-  Status listen(StopListener& listener) noexcept {
-    const Locked locked(tree->lock);
-    return listen_locked(listener);
-  }
-
-  /// After this, `on_stop` is not running and will not be called. Only after `listen` gave `ok`.
-  void unlisten(StopListener& listener) noexcept {
-    const Locked locked(tree->lock);
-    unlisten_locked(listener);
-  }
-
-  Status listen_locked(StopListener& listener) noexcept;
-  void unlisten_locked(StopListener& listener) noexcept;
+  /// Registers `listener` and returns `ok`, or returns why the scope is already stopped. After
+  /// `ok`, `ListenerList::remove` must follow.
+  Status listen(StopListener& listener) noexcept;
+  /// The same, but after `ok` the caller holds the lock of `listener.list`.
+  Status listen_and_lock(StopListener& listener) noexcept;
 
   std::stop_token stop_token();
 
-  /// For the root of a job. Visits its waits under the tree's lock, leaving out those of the jobs
-  /// that it borrows.
+  /// For the root of a job. Visits its waits under their lists' locks, leaving out those of the
+  /// jobs that it borrows.
   void for_each_wait(bool enters_shields, const std::function<void(WaitInfo)>& visit) const;
 
  private:
   struct TokenSource;
+  class Walk;
+
+  /// What only a linked scope has.
+  struct Listeners {
+    ListenerList first;
+    std::atomic<Shards<ListenerList>*> by_thread{nullptr};  ///< Owned. Set under the first's lock.
+    TokenSource* token_source = nullptr;                    ///< Under the tree's lock.
+  };
 
   [[gnu::always_inline]] bool is_known_clear() const noexcept {
     // Pairs with the stores in `stop`. Sequentially consistent, so that a job that begins and a
     // thread that stops it cannot both miss the other.
     return tree->epoch.load(seq_cst) == clear_at_.load(relaxed);
   }
-  bool is_linked() const noexcept { return linked_.load(relaxed); }
+  bool is_linked() const noexcept { return link_.is_made(); }
 
   Status find_stop_reason() const noexcept;
   void stop_listeners(Status reason) noexcept;
-  Status link_locked() noexcept;
+  ListenerList& lock_list() noexcept;
+  Status add_and_lock(StopListener& listener) noexcept;
+  bool try_begin_link() noexcept;
+  Status link() noexcept;
   void unlink() noexcept;
 
   StopScope* parent_ = nullptr;
   // `stop_reason` keeps its answers in these two.
   mutable std::atomic<std::uint32_t> clear_at_{0};
   mutable std::atomic<Status> stopped_{Status::ok};
-  std::atomic<bool> linked_{false};  // Written under the tree's lock.
-  // Fills the word, or a new scope is cleared by stores that overlap, and its next loads stall.
-  [[maybe_unused]] std::uint16_t padding_ = 0;
-  // Set up when `linked_` is.
+  ScopeLink<> link_;
+  // These two fill the word, or a new scope is cleared by stores that overlap, and its loads stall.
+  bool has_told_ = false;        // Its listeners, of a stop. Under the tree's lock.
+  std::uint8_t collisions_ = 0;  // On the lock of its first list, and under that.
   union {
-    StopListeners listeners_;
+    Listeners listeners_;  // Set up as it is linked.
   };
-  TokenSource* token_source_;
 };
 
 /// Makes a scope current until the end of the block, on whichever thread that comes.

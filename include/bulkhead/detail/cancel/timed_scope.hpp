@@ -5,16 +5,13 @@
 
 namespace bulkhead::detail {
 
-struct Limit {
-  Duration timeout = Duration::never();
-  TimePoint deadline = TimePoint::max();
-  bool shielded = false;
-};
+enum class Shielded : bool { no, yes };
 
 /// A scope that stops itself at its deadline, and is current while it lives.
 class TimedScope : private Timer {
  public:
-  explicit TimedScope(const Limit& limit);
+  /// The sooner of `timeout` and `until` holds.
+  TimedScope(Duration timeout, TimePoint until, Shielded shielded);
   ~TimedScope();
 
  private:

@@ -10,19 +10,16 @@ namespace bulkhead::detail {
 /// A wait for some source (a timer, a future, a semaphore) that a stop can end.
 ///
 /// Invariant: an enlisted wait is dispatched exactly once, by whoever takes it out of the source:
-/// the source itself, or a stop whose `withdraw` succeeded. Both calls run under the scope's lock,
-/// and the waiter takes that lock before it goes on, so it outlives them.
+/// the source itself, or a stop whose `withdraw` succeeded. Both calls run under the lock of the
+/// list in which it listens, and the waiter takes that lock before it goes on, so it outlives them.
 class Wait : public Resumption, public NativeAwaitable, private StopListener {
  public:
-  Wait() noexcept : StopListener{} {}
+  Wait() noexcept : Resumption(Unset{}) {}
   /// Only a wait that has not begun can move.
   Wait(Wait&& other) noexcept : Wait() { BULKHEAD_ASSERT(!other.listening_); }
 
   bool await_ready() const noexcept { return false; }
-  bool await_suspend(AwaitingTask waiter) {
-    capture(waiter);
-    return begin() || suspend_if_slice_ends(waiter);
-  }
+  bool await_suspend(AwaitingTask waiter) { return suspend(waiter); }
 
   /// Waits on the calling thread instead, for `limit` of real time at most. Call `end` afterwards.
   void block(Duration limit = Duration::never());
@@ -31,10 +28,20 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   bool begin_for(Executor& executor);
 
   /// `ok` if the source ended the wait, else why the scope was stopped.
-  Status end() noexcept;
+  [[gnu::always_inline]] Status end() noexcept {
+    if (listening_) stop_listening();
+    return stopped_;
+  }
 
-  void end_or_throw() {
-    if (const Status why = end(); why != Status::ok) std::rethrow_exception(scope->stop_error(why));
+  /// `end`, giving the exception for a stop, or else null.
+  std::exception_ptr end_with_error() noexcept {
+    return end() != Status::ok ? scope->stop_error(stopped_) : nullptr;
+  }
+
+  [[gnu::always_inline]] void end_or_throw() {
+    if (end() != Status::ok) [[unlikely]] {
+      throw_stop();
+    }
   }
 
   /// Makes the wait outlast any stop. Call before it begins.
@@ -45,6 +52,9 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
 
  protected:
   ~Wait() = default;
+
+  /// The body of an `await_suspend`.
+  bool suspend(std::coroutine_handle<> waiter);
 
   /// Begins the wait, in `scope` and for `target`. False if there is no need to wait.
   bool begin();
@@ -60,6 +70,7 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
 
  private:
   void stop_listening() noexcept;
+  [[noreturn]] void throw_stop() const;
 
   Status stopped_ = Status::ok;
   bool stoppable_ = true;

@@ -35,7 +35,7 @@ class [[nodiscard]] IoOperation : public NativeAwaitable {
  private:
   OperationCore& core() noexcept;
 
-  alignas(void*) std::byte core_[304];
+  alignas(void*) std::byte core_[312];
 };
 
 /// An operation that gives its count of bytes.

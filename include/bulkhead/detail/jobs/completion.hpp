@@ -19,6 +19,14 @@ class Combination;
 class Job;
 class JobPool;
 
+/// Gives up one share of a pool.
+struct DropPool {
+  void operator()(JobPool* pool) const noexcept;
+};
+
+/// Keeps a pool's memory, though not its threads.
+using PoolShare = std::unique_ptr<JobPool, DropPool>;
+
 /// The state behind a `Future`: a job, a promise, or a combination of other futures.
 class Completion : public PooledObject {
  public:
@@ -99,8 +107,8 @@ class Completion : public PooledObject {
   std::atomic<bool> has_callback{false};  ///< A hint that `observe` has been called.
   std::exception_ptr error;
   Ref<const ContextValues> context;
-  JobPool* pool = nullptr;              ///< Null only for a combination of nothing.
-  std::shared_ptr<JobPool> pool_owner;  ///< Set on whatever may outlive the runtime.
+  JobPool* pool = nullptr;  ///< Null only for a combination of nothing.
+  PoolShare pool_owner;     ///< Set on whatever may outlive the runtime.
 
  protected:
   Completion() = default;

@@ -34,10 +34,13 @@ class ArrayLayout {
   ArrayLayout() = default;
   ArrayLayout(CpuPool& pool, std::size_t size, std::size_t element_size);
 
+  /// Gives all that it has, and is left empty.
+  ArrayLayout take() noexcept;
+
   void* data() const noexcept { return pages_.get(); }
   std::size_t size() const noexcept { return parts_.empty() ? 0 : parts_.back().end; }
-  std::span<const ArrayPart> parts() const noexcept { return parts_; }
-  std::span<const Chunk> chunks() const noexcept { return chunks_; }
+  std::span<const ArrayPart> parts() const noexcept;
+  std::span<const Chunk> chunks() const noexcept;
 
   /// Calls `visit(chunk)` for every chunk, on the pool's workers.
   template <class Visit>

@@ -9,6 +9,7 @@
 
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/parallel/elements.hpp"
+#include "bulkhead/detail/parallel/stretches.hpp"
 #include "bulkhead/parallel.hpp"
 
 // Each partition moves the elements that satisfy `is_low` to the front and returns where they end.
@@ -96,34 +97,6 @@ It partition_serially(It first, It last, const IsLow& is_low) {
     return detail::partition_by_blocks(first, last, is_low);
   }
 }
-
-/// Stretches of positions, numbered as if they lay end to end.
-class Stretches {
- public:
-  struct Stretch {
-    std::size_t position, length;
-  };
-
-  void add(std::size_t begin, std::size_t end) {
-    if (begin < end) entries_.push_back({.total = size() + (end - begin), .end = end});
-  }
-
-  std::size_t size() const noexcept { return entries_.empty() ? 0 : entries_.back().total; }
-
-  /// From the position with this number to the end of its stretch.
-  Stretch from(std::size_t number) const noexcept {
-    BULKHEAD_ASSERT(number < size());
-    const Entry& entry = *std::ranges::upper_bound(entries_, number, {}, &Entry::total);
-    const std::size_t length = entry.total - number;
-    return {entry.end - length, length};
-  }
-
- private:
-  struct Entry {
-    std::size_t total, end;
-  };
-  std::vector<Entry> entries_;
-};
 
 inline constexpr std::size_t partition_piece = 16384;
 

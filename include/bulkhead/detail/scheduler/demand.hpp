@@ -31,7 +31,9 @@ class Demand {
   }
 
   /// Pusher, whenever it is cheap to: spares the next sleeper a heavy fence.
-  void arm() noexcept { state_.store(armed, relaxed); }
+  void arm() noexcept {
+    if (state_.load(relaxed) != armed) state_.store(armed, relaxed);  // Sleepers keep the line.
+  }
 
   /// Sleeper. True if it needs a heavy fence before its last look at the pusher's deques.
   bool request() noexcept {

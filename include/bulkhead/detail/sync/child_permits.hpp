@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <string>
 
-#include "bulkhead/detail/cancel/wait.hpp"
+#include "bulkhead/detail/base/permit_counter.hpp"
+#include "bulkhead/detail/sync/wait_queue.hpp"
 
 namespace bulkhead::detail {
 
@@ -13,8 +14,9 @@ namespace bulkhead::detail {
 /// the limit, the new child inherits the spawner's permit and starts at once. The spawner waits
 /// until its heir has ended or has been given a permit of its own.
 ///
-/// Invariant, under the lock: a permit is `pending` exactly while its spawner is in the queue, and
-/// the queue is empty while a permit is free. Whoever takes a spawner out dispatches it.
+/// Invariant, under the counter's lock: a permit is `pending` exactly while its spawner is in the
+/// queue. While any is, no permit is free and the counter is held. Whoever takes a spawner out
+/// dispatches it.
 class ChildPermits {
  public:
   class Request;
@@ -36,13 +38,16 @@ class ChildPermits {
     ChildPermits& permits_;
     Request* pending_ = nullptr;
     bool is_held_ = false;
+    bool was_requested_ = false;  // Then the other two belong to the lock.
   };
 
   /// A spawner's wait for `permit`.
-  class [[nodiscard]] Request final : public Wait {
+  class [[nodiscard]] Request final : public QueuedWait {
    public:
     /// The spawner starts the child afterwards. A stop ends this wait.
-    explicit Request(Permit& permit) noexcept : permits_(permit.permits_), permit_(permit) {}
+    explicit Request(Permit& permit) noexcept : permits_(permit.permits_), permit_(permit) {
+      permit.was_requested_ = true;
+    }
 
     /// Starts `heir`, which owns `permit`, at `target`. No stop ends this wait, since the spawner
     /// has no permit to go on with.
@@ -64,19 +69,19 @@ class ChildPermits {
     Permit& permit_;
     Runnable* heir_ = nullptr;
     ResumeTarget heir_target_;
-    ListLink<Request> queue_link_{};
   };
 
-  explicit ChildPermits(std::size_t limit) noexcept : free_(limit) {}
+  explicit ChildPermits(std::size_t limit) noexcept;
 
  private:
-  bool take_locked(Permit& permit) noexcept;
-  Request* dequeue_locked(Permit& permit) noexcept;
+  using Counter = PermitCounter<>;
+
+  bool take(Counter::Exact& exact, Permit& permit) noexcept;
+  Request* dequeue(Counter::Exact& exact, Permit& permit) noexcept;
   void give_back(Permit& permit) noexcept;
 
-  Lock lock_;
-  std::size_t free_;
-  List<Request, &Request::queue_link_> queue_;
+  Counter free_;
+  WaitQueue queue_;
 };
 
 }  // namespace bulkhead::detail

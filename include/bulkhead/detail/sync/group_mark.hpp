@@ -22,7 +22,10 @@ class GroupMark {
   /// Whether `context` comes from a child of this group, through any number of inner groups.
   bool is_in(const ContextValues* context) const noexcept;
 
-  /// The context for a child that is spawned in `context`.
+  /// The context of a child that is spawned in the group's own. It lives as long as this.
+  const ContextValues* usual_context() const noexcept { return marked_outer_.get(); }
+
+  /// The context for a child that is spawned in `context`, or null if that is the usual one.
   Ref<const ContextValues> added_to(const ContextValues* context) const;
 
  private:

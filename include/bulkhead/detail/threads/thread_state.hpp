@@ -38,6 +38,12 @@ class Executor {
  public:
   virtual void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept = 0;
 
+  /// As a batch of one, unless the executor has a quicker way.
+  virtual void schedule_one(Runnable& runnable, Affinity affinity) noexcept {
+    Runnable* one = &runnable;
+    schedule({&one, 1}, affinity);
+  }
+
  protected:
   ~Executor() = default;
 };
@@ -47,10 +53,7 @@ struct ResumeTarget {
   Executor* executor = nullptr;
   Affinity affinity;
 
-  void schedule(Runnable& runnable) const noexcept {
-    Runnable* one = &runnable;
-    executor->schedule({&one, 1}, affinity);
-  }
+  void schedule(Runnable& runnable) const noexcept { executor->schedule_one(runnable, affinity); }
 
   friend bool operator==(const ResumeTarget&, const ResumeTarget&) = default;
 };
@@ -114,14 +117,23 @@ extern constinit thread_local ThreadState this_thread;
 
 /// A runnable that knows where it should run.
 struct Callback : Runnable {
-  Callback() noexcept : Runnable{} {}
+  /// Asks for one whose fields are left unset, since it will most likely never be needed.
+  struct Unset {};
+
+  Callback() noexcept : Runnable{}, target{} {}
+  explicit Callback(Unset /*tag*/) noexcept {}
   void dispatch() noexcept { target.schedule(*this); }
 
-  ResumeTarget target;
+  union {
+    ResumeTarget target;
+  };
 };
 
 /// A suspended coroutine, with the pool and the scope that it left.
 struct Resumption : Callback {
+  Resumption() noexcept : coroutine{} {}
+  explicit Resumption(Unset tag) noexcept : Callback(tag) {}
+
   static void resume(Runnable& self) noexcept {
     this_thread.resume_next = static_cast<Resumption&>(self).coroutine;
   }
@@ -133,7 +145,9 @@ struct Resumption : Callback {
     coroutine = suspended;
   }
 
-  std::coroutine_handle<> coroutine;
+  union {
+    std::coroutine_handle<> coroutine;
+  };
 };
 
 /// Marks the library's own awaitables, which bring a task back to its pool by themselves.

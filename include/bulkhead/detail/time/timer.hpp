@@ -1,18 +1,31 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 
 #include "bulkhead/duration.hpp"
 
 namespace bulkhead::detail {
 
-/// An entry in the runtime's timer heap. It lives in its owner's frame or record.
-struct Timer {
-  static constexpr std::size_t unarmed = ~std::size_t{0};
+class TimerQueue;
 
-  /// Runs on the timer thread: be brief and run no user code.
+/// An entry in one of the runtime's timer queues. It lives in its owner's frame or record.
+struct Timer {
+  Timer() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the heap's part uninitialised
+  /// Only a timer that was never armed can move.
+  Timer(Timer&& /*other*/) noexcept {}
+
+  /// Runs on the timer thread, or on a worker between two turns: be brief and run no user code.
   void (*fire)(Timer&) noexcept = nullptr;
-  std::size_t position = unarmed;
+  TimerQueue* queue = nullptr;  ///< Null until it is first armed.
+
+  // `TimerHeap`'s own, under the lock of that queue.
+  union {
+    TimePoint due;
+  };
+  std::uint32_t order;
+  std::uint32_t position;
+  Timer* earlier;
+  Timer* later;
 };
 
 }  // namespace bulkhead::detail
