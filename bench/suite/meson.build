@@ -27,6 +27,8 @@ peer_flags += '-DSUITE_HEADERS="@0@"'.format(meson.project_source_root() / 'incl
 bulkhead_suite = executable(
   'bulkhead-suite',
   'checksum.cpp',
+  'coordination.cpp',
+  'coordination_peers.cpp',
   'costs.cpp',
   'fork_join.cpp',
   'gzip.cpp',

@@ -151,6 +151,7 @@ void add_fork_join(Suite& suite);
 void add_loops(Suite& suite);
 void add_submission(Suite& suite);
 void add_costs(Suite& suite);
+void add_coordination(Suite& suite);
 void add_scaling(Suite& suite);
 void add_overload(Suite& suite);
 void add_isolation(Suite& suite);
