@@ -202,9 +202,11 @@ class Channel {
 
   /// The next item, or nothing if that would mean a wait.
   [[nodiscard]] std::optional<T> try_receive() {
+    const Route route = try_route(Side::receiver);
+    if (!route) return std::nullopt;
     std::optional<typename Items::Item> item;
-    if (const Route route = try_route(Side::receiver)) Items::receive(route, item);
-    return unpack(item);
+    Items::receive(route, item);
+    return std::move(Items::value_of(*item));
   }
 
   /// As `send`, but blocks the thread. A `UsageError` on a compute worker.
