@@ -496,15 +496,15 @@ constexpr Scenario table[] = {
     {"join", join, {0.05, 0.05}},
     {"when_all_tree", when_all_tree, {0.05, 0.05}},
     {"when_all", when_all, {0.05, 0.05}},
-    {"parallel_for", parallel_for, {6447.59, 33.65}},
-    {"spawn", spawn, {32.68, 0.52}},
+    {"parallel_for", parallel_for, {2472.29, 22.79}},
+    {"spawn", spawn, {32.80, 0.82}},
     {"spawn_many", spawn_many, {6.60, 0.08}},
     {"post", post, {0.13, 0.06}},
     {"post_timeout", post_timeout, {0.20, 0.09}},
     {"post_beside_timeouts", post_beside_timeouts, {0.14, 0.06}},
     {"submit_await", submit_await, {0.21, 0.06}},
     {"submit_get", submit_get, {54.91, 0.98}},
-    {"on", on, {0.36, 0.10}},
+    {"on", on, {0.51, 0.10}},
     {"on_blocking", on_blocking, {97.38, 1.36}},
     {"yield", yield, {0.13, 0.06}},
     {"context", context, {2.49, 1.34}},
@@ -524,7 +524,7 @@ constexpr Scenario table[] = {
     {"socket_one_job", socket_one_job, {104.23, 1.67}},
     {"socket_one_acceptor", socket_one_acceptor, {109.71, 1.63}},
     {"wake_posts", wake_posts, {40.74, 1.24}},
-    {"wake_loop", wake_loop, {43.97, 0.59}},
+    {"wake_loop", wake_loop, {65.53, 1.42}},
 };
 
 static_assert(table[0].run == await);

@@ -18,36 +18,42 @@ namespace detail {
 void enter_parallel(const char* call, void (*body)(void*), void* argument);
 
 template <class F>
-CallValue<F&> enter_parallel(const char* name, F&& body) {
+[[gnu::noinline]] CallValue<F&> enter_parallel(const char* name, F&& body) {
   std::optional<CallValue<F&>> value;
   auto run = [&] { value.emplace(call(body)); };
   enter_parallel(name, [](void* erased) { (*static_cast<decltype(run)*>(erased))(); }, &run);
   return std::move(*value);
 }
 
-/// `enter_parallel`, which a worker can skip.
+/// `enter_parallel`, which a job on a worker can skip.
 template <class F>
-CallValue<F&> where_forks_work(const char* name, F&& body) {
-  return this_thread.queues != nullptr ? call(body) : enter_parallel(name, body);
+[[gnu::always_inline]] inline CallValue<F&> where_forks_work(const char* name, F&& body) {
+  if (this_thread.queues != nullptr && this_thread.scope != nullptr) [[likely]] {
+    return call(body);
+  }
+  return enter_parallel(name, body);
 }
 
-/// How many threads could run the caller's forks.
-inline std::size_t worker_count() noexcept {
+/// How many workers could run the caller's forks.
+inline std::size_t pool_size() noexcept {
   return this_thread.queues != nullptr ? this_thread.queues->pool_size() : 1;
 }
 
 /// A temporary closure that is small and plain travels by value, so it can stay in registers.
 template <class F>
-using BranchOf = std::conditional_t<!std::is_reference_v<F> && std::is_trivially_copyable_v<F> &&
-                                        std::is_copy_constructible_v<F> && sizeof(F) <= 32,
-                                    F, F&>;
+concept TravelsByValue = !std::is_reference_v<F> && std::is_trivially_copyable_v<F> &&
+                         std::is_copy_constructible_v<F> && sizeof(F) <= 32;
 
 template <class F>
-class ForkOf : public Fork {
+using BranchOf = std::conditional_t<TravelsByValue<F>, F, F&>;
+
+/// The right branch of `join`. It lives on the joiner's stack.
+template <class F>
+class ForkOf final : public Fork {
  public:
   using Result = CallValue<F&>;
 
-  explicit ForkOf(F& branch) noexcept : Fork{&run_stolen, this_thread.scope, {}}, branch_(branch) {}
+  explicit ForkOf(F& branch) noexcept : scope_(this_thread.scope), branch_(branch) {}
   ForkOf(const ForkOf&) = delete;
   ForkOf& operator=(const ForkOf&) = delete;
   ~ForkOf() {}  // NOLINT(modernize-use-equals-default): `take_stolen` ends the union's member
@@ -74,18 +80,20 @@ class ForkOf : public Fork {
     std::exception_ptr error;
   };
 
-  static void run_stolen(Fork& fork) noexcept {
-    auto& self = static_cast<ForkOf&>(fork);
-    Outcome& outcome = *::new (&self.outcome_) Outcome;
+  Origin origin() noexcept override { return {scope_, &latch_}; }
+
+  bool run_stolen() noexcept override {
+    Outcome& outcome = *::new (&outcome_) Outcome;
     try {
-      outcome.value.emplace(call(self.branch_));
+      outcome.value.emplace(call(branch_));
     } catch (...) {
       outcome.error = std::current_exception();
     }
+    return true;
   }
 
   [[gnu::noinline]] Result take_stolen(WorkQueues& queues) {
-    queues.await_stolen(*this);
+    queues.await_stolen(latch_);
     struct Ending {
       Outcome& outcome;
       ~Ending() { outcome.~Outcome(); }
@@ -94,6 +102,8 @@ class ForkOf : public Fork {
     return std::move(*outcome_.value);
   }
 
+  StopScope* scope_;
+  ForkLatch<> latch_;
   F branch_;
   union {
     Outcome outcome_;  // Made by the thief, so that a fork that is not stolen never touches it.

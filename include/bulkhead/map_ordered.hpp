@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bulkhead/detail/cancel/signal.hpp"
+#include "bulkhead/sleep.hpp"
 #include "bulkhead/when_all.hpp"
 
 namespace bulkhead {
@@ -134,6 +135,8 @@ class OrderedMap {
       next.to_take.raise();
       if (!item && !failure) co_return;
       try {
+        // The other lanes fill the window first, so that idle workers find many items to take.
+        if (item) co_await yield();
         if constexpr (std::is_void_v<Produced>) {
           if (item) co_await call_async(produce_, static_cast<Item&&>(*item));
         } else {

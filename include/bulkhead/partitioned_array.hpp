@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "bulkhead/detail/parallel/accumulator.hpp"
 #include "bulkhead/detail/parallel/array_layout.hpp"
+#include "bulkhead/detail/parallel/reduction.hpp"
 
 namespace bulkhead {
 
@@ -102,15 +102,15 @@ class PartitionedArray {
   template <class Identity, class Map, class Combine>
   auto reduce(Identity identity, Map&& map, Combine&& combine) const {
     using Sum = detail::Accumulator<std::size_t, Identity, Map, Combine>;
-    auto total = static_cast<Sum>(std::move(identity));
+    auto identity_sum = static_cast<Sum>(std::move(identity));
     std::vector<std::optional<Sum>> sums(layout_.chunks().size());
+    const auto reducer = detail::reducer<Sum, std::size_t>(identity_sum, map, combine);
     layout_.sweep([&](Chunk chunk) {
-      sums[chunk.number].emplace(detail::reduce_chunk(chunk.begin, chunk.end, total, map, combine));
+      sums[chunk.number].emplace(reducer.template sum_of<true>(chunk.begin, chunk.end));
     });
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-      total = i == 0 ? std::move(*sums[i]) : Sum(combine(std::move(total), std::move(*sums[i])));
-    }
-    return total;
+    std::optional<Sum> total;
+    for (std::optional<Sum>& sum : sums) reducer.append(total, std::move(*sum));
+    return Sum(std::move(total ? *total : identity_sum));
   }
 
  private:

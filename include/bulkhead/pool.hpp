@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -42,8 +43,8 @@ void check_period(Duration period);
 }  // namespace detail
 
 /// What all three kinds of pool can do. A pool belongs to its `Runtime`. Any thread may call
-/// anything, unless a call says otherwise. In the child of a `fork`, all but `name` and `state`
-/// throw `UsageError`.
+/// anything, unless a call says otherwise. In the child of a `fork`, all but `name`, `state` and
+/// `worker_count` throw `UsageError`.
 class PoolBase {
  public:
   PoolBase(const PoolBase&) = delete;
@@ -188,11 +189,38 @@ class CpuPool final : public Pool {
  public:
   explicit CpuPool(std::shared_ptr<detail::ManagedPool> pool) noexcept : Pool(std::move(pool)) {}
 
+  /// Calls a plain function so that its forks and loops run in this pool, and gives its value or
+  /// throws its error. In a job on one of the pool's workers it is an ordinary call.
+  ///
+  /// Any other thread becomes an *entrant*: it runs the function itself, and the workers steal from
+  /// it. That counts as a job, which shares the caller's deadline and stop, needs no room or
+  /// permit, and may no more block than a worker may. If there are four entrants already, a worker
+  /// runs the function while the caller waits; but another pool's worker, which must not wait, runs
+  /// it alone, and has no `worker_index` meanwhile. Once a shutdown has begun, a caller outside any
+  /// job gets `Rejected`.
+  template <std::invocable F>
+  std::remove_cvref_t<std::invoke_result_t<F&>> enter(F&& function) {
+    using T = std::remove_cvref_t<std::invoke_result_t<F&>>;
+    static_assert(!detail::Awaitable<T>, "enter calls a plain function: for a coroutine, use run");
+    if (is_entered()) return function();
+    std::optional<detail::Value<T>> value;
+    auto call = [&] { value.emplace(detail::call(function)); };
+    enter_from_outside([](void* erased) { (*static_cast<decltype(call)*>(erased))(); }, &call);
+    return detail::unwrap<T>(std::move(*value));
+  }
+
+  /// What `this_task::worker_count` gives inside this pool.
+  std::size_t worker_count() const noexcept;
+
   /// The settings in force.
   CpuPoolConfig config() const;
   /// Applies all of `config`, or none: it throws `UsageError` for a bad setting or a change to
   /// `name`, `nice` or `stack_size`, and std::system_error if a thread cannot start.
   void reconfigure(const CpuPoolConfig& config);
+
+ private:
+  bool is_entered() const noexcept;
+  void enter_from_outside(void (*body)(void*), void* argument);
 };
 
 /// Threads that come and go, for calls that block and that io_uring cannot make.

@@ -32,6 +32,7 @@ class Scan {
   void run(std::optional<T> initial) const {
     const std::size_t blocks = (size_ + block_ - 1) / block_;
     if (blocks == 0) return;
+    const WritingTo<Out> writing;
     std::vector<std::optional<T>> carries(blocks);
     carries[0] = std::move(initial);
     parallel_for(std::size_t{1}, blocks, [&](std::size_t i) { carries[i].emplace(sum(i - 1)); });
@@ -78,8 +79,7 @@ class Scan {
   Out out_;
   Combine& combine_;
   std::size_t size_;
-  std::size_t block_ =
-      PackedBits<Out> ? size_ + 1 : std::clamp<std::size_t>(size_ / 256, 16, 16384);
+  std::size_t block_ = std::clamp<std::size_t>(size_ / 256, 16, 16384);
 };
 
 template <bool Inclusive, class In, class Out, class Combine>

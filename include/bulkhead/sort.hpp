@@ -7,9 +7,10 @@
 #include <functional>
 #include <iterator>
 
+#include "bulkhead/detail/parallel/merge_sort.hpp"
 #include "bulkhead/detail/parallel/partition.hpp"
 #include "bulkhead/detail/parallel/serial_sorts.hpp"
-#include "bulkhead/join.hpp"
+#include "bulkhead/detail/parallel/spawn_group.hpp"
 #include "bulkhead/parallel.hpp"
 #include "bulkhead/this_task.hpp"
 
@@ -23,16 +24,20 @@ class Sort {
   Sort(It first, It last, Less& less) : first_(first), last_(last), less_(less) {}
 
   void run() {
+    const WritingTo<It> writing;
     this_task::throw_if_stopped();
     const std::size_t size = length_of(first_, last_);
     if (size <= most_for_small_sort<It>) return detail::small_sort(first_, last_, less_);
     if (no_neighbours([&](It left) { return less(left + 1, left); })) return;
-    if (!PackedBits<It> && no_neighbours([&](It left) { return less(left, left + 1); })) {
+    if (no_neighbours([&](It left) { return less(left, left + 1); })) {
       return reverse();
     }
-    const std::size_t share = size / worker_count();
+    const std::size_t share = size / pool_size();
     most_to_partition_alone_ = std::clamp(share, 4 * partition_piece, 256 * partition_piece);
-    sort(first_, last_, 2 * static_cast<int>(std::bit_width(size)));
+    run_spawning("parallel_sort", [&](SpawnGroup& group) {
+      group_ = &group;
+      sort(first_, last_, 2 * static_cast<int>(std::bit_width(size)));
+    });
   }
 
  private:
@@ -88,7 +93,7 @@ class Sort {
         return [is_low, first](auto&& each) { return is_low(each, *first); };
       }
     }();
-    return PackedBits<It> || length_of(first, last) <= most_to_partition_alone_
+    return length_of(first, last) <= most_to_partition_alone_
                ? detail::partition_serially(first + 1, last, against_pivot)
                : detail::partition_in_parallel(first + 1, last, against_pivot);
   }
@@ -113,10 +118,11 @@ class Sort {
       }
       const It middle = partition(first, last, below) - 1;
       if (middle != first) std::ranges::iter_swap(first, middle);
-      if (!PackedBits<It> && length_of(first, last) >= least_to_fork) {
-        bulkhead::join([&] { sort_branch(first, middle, depth_left); },
-                       [&] { sort_branch(middle + 1, last, depth_left); });
-        return;
+      if (length_of(first, last) >= least_to_fork) {
+        group_->spawn([=, this] { sort(middle + 1, last, depth_left); });
+        if (group_->is_over()) return;
+        last = middle;
+        continue;
       }
       sort(first, middle, depth_left);
       first = middle + 1;
@@ -124,20 +130,8 @@ class Sort {
     detail::small_sort(first, last, less_);
   }
 
-  /// `join` runs every branch, so after a failure the rest have to be told not to bother.
-  void sort_branch(It first, It last, int depth_left) {
-    if (failed_.load(relaxed)) return;
-    try {
-      this_task::throw_if_stopped();
-      sort(first, last, depth_left);
-    } catch (...) {
-      failed_.store(true, relaxed);
-      throw;
-    }
-  }
-
   // On a line of its own: thieves read all this while the caller's stack changes.
-  alignas(cache_line) std::atomic<bool> failed_{false};
+  alignas(cache_line) SpawnGroup* group_ = nullptr;
   It first_, last_;
   Less& less_;
   std::size_t most_to_partition_alone_ = 0;
@@ -152,6 +146,14 @@ template <std::random_access_iterator It, class Less = std::less<>>
 void parallel_sort(It first, It last, Less less = {}) {
   detail::where_forks_work("parallel_sort",
                            [&] { detail::Sort<It, Less>(first, last, less).run(); });
+}
+
+/// The same, but equal elements keep their order. It needs room for a second copy of the elements,
+/// and throws bad_alloc, with the range untouched, if there is none.
+template <std::random_access_iterator It, class Less = std::less<>>
+void parallel_stable_sort(It first, It last, Less less = {}) {
+  detail::where_forks_work("parallel_stable_sort",
+                           [&] { detail::MergeSort<It, Less>(first, last, less).run(); });
 }
 
 }  // namespace bulkhead

@@ -6,7 +6,8 @@
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/duration.hpp"
 
-/// About the job that the caller is part of. All of these may be called outside any job too.
+/// About the job that the caller is part of. Unless they say otherwise, these may be called
+/// outside any job too.
 namespace bulkhead::this_task {
 
 /// Whether a deadline, a cancel or a sibling's failure has stopped the caller's work.
@@ -35,6 +36,15 @@ TimePoint now() noexcept;
 
 /// The kernel's number of the node that the calling thread belongs to.
 int node() noexcept;
+
+/// A number below `worker_count` that no other thread at work in this compute pool has. It stays
+/// the same until the caller suspends or leaves `CpuPool::enter`. Throws `UsageError` on a thread
+/// that is neither a worker nor inside `enter`.
+std::size_t worker_index();
+/// The size for an array that `worker_index` indexes: the pool's workers, and a few places for
+/// callers of `enter`. Only `reconfigure` raises it, and nothing lowers it. A blocking job gets
+/// that of the pool that its loops go to. Outside any job it throws `UsageError`.
+std::size_t worker_count();
 
 /// The name of the job's pool. Empty outside any job.
 std::string_view pool_name() noexcept;

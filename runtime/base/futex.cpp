@@ -68,7 +68,7 @@ void enable_heavy_fence() noexcept {
   // Only `heavy_fence` turns it off: another pool's workers may be pushing without a fence.
   if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) {
     heavy_fence_works.store(true, relaxed);
-  } else {
+  } else if (NativeSync::has_heavy_fence()) {
     NativeSync::heavy_fence();
   }
 }
@@ -77,11 +77,11 @@ bool NativeSync::has_heavy_fence() noexcept { return heavy_fence_works.load(rela
 
 void NativeSync::heavy_fence() noexcept {
   fence();
-  if (has_heavy_fence() && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
-    // A seccomp filter came after the start. Pushers fence from now on; let those in flight land.
-    heavy_fence_works.store(false, relaxed);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
+  if (has_heavy_fence() && membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
+  // A seccomp filter came after the start. Each worker fences from its next answer on, and until
+  // then its stores get time to land.
+  heavy_fence_works.store(false, relaxed);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 #ifdef BULKHEAD_INJECT_YIELDS

@@ -46,6 +46,12 @@ inline bool is_daemon(const Job& job) noexcept {
   return job.extras != nullptr && job.extras->daemon;
 }
 
+/// Whether its options could end it, or hold it back, while it is being submitted.
+inline bool has_own_stop_or_delay(const Job& job) noexcept {
+  return job.extras != nullptr && (job.extras->deadline != TimePoint::max() ||
+                                   job.extras->stop_token || is_daemon(job) || has_delay(job));
+}
+
 /// From its submission to its start. A delay is no wait that the pool is to blame for.
 inline std::chrono::nanoseconds wait_of(const Job& job) noexcept {
   const std::chrono::nanoseconds wait = job.begun_at - job.submitted_at;

@@ -53,7 +53,7 @@ class ArrayLayout::Sweep {
   }
 
   void run() {
-    parallel_for(0U, worker_count(), [this](std::size_t) {
+    parallel_for(0U, pool_size(), [this](std::size_t) {
       try {
         take_part();
       } catch (...) {

@@ -1,6 +1,7 @@
 #include "runtime/pools/compute_pool.hpp"
 
 #include "runtime/base/text.hpp"
+#include "runtime/pools/submission.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -39,6 +40,29 @@ void ComputePool::work(Worker& worker, Node& node) noexcept {
     worker.serve(intake);
   }
   call_thread_hook(&Hooks::thread_stop);
+}
+
+ComputePool* ComputePool::for_blocking_job() noexcept {
+  const Job* job = current_job();
+  if (job == nullptr || this_thread.serial || this_thread.role != Role::blocking) return nullptr;
+  return static_cast<ComputePool*>(job->environment().services().first_compute_pool);
+}
+
+void ComputePool::enter(Job& job) {
+  if (const Scheduler::Entrant entrant(scheduler_, scheduler_.callers_node()); entrant) {
+    return run_on_entering_thread(*this, job, this_thread.queues);
+  }
+  if (this_thread.role == Role::compute) {
+    // If it waited, the workers that could run the job might all be waiting too.
+    const bool keeps_index = Worker::own != nullptr && &Worker::own->scheduler() == &scheduler_;
+    struct Restore {
+      ~Restore() { Worker::own = worker; }
+      Worker* worker;
+    } const restore{std::exchange(Worker::own, keeps_index ? Worker::own : nullptr)};
+    return run_on_entering_thread(*this, job, nullptr);
+  }
+  submit_borrowed(*this, job, Entry::fork, nullptr);
+  static_cast<void>(job.block_for_outcome());
 }
 
 Affinity ComputePool::affinity_for(const JobOptions* options) {

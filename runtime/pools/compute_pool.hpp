@@ -12,7 +12,13 @@ class ComputePool final : public PoolCore {
   ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan);
   ~ComputePool() override { stop_threads(); }
 
+  /// Where the forks of the calling thread's blocking job go. Null if it has none, or they stay.
+  static ComputePool* for_blocking_job() noexcept;
+
   void reconfigure(const CpuPoolConfig& config, const PoolPlan* placement = nullptr);
+  /// Returns once the plain job has ended, on the calling thread if an entrant's slot is free.
+  void enter(Job& job);
+  const Scheduler& scheduler() const noexcept { return scheduler_; }
   void stop_threads() noexcept override;
   Affinity affinity_for(const JobOptions* options) override;
 

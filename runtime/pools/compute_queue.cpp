@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "bulkhead/detail/scheduler/grain.hpp"
+#include "bulkhead/detail/base/rough_ticks.hpp"
 
 namespace bulkhead::detail {
 
@@ -51,9 +51,9 @@ Runnable* ComputeQueue::WorkerIntake::take(Inlet inlet) noexcept {
 
 void ComputeQueue::WorkerIntake::note_idle() noexcept {
   closer_.catch_up();
-  const std::uint64_t now = rough_ticks();
-  if (!stream_pause_.is_due(std::exchange(backlog_turns_.from_inlets, 0), now)) return;
-  while (rough_ticks() - now < StreamPause::length) cpu_relax();
+  if (stream_pause_.is_due(std::exchange(backlog_turns_.from_inlets, 0), rough_ticks())) {
+    pause_for(StreamPause::length);
+  }
 }
 
 ComputeQueue::ComputeQueue(Scheduler& scheduler, Admission& admission, Permits& permits)

@@ -244,9 +244,10 @@ void start_without_permit(Job& job) noexcept {
   PoolCore::of(job).queue().start(job);
 }
 
-void execute_nested(Runnable& runnable, ResumeTarget target, bool serial) noexcept {
+void execute_nested(Runnable& runnable, ResumeTarget target, bool serial,
+                    WorkQueues* queues) noexcept {
   const ThreadState outer = this_thread;
-  this_thread.queues = nullptr;
+  this_thread.queues = queues;
   this_thread.resume_next = {};
   this_thread.run_next = nullptr;
   this_thread.target = target;

@@ -14,8 +14,9 @@ void begin_job(Runnable& job) noexcept;
 void start_without_permit(Job& job) noexcept;
 
 /// Runs a claimed job, or a resumption, on the calling thread until it ends or suspends. It goes on
-/// at `target`. Under `serial` its forks stay on this thread.
-void execute_nested(Runnable& runnable, ResumeTarget target, bool serial) noexcept;
+/// at `target`. Under `serial` its forks stay on this thread. An entrant passes its `queues`.
+void execute_nested(Runnable& runnable, ResumeTarget target, bool serial,
+                    WorkQueues* queues = nullptr) noexcept;
 
 /// Ends a claimed job that will never begin.
 void discard_job(Job& job, Verdict verdict) noexcept;

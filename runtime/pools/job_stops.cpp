@@ -57,7 +57,8 @@ void arm_deadline_and_token(Job& job) {
 void arm_delay_and_max_wait(Job& job) {
   const PoolCore& pool = PoolCore::of(job);
   Timers& timers = pool.timers();
-  if (const Duration max_wait = pool.rules.max_wait(); max_wait != Duration::never()) {
+  if (const Duration max_wait = pool.rules.max_wait();
+      max_wait != Duration::never() && job.entry != Entry::fork) {
     JobExtras& extras = extras_of(job);
     const TimePoint since = std::max(timers.now(), extras.start_at);
     extras.timers.arm<on_max_wait>(timers, JobTimers::max_wait, job, max_wait.after(since));
@@ -72,7 +73,9 @@ void disarm_stops(Job& job) noexcept {
   JobExtras& extras = *job.extras;
   extras.timers.disarm();
   if (extras.stop_token) extras.stop_token->disarm();
-  if (extras.overrunning.exchange(false, relaxed)) pool.overrunning.fetch_sub(1, relaxed);
+  if (!extras.overrunning.load(relaxed)) return;  // Its timer, which sets that, has ended.
+  extras.overrunning.store(false, relaxed);
+  pool.overrunning.fetch_sub(1, relaxed);
 }
 
 bool withdraw_job(Job& job, Verdict verdict) noexcept {

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "bulkhead/detail/base/float_mode.hpp"
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/this_task.hpp"
 #include "runtime/pools/compute_pool.hpp"
@@ -110,6 +111,26 @@ void Pool::run_job(Job& job, const JobOptions& options) {
 
 void Pool::submit_awaited(Job& job, const JobOptions& options) {
   detail::submit_borrowed(core(), job, Entry::on, &options);
+}
+
+bool CpuPool::is_entered() const noexcept {
+  const auto* worker = static_cast<const detail::Worker*>(detail::this_thread.queues);
+  return worker != nullptr && detail::this_thread.scope != nullptr &&
+         &worker->scheduler() == &static_cast<detail::ComputePool&>(core()).scheduler();
+}
+
+void CpuPool::enter_from_outside(void (*body)(void*), void* argument) {
+  core().services().process.require_current();
+  const Ref<Job> job = detail::make_job([=, mode = detail::FloatMode()] {
+    const detail::InFloatMode in_callers(mode);
+    body(argument);
+  });
+  static_cast<detail::ComputePool&>(core()).enter(*job);
+  job->take<void>().value();
+}
+
+std::size_t CpuPool::worker_count() const noexcept {
+  return static_cast<detail::ComputePool&>(core()).scheduler().index_count();
 }
 
 CpuPoolConfig CpuPool::config() const { return managed().config<CpuPoolConfig>(); }

@@ -18,7 +18,7 @@ using Patience = Admission::Patience;
 bool is_follow_up(const PoolCore& pool, const Job& job) noexcept {
   if (job.entry == Entry::crossing && pool.services().draining.load()) return true;
   return job.entry == Entry::continuation || job.entry == Entry::batch_item ||
-         job.entry == Entry::fork || pool.is_follow_up() ||
+         (job.entry == Entry::fork && job.borrower() != nullptr) || pool.is_follow_up() ||
          (job.is_borrowed() && pool.enclosing_job() != nullptr);
 }
 
@@ -184,6 +184,14 @@ void enrol(PoolCore& pool, Job& job) noexcept {
   pool.services().probes.watchdog.wake();
 }
 
+[[gnu::always_inline]] inline Status enrol_or_refuse(PoolCore& pool, Job& job) noexcept {
+  enrol(pool, job);
+  if (const State state = pool.state(); state != State::running) [[unlikely]] {
+    if (!is_taken_in(pool, job, state)) return refuse(pool, job, rejection(Refusal::shutting_down));
+  }
+  return Status::ok;
+}
+
 /// A thread of a blocking pool begins what it borrows from that pool itself.
 void begin_on_own_thread(PoolCore& pool, Job& job) noexcept {
   enrol(pool, job);
@@ -224,8 +232,8 @@ void set_options(Job& job, const JobOptions& options) {
   job.priority = static_cast<unsigned char>(options.priority);
   if (job.priority >= priority_count) throw UsageError("priority must be high, normal or low");
   JobExtras& extras = extras_of(job);
-  extras.name = options.name;
-  job.name_index = pool.running.names.index_of(extras.name);
+  job.name_index = pool.running.names.index_of(options.name);
+  extras.name.append(options.name);  // It is empty, and this takes half as long as an assignment.
   extras.when_full = options.when_full;
   if (options.stop_token.stop_possible()) {
     extras.stop_token = stop_tokens.load(relaxed)->watch(options.stop_token);
@@ -247,11 +255,8 @@ void set_options(Job& job, const JobOptions& options) {
 
 Status submit_job(Job& job, RoomWait* wait) noexcept {
   PoolCore& pool = PoolCore::of(job);
-  enrol(pool, job);
-  if (const State state = pool.state(); state != State::running) [[unlikely]] {
-    if (!is_taken_in(pool, job, state)) return refuse(pool, job, rejection(Refusal::shutting_down));
-  }
-  const bool is_plain = job.entry == Entry::direct && job.extras == nullptr &&
+  if (const Status refusal = enrol_or_refuse(pool, job); refusal != Status::ok) return refusal;
+  const bool is_plain = job.entry == Entry::direct && !has_own_stop_or_delay(job) &&
                         pool.rules.max_wait() == Duration::never() && pool.thread_host() == nullptr;
   Status status = Status::ok;
   if (!is_plain || !pool.admission.try_admit(job)) {
@@ -273,7 +278,10 @@ Status submit_job(Job& job, RoomWait* wait) noexcept {
   return status;
 }
 
-void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options) {
+namespace {
+
+/// Gives the job of this pool that will wait for it, if there is one.
+Job* prepare_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options) {
   prepare_job(pool, job, entry, options);
   job.delivery = Delivery::waiter;
   job.refs.add_unshared();
@@ -284,11 +292,26 @@ void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* op
   }
   Job* waiter = pool.enclosing_job();
   if (waiter != nullptr || entry == Entry::fork) Permits::inherit(job, waiter);
+  return waiter;
+}
+
+}  // namespace
+
+void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options) {
+  const Job* waiter = prepare_borrowed(pool, job, entry, options);
   if (entry == Entry::run && waiter != nullptr && !has_delay(job) &&
       ThreadHost::of_this_thread != nullptr && ThreadHost::of_this_thread == pool.thread_host()) {
     return begin_on_own_thread(pool, job);
   }
   static_cast<void>(submit_job(job));
+}
+
+void run_on_entering_thread(PoolCore& pool, Job& job, WorkQueues* queues) {
+  prepare_borrowed(pool, job, Entry::fork, nullptr);
+  if (enrol_or_refuse(pool, job) != Status::ok) return;
+  job.state.claim();
+  const NestedCall call(job);
+  execute_nested(job, this_thread.target, queues == nullptr, queues);
 }
 
 }  // namespace bulkhead::detail

@@ -23,4 +23,8 @@ Status submit_job(Job& job, RoomWait* wait = nullptr) noexcept;
 /// Prepares and submits borrowed work. The caller must then wait for its outcome.
 void submit_borrowed(PoolCore& pool, Job& job, Entry entry, const JobOptions* options);
 
+/// The same for a plain function that the calling thread runs to its end, with an entrant's
+/// `queues` or else serially.
+void run_on_entering_thread(PoolCore& pool, Job& job, WorkQueues* queues);
+
 }  // namespace bulkhead::detail

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/jobs/job_pool.hpp"
+#include "runtime/pools/compute_pool.hpp"
 #include "runtime/topology/pages.hpp"
 
 namespace bulkhead::this_task {
@@ -24,6 +24,31 @@ int node() noexcept {
     return this_thread.services->node_ids[this_thread.target.affinity.node];
   }
   return std::max(detail::current_node(), 0);
+}
+
+namespace {
+
+const detail::Worker& own_worker(const char* call) {
+  if (detail::Worker::own == nullptr) {
+    throw UsageError(std::string(call) +
+                     " is for a compute pool's threads: call it in a job of that pool, or inside "
+                     "CpuPool::enter");
+  }
+  return *detail::Worker::own;
+}
+
+}  // namespace
+
+std::size_t worker_index() { return own_worker("worker_index").index(); }
+
+std::size_t worker_count() {
+  if (const auto* pool = detail::ComputePool::for_blocking_job())
+    return pool->scheduler().index_count();
+  const detail::Job* job = detail::Worker::own == nullptr ? current_job() : nullptr;
+  if (const auto* pool = job != nullptr ? dynamic_cast<detail::ComputePool*>(job->pool) : nullptr) {
+    return pool->scheduler().index_count();
+  }
+  return own_worker("worker_count").scheduler().index_count();
 }
 
 std::string_view pool_name() noexcept {

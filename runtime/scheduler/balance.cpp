@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "bulkhead/detail/scheduler/grain.hpp"
+#include "bulkhead/detail/base/rough_ticks.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/worker.hpp"
 

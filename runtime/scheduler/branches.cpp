@@ -6,9 +6,8 @@ namespace bulkhead::detail {
 
 void throw_nothing_to_race() { throw UsageError("when_any needs at least one piece of work"); }
 
-bool BranchGroup::start_many(std::span<Branch> branches, std::coroutine_handle<> parent,
-                             StopOn stop_on) noexcept {
-  open(branches, parent, stop_on);
+bool BranchGroup::start_many(StopOn stop_on) noexcept {
+  const std::span<Branch> branches = branches_;
   Branch* branch = branches.data();
   for (std::size_t span = branches.size(); call(*branch, span, stop_on); span = (++branch)->span) {
     if (branch == &branches.back()) return close();

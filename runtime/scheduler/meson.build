@@ -1,6 +1,7 @@
 core_sources += files(
   'balance.cpp',
   'branches.cpp',
+  'entrants.cpp',
   'frame_arenas.cpp',
   'frame_pool.cpp',
   'resize.cpp',

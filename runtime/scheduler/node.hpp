@@ -6,9 +6,11 @@
 #include <span>
 #include <vector>
 
+#include "bulkhead/detail/scheduler/fork.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 #include "runtime/scheduler/idle_group.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
+#include "runtime/scheduler/set_aside_list.hpp"
 
 namespace bulkhead::detail {
 
@@ -67,7 +69,7 @@ struct Node {
     return false;
   }
 
-  /// Every worker that ever served here. The list only grows, so thieves need no lock.
+  /// Every worker and entrant that ever served here. The list only grows, so thieves need no lock.
   std::span<Worker* const> workers() const noexcept {
     const unsigned count = worker_count.load(acquire);  // Pairs with `Scheduler::add_worker`.
     note_acquire(&worker_count);
@@ -96,6 +98,7 @@ struct Node {
   std::atomic<unsigned> worker_count{0};
   std::atomic<unsigned> serving{0};
   std::vector<ResumptionQueue> resumptions;  ///< By `Inlet::index`.
+  SetAsideList<SetAside> set_aside;
   std::array<Group, max_workers / Group::size> idle;
   std::array<Worker*, max_workers> slots;
 };

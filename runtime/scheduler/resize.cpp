@@ -35,10 +35,10 @@ struct Scheduler::Assignment {
   Duty was;
 };
 
-Worker& Scheduler::add_worker(Node& node) {
+Worker& Scheduler::add_worker(Node& node, std::size_t index) {
   const unsigned slot = node.worker_count.load(relaxed);
   if (slot == Node::max_workers) throw UsageError("a node holds at most 4096 workers of one pool");
-  workers_.push_back(make_placed<Worker>(placer_, node.id, *this, node, slot));
+  workers_.push_back(make_placed<Worker>(placer_, node.id, *this, node, slot, index));
   node.slots[slot] = workers_.back().get();
   note_release(&node.worker_count);
   node.worker_count.store(slot + 1, seq_cst);  // Pairs with `Node::workers` and `Node::groups`.
@@ -83,11 +83,13 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
         if (next == wanted.end()) break;
         if (was == Duty::retiring) worker->duty.compare_exchange_strong(was, Duty::serving);
         if (was == Duty::leaving) continue;  // Its last hook may be waiting for this very call.
+        if (was == Duty::hosting_entrants) continue;
         if (was == Duty::gone) start(*worker);
         assignments.push_back({worker, node.get(), *next++, was});
       }
       while (next != wanted.end()) {
-        Worker& worker = add_worker(*node);
+        Worker& worker = add_worker(*node, index_count());
+        index_count_.fetch_add(1, relaxed);
         start(worker);
         assignments.push_back({&worker, node.get(), *next++, Duty::gone});
       }
@@ -118,6 +120,7 @@ void Scheduler::commit(const std::vector<Assignment>& assignments) noexcept {
     }
   }
   if (!assignments.empty()) size_.store(assignments.size(), relaxed);
+  for (const Assignment& one : assignments) one.worker->fork_levels.store(fork_levels(), relaxed);
   wake_all();
 }
 
@@ -126,6 +129,8 @@ void Scheduler::resize(const std::vector<ThreadPlan>& threads) {
   if (stopped_) throw UsageError("the pool has shut down: reconfigure it before that");
   const auto go = std::make_shared<NativeSync::Word>(undecided);
   commit(enlist(threads, go));
+  if (first_entrant_index_ == 0)
+    first_entrant_index_ = index_count_.fetch_add(entrant_slots, relaxed);
   decide(*go, go_ahead);
 }
 
@@ -137,10 +142,17 @@ void Scheduler::stop() noexcept {
     stopped_ = true;
     commit({});
   }
-  for (const Placed<Worker>& worker : workers_) worker->thread.join();
+  for (const Placed<Node>& node : nodes_) {
+    for (Worker* worker : node->workers()) worker->thread.join();
+  }
   size_.store(0, relaxed);
   while (visitors_.load(acquire) != 0) sched_yield();
   note_acquire(&visitors_);
+  // An entrant leaves its slot just after its job has ended.
+  for (const EntrantSlot& slot : entrants_) {
+    while (slot.is_taken.load(acquire)) sched_yield();  // Pairs with `~Entrant`.
+    note_acquire(&slot.is_taken);
+  }
 }
 
 }  // namespace bulkhead::detail

@@ -135,6 +135,7 @@ std::vector<WorkerMetrics> Scheduler::worker_metrics() const {
   std::vector<WorkerMetrics> all;
   for (const Placed<Node>& node : nodes_) {
     for (const Worker* worker : node->workers()) {
+      if (worker->duty.load() == Worker::Duty::hosting_entrants) continue;
       all.push_back({.index = worker->slot(),
                      .node = node->id,
                      .serving = worker->duty.load() == Worker::Duty::serving,

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -19,6 +22,26 @@ namespace bulkhead::detail {
 /// The workers of one compute pool, by node: starts and retires them, and wakes them for work.
 class Scheduler final : public Executor {
  public:
+  /// How many threads can be entrants at once.
+  static constexpr unsigned entrant_slots = 4;
+
+  /// While it lives and is true, the calling thread is an entrant: it forks as a worker does, and
+  /// workers steal from it. False if all the slots are taken. Throws bad_alloc.
+  class Entrant {
+   public:
+    Entrant(Scheduler& scheduler, Node& node);
+    Entrant(const Entrant&) = delete;
+    Entrant& operator=(const Entrant&) = delete;
+    ~Entrant();
+
+    explicit operator bool() const noexcept { return taken_ != nullptr; }
+
+   private:
+    std::atomic<bool>* taken_ = nullptr;
+    ThreadState outer_state_ = this_thread;
+    Worker* outer_worker_ = Worker::own;
+  };
+
   /// `body` is the life of a worker's thread, and calls `Worker::serve`. Threads of `owner` are
   /// known to end before the scheduler does.
   Scheduler(const Machine& machine, Placer& placer, Probes& probes, Services* owner,
@@ -60,10 +83,17 @@ class Scheduler final : public Executor {
   Node& callers_node() const noexcept;
 
   std::size_t size() const noexcept { return size_.load(relaxed); }
+  /// See `WorkQueues::fork_levels`.
+  unsigned fork_levels() const noexcept {
+    return static_cast<unsigned>(std::bit_width(std::max<std::size_t>(size(), 2) - 1));
+  }
+  /// One more than the highest `Worker::index` that there is, or that an entrant may get.
+  std::size_t index_count() const noexcept { return index_count_.load(relaxed); }
   void add_to(Stats& stats) const noexcept;
   std::vector<WorkerMetrics> worker_metrics() const;
   /// Of all that came through `schedule`, on every worker that ever served.
   Histogram resumption_wait() const noexcept;
+  StealTime& steal_time() noexcept { return steal_time_; }
   Probes& probes() const noexcept { return probes_; }
   Timers& clock() const noexcept { return clock_; }
 
@@ -79,9 +109,15 @@ class Scheduler final : public Executor {
  private:
   struct Assignment;
 
+  struct alignas(cache_line) EntrantSlot {
+    std::atomic<bool> is_taken{false};
+    std::vector<Worker*> by_node;  // Made on first use, by whoever has taken the slot.
+  };
+
   void note_hand_over(Runnable& runnable) const noexcept;
   void inject(std::span<Runnable* const> batch, Affinity affinity) noexcept;
-  Worker& add_worker(Node& node);
+  Worker& add_worker(Node& node, std::size_t index);
+  Worker& entrant_of(EntrantSlot& slot, Node& node);
   std::vector<Assignment> enlist(const std::vector<ThreadPlan>& threads,
                                  const std::shared_ptr<NativeSync::Word>& go);
   void commit(const std::vector<Assignment>& assignments) noexcept;
@@ -92,20 +128,24 @@ class Scheduler final : public Executor {
 
   Placer& placer_;
   Probes& probes_;
-  const Services* owner_;
+  Services* owner_;
   Timers& clock_;
   ThreadSpec spec_;
   std::function<void(Worker&, Node&)> body_;
   std::vector<Placed<Node>> nodes_;
   std::atomic<std::size_t> size_{0};
+  std::atomic<std::size_t> index_count_{0};
+  std::size_t first_entrant_index_ = 0;
   std::atomic<Duration> idle_spin_{};
   std::atomic<bool> has_strict_work_{false};
 
+  StealTime steal_time_;
   alignas(cache_line) std::atomic<unsigned> visitors_{0};  // Foreign threads inside `inject`.
   std::mutex stop_lock_;
   std::mutex resize_lock_;
   std::vector<Placed<Worker>> workers_;
   bool stopped_ = false;
+  std::array<EntrantSlot, entrant_slots> entrants_;
 };
 
 }  // namespace bulkhead::detail

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bulkhead/detail/scheduler/grain.hpp"
+#include "bulkhead/detail/base/rough_ticks.hpp"
 #include "runtime/base/futex.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/worker.hpp"
@@ -128,9 +128,10 @@ Worker::Found Worker::take_next() noexcept {
 
 /// A steal costs both sides about this long in cache misses, so a fork that its owner takes back
 /// sooner is better left alone. The thief's claim then fails.
-void Worker::let_ripen() noexcept {
+void Worker::let_ripen(const Worker& victim) noexcept {
   constexpr std::uint64_t ripe_ticks = 350;
-  for (const std::uint64_t start = rough_ticks(); rough_ticks() - start < ripe_ticks;) cpu_relax();
+  if (!victim.notice_.has_invited(victim.forks)) pause_for(ripe_ticks);
+  claimed_at_ = rough_ticks();
 }
 
 void Worker::count_sleep() noexcept { count(counters.sleeps); }
@@ -146,11 +147,13 @@ void Worker::count_steal(const Worker& victim) noexcept {
 }
 
 /// Workers that share this one's cache come first. Each thief starts at a different victim.
-Worker::Found Worker::steal_on(Node& node, const Fork* under, std::size_t groups) noexcept {
+Worker::Found Worker::steal_on(Node& node, const ForkLatch<>* under, std::size_t groups) noexcept {
   const int own_group = cache_group.load(relaxed);
-  Found found;
+  Found found = take_set_aside(node, under);
+  if (found) return found;
   for (const bool same_cache : {true, false}) {
     const auto steals = [&](Worker& victim) {
+      if (under != nullptr && under->is_open()) return true;  // The rest would keep the joiner.
       if (&victim == this || (victim.cache_group.load(relaxed) == own_group) != same_cache)
         return false;
       return static_cast<bool>(found = steal_from(victim, under));
@@ -177,7 +180,7 @@ Worker::Found Worker::look_everywhere() noexcept {
   return {};
 }
 
-Fork* Worker::look_under(const Fork& awaited) noexcept {
+Fork* Worker::look_under(const ForkLatch<>& awaited) noexcept {
   for (Node* node : node_.nearest) {
     if (const Found found = steal_on(*node, &awaited, every_group)) return found.fork;
   }
@@ -186,6 +189,7 @@ Fork* Worker::look_under(const Fork& awaited) noexcept {
 
 /// More than this would only get in each other's way.
 unsigned Worker::most_spinners() const noexcept {
+  if (has_run_fork_) return Node::Group::size;  // Loops come one after another.
   return std::max(2U, std::min(node_.serving.load(relaxed), Node::Group::size) / 2);
 }
 

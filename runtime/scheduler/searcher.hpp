@@ -13,12 +13,12 @@ namespace bulkhead::detail {
 
 /// The order of a worker's steps in stealing, leapfrogging, sleep and wake. It is a base of
 /// `Worker`, and of the workers of the model checker, which therefore runs this very code. The
-/// invariants are those of `IdleGroup`, `Demand`, `ForkLatch` and `StealAncestry`.
+/// invariants are those of `IdleGroup`, `Demand`, `ForkLatch`, `StealAncestry` and `SetAsideList`.
 ///
 /// `Self` has the deques `forks` and `runnables`, `run_queues`, a `demand`, and the functions that
 /// worker.hpp lists for this class. Those choose where to look and for how long, and keep the
 /// records.
-template <class Self, class Fork, class Runnable, class Sync = NativeSync, std::size_t Depth = 15>
+template <class Self, class Fork, class Latch, class Runnable, class Sync, std::size_t Depth>
 class Searcher {
  public:
   /// Work that was found: a runnable, a stolen fork, or neither.
@@ -77,7 +77,8 @@ class Searcher {
         };
         const bool has_work = self().has_shared(*node, strict) ||
                               any_busy_worker(*node, group, every_group, 0, has_offers) ||
-                              (!strict && has_kept(*node));
+                              (!strict && has_kept(*node)) ||
+                              node->set_aside.has([&](auto& one) { return one.strict == strict; });
         if (!has_work || !announce_work(*node, strict, group) || strict) continue;
         if (was_woken) wake_another(*node, group);
         return;  // A searcher that is called for work that anyone may take inherits the duty.
@@ -111,9 +112,9 @@ class Searcher {
     return has_stolen;
   }
 
-  /// With `under`, only a fork that descends from it. Pass a fork to `run_stolen` before the next
-  /// steal.
-  Found steal_from(Self& other, const Fork* under) noexcept {
+  /// With `under`, only a fork that descends from one of that latch's. Pass a fork to `run_stolen`
+  /// before the next steal.
+  Found steal_from(Self& other, const Latch* under) noexcept {
     const Searcher& victim = other;
     BULKHEAD_ASSERT(&victim != this);
     Found found;
@@ -121,19 +122,35 @@ class Searcher {
       found.strict = victim.confined_.load(acquire);  // Pairs with `confine`.
       return !found.strict || &other.node() == &self().node();
     };
-    if (victim.works_under(under)) {
+    if (victim.works_under(under) && self().may_look_at_forks(other)) {
       Sync::weak_point();
-      found.fork = other.forks.steal([&] {
-        self().let_ripen();
-        stolen_under_ = victim.ancestry_.copy(1);
+      found.fork = steal(other, other.forks, [&] {
+        self().let_ripen(other);
+        stolen_under_ = victim.ancestry_.copy();
         // Again, since only what is read between the look and the claim is true of the item.
         return allowed() && victim.works_under(under);
       });
-      stolen_under_[0] = found.fork;
     }
-    if (!found && under == nullptr) found.runnable = other.runnables.steal(allowed);
+    if (!found && under == nullptr) found.runnable = steal(other, other.runnables, allowed);
     if (found) self().count_steal(other);
     return found;
+  }
+
+  /// As `steal_from`, for the forks that were set aside on `node`.
+  Found take_set_aside(auto& node, const Latch* under) noexcept {
+    const auto* entry = node.set_aside.take([&](auto& one) { return may_resume(one, under); });
+    if (entry == nullptr) return {};
+    stolen_under_ = entry->ancestors;
+    return {.fork = entry->fork, .strict = entry->strict};
+  }
+
+  /// Fills in the entry for a fork of the work that this worker is running.
+  void describe_set_aside(auto& entry, Fork& fork) const noexcept {
+    entry.fork = &fork;
+    entry.node = &self().node();
+    entry.strict = confined_.load(relaxed);
+    entry.ancestors = ancestry_.copy();
+    Ancestry::put_first(entry.ancestors, fork.origin().latch);
   }
 
   /// Tells thieves whether the work that this worker is about to run must stay on its node.
@@ -145,34 +162,44 @@ class Searcher {
 
   /// The fork may be gone on return.
   void run_stolen(Fork& fork) noexcept {
-    BULKHEAD_ASSERT(stolen_under_[0] == &fork && self().forks.empty());
+    Latch& latch = *fork.origin().latch;
+    // A `scope` may wait above older forks. Its ancestry is true of both, so it keeps that.
+    const bool adopts_ancestry = self().forks.empty();
     const Ancestors outer = ancestry_.copy();
-    ancestry_.assign(stolen_under_);
+    if (adopts_ancestry) {
+      Ancestry::put_first(stolen_under_, &latch);
+      ancestry_.assign(stolen_under_);
+    }
     self().demand.arm();  // A joiner of these ancestors may be asleep already.
-    self().run_fork(fork);
-    BULKHEAD_ASSERT(self().forks.empty());
-    ancestry_.assign(outer);
-    fork.latch.open();
+    const bool is_last = self().run_fork(fork);
+    if (adopts_ancestry) {
+      BULKHEAD_ASSERT(self().forks.empty());
+      ancestry_.assign(outer);
+    }
+    if (is_last) latch.open();
   }
 
-  /// Returns once a thief has finished `fork`. Meanwhile runs only work forked under it.
-  void leapfrog(Fork& fork) noexcept {
-    while (Fork* descendant = search_under(fork)) run_stolen(*descendant);
+  /// Returns once `latch` is open. Meanwhile runs only work forked under it.
+  void leapfrog(Latch& latch) noexcept {
+    while (Fork* descendant = search_under(latch)) run_stolen(*descendant);
     // Joiners of outer forks may have gone to sleep while the ancestry was another.
     self().demand.arm();
   }
 
-  /// After a push that found the demand raised: wakes the joiners and a sleeper who could use it.
+  /// After a push that found the demand raised: opens the deques to thieves that asked, and wakes
+  /// the joiners and a sleeper who could use the work.
   [[gnu::noinline]] void wake_for_push() noexcept {
     self().demand.answer([this] {
-      ancestry_.any_of([](Fork* ancestor) {
-        ancestor->latch.rouse();
+      const bool strict = confined_.load(relaxed);
+      const bool has_sleepers = has_sleepers_for(self().node(), strict);
+      self().forks.open(has_sleepers);
+      self().runnables.open(has_sleepers);
+      ancestry_.any_of([](Latch* ancestor) {
+        ancestor->rouse();
         return false;
       });
-      const bool strict = confined_.load(relaxed);
-      if (!has_sleepers_for(self().node(), strict)) return false;
-      announce_work(self().node(), strict, self().group_index());
-      return true;
+      if (has_sleepers) announce_work(self().node(), strict, self().group_index());
+      return has_sleepers;
     });
   }
 
@@ -180,13 +207,29 @@ class Searcher {
   friend Self;
   Searcher() = default;
 
-  using Ancestry = StealAncestry<Fork, Sync, Depth>;
+  using Ancestry = StealAncestry<Latch, Sync, Depth>;
   using Ancestors = typename Ancestry::Copy;
 
   Self& self() noexcept { return static_cast<Self&>(*this); }
   const Self& self() const noexcept { return static_cast<const Self&>(*this); }
 
   bool holds_nothing() const noexcept { return self().forks.empty() && self().runnables.empty(); }
+
+  /// Does not take a closed deque for an answer, so no work stays hidden in one.
+  auto* steal(Self& victim, auto& deque, auto&& allowed) noexcept {
+    if (deque.is_closed() && may_steal_from(victim)) [[unlikely]] {
+      deque.insist([&](bool is_first, auto&& is_answered) {
+        victim.demand.request();
+        self().await_answer(is_first, is_answered);
+      });
+    }
+    return deque.steal(allowed);
+  }
+
+  bool may_resume(const auto& entry, const Latch* under) const noexcept {
+    return (!entry.strict || entry.node == &self().node()) &&
+           (under == nullptr || std::ranges::count(entry.ancestors, under) != 0);
+  }
 
   /// Passes the search on without a look. Work that is strict to another node has that node's own
   /// searchers.
@@ -213,8 +256,8 @@ class Searcher {
   }
 
   /// All work is under null.
-  bool works_under(const Fork* fork) const noexcept {
-    return fork == nullptr || ancestry_.contains(fork);
+  bool works_under(const Latch* latch) const noexcept {
+    return latch == nullptr || ancestry_.contains(latch);
   }
 
   bool may_steal_from(const Searcher& victim) const noexcept {
@@ -222,20 +265,19 @@ class Searcher {
     return &victim.self().node() == &self().node() || !victim.confined_.load(acquire);
   }
 
-  /// Null once `awaited` is done.
-  Fork* search_under(Fork& awaited) noexcept {
-    for (auto spin = self().begin_spin(true, true); !awaited.latch.is_open();) {
+  /// Null once `awaited` is open.
+  Fork* search_under(Latch& awaited) noexcept {
+    for (auto spin = self().begin_spin(true, true); !awaited.is_open();) {
       if (Fork* descendant = self().look_under(awaited)) return descendant;
       if (spin.again()) continue;
-      self().while_joining(
-          [&] { awaited.latch.sleep_unless([&] { return last_look(&awaited); }); });
+      self().while_joining([&] { awaited.sleep_unless([&] { return last_look(&awaited); }); });
       spin = self().begin_spin(true, true);
     }
     return nullptr;
   }
 
   /// Whether there is work that this worker may run. Its intent to sleep must be visible already.
-  bool last_look(const Fork* under) noexcept {
+  bool last_look(const Latch* under) noexcept {
     const auto any_victim = [&](auto&& test) {
       return std::ranges::any_of(self().node().nearest, [&](const auto* node) {
         return std::ranges::any_of(node->workers(), [&](Searcher* victim) {
@@ -243,20 +285,25 @@ class Searcher {
         });
       });
     };
+    const auto has_work = [&](const Self& victim) {
+      return (!victim.forks.empty() || (under == nullptr && !victim.runnables.empty())) &&
+             may_steal_from(victim);
+    };
     bool needs_heavy_fence = false;
-    any_victim([&](Self& victim) {
+    bool can_steal = any_victim([&](Self& victim) {
+      if (has_work(victim)) return true;  // Which spares it the heavy fence.
       // A worker that is confined elsewhere arms its flag again when it leaves that job.
       if (may_steal_from(victim)) needs_heavy_fence |= victim.demand.request();
       return false;
     });
-    if (needs_heavy_fence) Sync::heavy_fence();  // Pairs with `Demand::raised`.
+    if (!can_steal && needs_heavy_fence) Sync::heavy_fence();  // Pairs with `Demand::raised`.
+    can_steal = can_steal || any_victim(has_work);
 
-    const bool can_steal = any_victim([&](const Self& victim) {
-      const bool has_work =
-          !victim.forks.empty() || (under == nullptr && !victim.runnables.empty());
-      return has_work && may_steal_from(victim);
-    });
-    if (can_steal || under != nullptr) return can_steal;
+    const auto has_set_aside = [&](auto* node) {
+      return node->set_aside.has([&](auto& entry) { return may_resume(entry, under); });
+    };
+    if (can_steal || std::ranges::any_of(self().node().nearest, has_set_aside)) return true;
+    if (under != nullptr) return false;
     return self().is_retiring() || may_take([this](auto& node, bool strict) {
              return self().has_shared(node, strict) || (!strict && has_kept(node));
            });
@@ -266,7 +313,7 @@ class Searcher {
   alignas(cache_line) typename Sync::template Atomic<bool> confined_{false};
   Ancestry ancestry_;
 
-  // The ancestry that goes with the fork just stolen.
+  // The ancestry under which the fork just stolen was made.
   alignas(cache_line) Ancestors stolen_under_{};
 };
 

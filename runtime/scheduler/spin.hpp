@@ -5,10 +5,16 @@
 #include <algorithm>
 #include <chrono>
 
+#include "bulkhead/detail/base/rough_ticks.hpp"
 #include "bulkhead/duration.hpp"
 #include "runtime/base/futex.hpp"
 
 namespace bulkhead::detail {
+
+/// Spins for this many `rough_ticks`.
+inline void pause_for(std::uint64_t ticks) noexcept {
+  for (const std::uint64_t start = rough_ticks(); rough_ticks() - start < ticks;) cpu_relax();
+}
 
 /// Paces a search, and ends it after the pool's `idle_spin`.
 class Spin {

@@ -1,10 +1,11 @@
 #include "runtime/scheduler/worker.hpp"
 
+#include <limits>
 #include <new>
 
+#include "bulkhead/detail/base/rough_ticks.hpp"
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
-#include "bulkhead/detail/scheduler/grain.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 #include "runtime/scheduler/turn_timer.hpp"
@@ -16,6 +17,9 @@ namespace {
 /// An idle worker keeps a deque up to this size, so that deep recursion need not allocate each
 /// time.
 constexpr std::int64_t kept_deque_capacity = 8192;
+
+/// How often a thief looks for other work that waits, in `rough_ticks`.
+constexpr std::uint64_t ticks_between_looks_around = 50'000;
 
 /// A coroutine that was about to be resumed when its slice ended, and the rest of its worker's
 /// deque.
@@ -39,12 +43,13 @@ struct Preempted : Runnable, Pooled {
 
 }  // namespace
 
-Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot)
+Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot, std::size_t index)
     : scheduler_(scheduler),
       probes_(scheduler.probes()),
       timers_(scheduler.clock()),
       node_(node),
       slot_(slot),
+      index_(index),
       home_(node.inlet(group_index(), node.inlets_for(slot + 1))),
       shares_(scheduler.node_count()) {}
 
@@ -53,12 +58,13 @@ void Worker::serve(Intake& intake) noexcept {
   intake_ = &intake;
   record_ = ThreadRecord::own();
   record_->work();
+  own = this;
   this_thread.queues = this;
   this_thread.target = {&scheduler_, {node_.index, false}};
   confine(false);  // An earlier thread of this worker may have ended on strict work.
   for (;;) {
-    if (Runnable* own = runnables.peek(); own != nullptr && runnables.pop()) {
-      run(*own);
+    if (Runnable* newest = runnables.peek(); newest != nullptr && runnables.pop()) {
+      run(*newest);
       continue;
     }
     if (timed_share_ != nullptr) std::exchange(timed_share_, nullptr)->end_job(rough_ticks());
@@ -80,8 +86,18 @@ void Worker::serve(Intake& intake) noexcept {
   }
   record_->rest();
   intake.note_idle();
+  demand.arm();      // Nobody will answer a sleeper.
   pass_search_on();  // Others steal what is left in its run queues.
   this_thread.queues = nullptr;
+  own = nullptr;
+}
+
+void Worker::admit_entrant() noexcept {
+  record_ = own != nullptr ? own->record_ : nullptr;
+  own = this;
+  fork_levels.store(scheduler_.fork_levels(), relaxed);
+  this_thread.queues = this;
+  this_thread.target = {nullptr, {node_.index, false}};  // It never looks at its run queues.
 }
 
 [[gnu::always_inline]] inline void Worker::adopt(const Found& found) noexcept {
@@ -92,8 +108,10 @@ void Worker::serve(Intake& intake) noexcept {
   }
   this_thread.slice_left = slice;
   probes_.watchdog.wake();
+  has_run_fork_ = found.fork != nullptr;
   if (found.fork != nullptr) {
-    JobIdentity* job = job_in(found.fork->scope);
+    JobIdentity* job = job_in(found.fork->origin().scope);
+    next_look_around = rough_ticks() + ticks_between_looks_around;
     record_->begin_turn(job);
     const TurnTimer timer(job, timers_);
     return run_stolen(*found.fork);
@@ -115,7 +133,7 @@ void Worker::run(Runnable& runnable) noexcept {
   BULKHEAD_ASSERT(forks.empty());  // No coroutine suspends inside a `join`.
   record_->next_turn();
   if (patrol_pace_.is_due()) patrol();
-  if (!is_retiring() && look_at(*this).length == 0 && !may_take_shared()) return false;
+  if (!does_other_work_wait()) return false;
 
   Preempted* preempted = nullptr;
   try {
@@ -132,16 +150,61 @@ void Worker::run(Runnable& runnable) noexcept {
   return true;
 }
 
-void Worker::run_fork(Fork& fork) noexcept {
-  const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(fork.scope));
-  StopScope* const outer_scope = std::exchange(this_thread.scope, fork.scope);
-  fork.run(fork);
-  this_thread.scope = outer_scope;
+bool Worker::does_other_work_wait() const noexcept {
+  return is_retiring() || look_at(*this).length != 0 || may_take_shared();
+}
+
+bool Worker::run_fork(Fork& fork) noexcept {
+  const InScope inside(fork.origin().scope);
+  const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(this_thread.scope));
+  return fork.run_stolen();
 }
 
 void WorkQueues::answer_demand() noexcept { static_cast<Worker*>(this)->wake_for_push(); }
 
-void WorkQueues::await_stolen(Fork& fork) noexcept { static_cast<Worker*>(this)->leapfrog(fork); }
+void WorkQueues::invite_thieves() noexcept {
+  static_cast<Worker*>(this)->notice_.invite(forks.bottom());
+}
+
+void WorkQueues::call_more_thieves() noexcept {
+  const Worker& worker = *static_cast<Worker*>(this);
+  // A lowered demand says that nobody slept, and strict work must not wake another node.
+  if (demand.raised() && !this_thread.target.affinity.strict)
+    wake_another(worker.node(), worker.group_index());
+}
+
+std::uint64_t WorkQueues::steal_ticks() const noexcept {
+  return static_cast<const Worker*>(this)->scheduler_.steal_time().ticks();
+}
+
+void WorkQueues::time_steal(std::uint64_t now) noexcept {
+  Worker& worker = *static_cast<Worker*>(this);
+  worker.steal_time_.add(now - worker.claimed_at_, worker.scheduler_.steal_time());
+}
+
+void WorkQueues::await_stolen(ForkLatch<>& latch) noexcept {
+  // A joiner can run no other work, so it has no reason to step out.
+  const auto outer = std::exchange(next_look_around, std::numeric_limits<std::uint64_t>::max());
+  SpawnFrame* const outer_frame = std::exchange(spawn_frame, nullptr);  // Not for what it steals.
+  static_cast<Worker*>(this)->leapfrog(latch);
+  spawn_frame = outer_frame;
+  next_look_around = outer;
+}
+
+bool WorkQueues::look_around() noexcept {
+  Worker& worker = *static_cast<Worker*>(this);
+  worker.record_->next_turn();
+  next_look_around = worker.patrol() + ticks_between_looks_around;
+  if (!worker.does_other_work_wait()) return false;
+  worker.patrol_pace_.make_due();  // The work that waits may be at another inlet.
+  return true;
+}
+
+void WorkQueues::describe(SetAside& entry, Fork& fork) const noexcept {
+  static_cast<const Worker*>(this)->describe_set_aside(entry, fork);
+}
+
+void set_aside(SetAside& entry) noexcept { SetAsideList<SetAside>::offer(entry); }
 
 std::size_t WorkQueues::pool_size() const noexcept {
   return static_cast<const Worker*>(this)->scheduler_.size();

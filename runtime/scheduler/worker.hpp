@@ -8,11 +8,13 @@
 
 #include "bulkhead/detail/scheduler/work_queues.hpp"
 #include "runtime/probes/probes.hpp"
+#include "runtime/scheduler/fork_notice.hpp"
 #include "runtime/scheduler/node.hpp"
 #include "runtime/scheduler/patrol_pace.hpp"
 #include "runtime/scheduler/resumption_waits.hpp"
 #include "runtime/scheduler/searcher.hpp"
 #include "runtime/scheduler/spin.hpp"
+#include "runtime/scheduler/steal_time.hpp"
 #include "runtime/scheduler/turn_share.hpp"
 #include "runtime/threads/thread.hpp"
 
@@ -38,23 +40,36 @@ class Intake {
   ~Intake() = default;
 };
 
-/// One thread of a compute pool.
+/// One thread of a compute pool, or the place of an *entrant*: another thread that forks into it.
 ///
 /// It turns to its run queues and the inlets only when its deques are empty, so those hold work of
 /// one job, and one flag tells thieves whether that job may leave the node.
-class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
+class Worker : public WorkQueues,
+               public Searcher<Worker, Fork, ForkLatch<>, Runnable, NativeSync, ancestry_depth> {
  public:
   /// The scheduler moves a worker from `gone` to `serving`, and between that and `retiring`; the
   /// worker moves itself on to `leaving` and `gone`. Their two CASes on `retiring` settle whether
   /// it stays. The scheduler stores and then wakes; the worker announces its sleep and then reads.
-  enum class Duty : unsigned char { serving, retiring, gone, leaving };
+  enum class Duty : unsigned char { serving, retiring, gone, leaving, hosting_entrants };
 
-  Worker(Scheduler& scheduler, Node& node, unsigned slot);
+  Worker(Scheduler& scheduler, Node& node, unsigned slot, std::size_t index);
+
+  /// The calling thread's, or null.
+  static inline constinit thread_local Worker* own = nullptr;
 
   /// Returns once the worker has been retired.
   void serve(Intake& intake) noexcept;
 
+  /// Makes the calling thread this entrant, and ends that. It forks and joins, and takes no other
+  /// work.
+  void admit_entrant() noexcept;
+  void dismiss_entrant() noexcept { demand.arm(); }
+
+  Scheduler& scheduler() const noexcept { return scheduler_; }
+  /// Among those of its node.
   unsigned slot() const noexcept { return slot_; }
+  /// Among those of its pool.
+  std::size_t index() const noexcept { return index_; }
   /// The inlet that it looks at in every turn.
   Inlet home() const noexcept { return home_; }
   void wake() noexcept { group().wake(member()); }
@@ -85,6 +100,7 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   void run(Runnable& runnable) noexcept;
   void adopt(const Found& found) noexcept;
   bool give_turn(std::coroutine_handle<> next) noexcept;
+  bool does_other_work_wait() const noexcept;
 
   // search.cpp: finding work.
   Found take_next() noexcept;
@@ -96,7 +112,7 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   Runnable* take_job_ahead(Inlet inlet, TurnShare& share) noexcept;
   Found take_from(Inlet inlet) noexcept;
   Found take_on(Node& node) noexcept;
-  Found steal_on(Node& node, const Fork* under, std::size_t groups) noexcept;
+  Found steal_on(Node& node, const ForkLatch<>* under, std::size_t groups) noexcept;
 
   // balance.cpp: taking over what waits in other workers' run queues.
   std::uint64_t patrol() noexcept;
@@ -133,13 +149,23 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   }
   bool is_about_to_steal() const noexcept { return ripening_.victim != nullptr; }
   Found look_everywhere() noexcept;
-  Fork* look_under(const Fork& awaited) noexcept;
+  Fork* look_under(const ForkLatch<>& awaited) noexcept;
   unsigned most_spinners() const noexcept;
   Spin begin_spin(bool spins, bool is_alone) const noexcept;
-  static void let_ripen() noexcept;
-  void run_fork(Fork& fork) noexcept;
+  static bool may_look_at_forks(Worker& victim) noexcept {
+    return victim.notice_.allows_look(victim.forks);
+  }
+  void let_ripen(const Worker& victim) noexcept;
+  bool run_fork(Fork& fork) noexcept;
   void count_steal(const Worker& victim) noexcept;
   void count_sleep() noexcept;
+
+  /// A heavy fence interrupts every running thread, so one is enough, and it is worth a short wait.
+  static void await_answer(bool is_first, auto&& is_answered) noexcept {
+    const std::uint64_t patience = is_first ? 4'000 : 40'000;
+    const std::uint64_t start = rough_ticks();
+    while (!is_answered() && rough_ticks() - start < patience) cpu_relax();
+  }
 
   void while_idle(auto&& sleep) noexcept {
     timers_.hand_over();
@@ -148,9 +174,9 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   }
 
   void while_joining(auto&& sleep) noexcept {
-    record_->rest(ThreadSnapshot::joining);
+    if (record_ != nullptr) record_->rest(ThreadSnapshot::joining);
     while_idle(sleep);
-    record_->work();
+    if (record_ != nullptr) record_->work();
   }
 
   Scheduler& scheduler_;
@@ -158,12 +184,15 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   Timers& timers_;
   Node& node_;
   unsigned slot_;
+  std::size_t index_;
   Inlet home_;
+  ForkNotice notice_;
 
   // Private.
   alignas(cache_line) Intake* intake_ = nullptr;
-  ThreadRecord* record_ = nullptr;
+  ThreadRecord* record_ = nullptr;  // Null for an entrant, unless it is another pool's worker.
   unsigned turn_ = 0;
+  bool has_run_fork_ = false;     // In its last turn.
   unsigned looks_ = 0;            // In this search.
   bool was_inlets_turn_ = false;  // To give a resumption, ahead of the run queue.
   bool was_away_ = false;         // The last patrol took from another inlet, so this one does not.
@@ -173,6 +202,8 @@ class Worker : public WorkQueues, public Searcher<Worker, Fork, Runnable> {
   unsigned remote_turn_ = 0;  // The `turn_` of the last of those.
   Watch patrolled_;
   Watch ripening_;
+  std::uint64_t claimed_at_ = 0;  // Of its last steal, in `rough_ticks`.
+  StealTime::Average steal_time_;
   unsigned near_looks_ = 0;
   std::uint64_t pause_ = 0;  // Until its next look at others' run queues.
   // By node and strictness. With one for all, a busy pair of queues could use up every job's turn.

@@ -57,6 +57,21 @@ void log(const std::string& line);
 void record(std::string_view name);
 }  // namespace guide_page
 
+namespace parallel_page {
+using Vertex = int;
+extern std::size_t n;
+extern std::vector<std::uint16_t> samples;
+extern std::vector<Vertex> roots;
+std::vector<Vertex> neighbours(Vertex vertex);
+bool try_mark(Vertex vertex);
+void load();
+void solve();
+}  // namespace parallel_page
+
+namespace tbb_page {
+extern std::vector<double> v;
+}  // namespace tbb_page
+
 namespace coordination_page {
 extern bh::Channel<Row> rows;
 extern Row row;

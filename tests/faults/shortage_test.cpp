@@ -8,6 +8,10 @@
 #include "tests/support/runtime.hpp"
 #include "tests/support/seccomp.hpp"
 
+// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer's own name
+extern "C" [[gnu::weak]] void __asan_init();
+// NOLINTEND(bugprone-reserved-identifier)
+
 namespace {
 
 using test::Lasting;
@@ -218,7 +222,6 @@ TEST_CASE("in the steady state a fork calls no allocator") {
       auto branch = [&] {
         both.arrive_and_wait();
         nest_forks(500);
-        bh::parallel_for(0, 10'000, [](int) {});
       };
       bh::join(branch, branch);
     };
@@ -229,6 +232,43 @@ TEST_CASE("in the steady state a fork calls no allocator") {
       for (int round = 0; round < 20; ++round) forks_on_both();
       CHECK(warm > cold);
       CHECK(test::allocations_by_workers() == warm);
+    });
+  });
+}
+
+TEST_CASE("the records of loops and spawns are reused, whichever worker frees them") {
+  if (__tsan_acquire != nullptr || __asan_init != nullptr)
+    return test::skip("a sanitizer turns the cache off");
+  test::in_child([] {
+    bh::Runtime rt(test::workers(2));
+    rt.run([] {
+      const std::uint64_t before = test::allocations_by_workers();
+      for (int round = 0; round < 3000; ++round) {
+        std::latch in_loop(2), in_scope(2);
+        bh::parallel_reduce(
+            0, 2, 0, [&](int) { return in_loop.arrive_and_wait(), 1; }, std::plus());
+        bh::scope([&](bh::Spawner& spawner) {
+          spawner.spawn([&] { in_scope.arrive_and_wait(); });
+          in_scope.arrive_and_wait();
+        });
+      }
+      // Enough to fill each worker's free lists once, for records of two sizes.
+      CHECK(test::allocations_by_workers() - before <= 600);
+    });
+  });
+}
+
+TEST_CASE("loops, scopes and sorts without memory throw, or do without") {
+  check_without_memory([](bh::Runtime& rt, const Token& token) {
+    return rt.cpu().enter([&] {
+      std::vector<Token> tokens(100, token);
+      std::atomic<int> sum = 0;
+      bh::scope([&](bh::Spawner& spawner) {
+        spawner.spawn([&] { bh::parallel_stable_sort(tokens.begin(), tokens.end()); });
+        spawner.spawn([&sum, token] { sum += *token; });
+        sum += bh::parallel_reduce(0, *token, 0, [](int) { return 1; }, std::plus());
+      });
+      return std::ranges::count(tokens, token) == 100 ? sum.load() : 0;
     });
   });
 }

@@ -283,11 +283,28 @@ TEST_CASE("where memory binding is denied, pages lie where they fall") {
   });
 }
 
+namespace {
+
+/// The first item of the loop waits for the last, so its worker answers no thief.
+void check_closed_forks_are_found(bh::Runtime& rt) {
+  test::Blocker blocker(rt.cpu());
+  std::latch last_ran(1);
+  const auto item = [&](int i) {
+    if (i == 0) blocker.open(), last_ran.wait();
+    if (i == 9999) last_ran.count_down();
+  };
+  rt.run([&] { bh::parallel_for(0, 10'000, item); });
+  CHECK(last_ran.try_wait());
+}
+
+}  // namespace
+
 TEST_CASE("where membarrier is denied, forks still wake sleepers") {
   test::with_denied({"membarrier"}, EPERM, [] {
     bh::Runtime rt(two_workers);
     CHECK_FALSE(bh::detail::NativeSync::has_heavy_fence());
     check_everything_works(rt);
+    check_closed_forks_are_found(rt);
   });
 }
 
@@ -304,5 +321,6 @@ TEST_CASE("where membarrier is denied after the start, forks still wake sleepers
       check_everything_works(rt);
     } while (bh::detail::NativeSync::has_heavy_fence());
     check_everything_works(rt);
+    check_closed_forks_are_found(rt);
   });
 }

@@ -16,9 +16,10 @@ void expect(Finding finding, const Setup& setup = {}, Arguments... arguments) {
 }
 
 /// For a fault that can show in several ways, of which the search stops at the first.
-template <class S>
-void expect_caught(const Weakening& weaken) {
-  const Verdict verdict = explore([] { return std::make_unique<S>(); }, {.weaken = weaken});
+template <class S, class... Arguments>
+void expect_caught(const Weakening& weaken, Arguments... arguments) {
+  const Verdict verdict =
+      explore([=] { return std::make_unique<S>(arguments...); }, {.weaken = weaken});
   CAPTURE(weaken.in);
   CHECK(verdict.finding != Finding::none);
   CHECK_MESSAGE(verdict.finding != Finding::other, verdict.history);

@@ -10,8 +10,12 @@ namespace {
 
 constexpr auto always = [] { return true; };
 
-/// An owner pushes and pops while two thieves steal.
+/// An owner pushes, changes and pops items while two thieves steal. It answers them only at times.
 class Stealing final : public Scenario {
+ public:
+  explicit Stealing(bool opens_all = false) : opens_all_(opens_all) {}
+
+ private:
   struct Item {
     Plain data;
     int takers = 0;
@@ -21,6 +25,7 @@ class Stealing final : public Scenario {
     if (thread == 0) return own();
     for (int attempt = 0; attempt < 4; ++attempt) {
       Sync::weak_point();
+      if (deque_.is_closed()) deque_.insist([](bool, auto&&) { Sync::weak_point(); });
       if (Item* item = deque_.steal(always)) take(*item);
     }
   }
@@ -36,17 +41,25 @@ class Stealing final : public Scenario {
 
   void fill_and_empty(std::size_t until) {
     while (pushed_ < until) {
-      push();
-      if (choose(4) == 0) pop();
+      const unsigned step = choose(12);
+      if (step == 0) deque_.mark_reluctant();
+      if (step == 1) deque_.open_next(1);
+      if (step == 2) deque_.open(choose(2) == 0);
+      if (step == 3) deque_.reopen();
+      Item& item = push();
+      if (opens_all_) deque_.open(true);
+      const bool must_pop = choose(3) == 0 && !deque_.try_change_newest([&] { item.data.set(1); });
+      if (must_pop || choose(4) == 0) pop();
     }
     while (pop()) {
     }
   }
 
-  void push() {
+  Item& push() {
     Item& item = items_[pushed_++];
     item.data.set(1);
     deque_.push(&item);
+    return item;
   }
 
   bool pop() {
@@ -66,6 +79,7 @@ class Stealing final : public Scenario {
     for (const Item& item : items_) require(item.takers == 1, "no item is lost");
   }
 
+  bool opens_all_;
   TinyDeque<Item> deque_;
   std::array<Item, 10> items_;
   std::size_t pushed_ = 0;
@@ -73,6 +87,8 @@ class Stealing final : public Scenario {
 
 TEST_CASE("deque: each item is taken once, through growth, wrap-around and shrinking") {
   expect<Stealing>(Finding::none);
+  expect<Stealing>(Finding::none, {.executions = 5000}, true);
+  expect<Stealing>(Finding::none, {.has_heavy_fence = false, .executions = 5000});
 }
 
 TEST_CASE("deque: a weakened ordering is caught") {
@@ -80,8 +96,10 @@ TEST_CASE("deque: a weakened ordering is caught") {
   expect_caught<Stealing>({"::make_room(", Operation::store});
   expect_caught<Stealing>({"::steal(", Operation::load});
   expect_caught<Stealing>({"::shrink(", Operation::load});
-  expect_caught<Stealing>({"::pop(", Operation::store});
-  expect_caught<Stealing>({"::pop(", Operation::load});
+  expect_caught<Stealing>({"::pop_open(", Operation::store}, true);
+  expect_caught<Stealing>({"::pop_open(", Operation::load}, true);
+  expect_caught<Stealing>({"::insist(", Operation::fence});
+  expect_caught<Stealing>({"::is_open(", Operation::load});
 }
 
 /// Worker 1 steals a fork of worker 0, forks under it, and goes on to another job while worker 0
@@ -138,7 +156,7 @@ TEST_CASE("join: a claim without a second look at the ancestry is caught") {
 
 TEST_CASE("join: a weakened latch is caught") {
   expect<StealingBack>(Finding::data_race, {.weaken = {"::open(", Operation::update}});
-  expect<StealingBack>(Finding::data_race, {.weaken = {"::is_open(", Operation::load}});
+  expect<StealingBack>(Finding::data_race, {.weaken = {"ForkLatch", Operation::load}});
 }
 
 /// Worker 1 steals a fork of worker 0 and pushes two under it. It cannot go on until the second
@@ -187,6 +205,50 @@ TEST_CASE("join: a joiner that sleeps too soon, or is not roused, is caught") {
   expect<SleepingJoiner>(Finding::deadlock, {}, Omit::rousing);
   expect<SleepingJoiner>(Finding::deadlock, {.weaken = {"::last_look(", Operation::fence}});
   expect<SleepingJoiner>(Finding::deadlock, {.weaken = {"::sleep_unless(", Operation::fence}});
+}
+
+/// Worker 1 steals a fork of worker 0, and steps out of it for good. Either the joiner must take it
+/// up, or else, while the joiner cannot, an idle worker.
+class SteppingOut final : public Pool {
+ public:
+  explicit SteppingOut(bool is_joiner_free, Omit omit = Omit::nothing)
+      : Pool(omit), is_joiner_free_(is_joiner_free) {
+    root_.steps_out_to = &entry_;
+  }
+
+ private:
+  void run(unsigned thread) override {
+    Worker& self = workers_[thread];
+    if (thread == 0) {
+      self.join(root_, [&] {
+        offered_.set();
+        (is_joiner_free_ ? started_ : resumed_).wait();
+      });
+    } else if (thread == 1) {
+      offered_.wait();
+      require(self.steal_and_run(workers_[0]), "a lone thief gets the fork");
+    } else if (!is_joiner_free_) {
+      started_.wait();
+      self.run_stolen(*self.search().fork);
+    }
+  }
+
+  void body(Worker& /*self*/, Fork& fork) override { (fork.runs == 0 ? started_ : resumed_).set(); }
+
+  bool is_joiner_free_;
+  Fork root_{nullptr};
+  SetAside entry_;
+  Event offered_;
+  Event started_;
+  Event resumed_;
+};
+
+TEST_CASE("set aside: neither its joiner nor an idle worker sleeps through a fork") {
+  for (const bool is_joiner_free : {true, false}) {
+    expect<SteppingOut>(Finding::none, {.executions = 5000}, is_joiner_free);
+  }
+  expect<SteppingOut>(Finding::deadlock, {}, true, Omit::rousing);
+  expect<SteppingOut>(Finding::deadlock, {.weaken = {"::add(", Operation::fence}}, true);
 }
 
 enum class Source : unsigned char { deque, inject_queue, run_queue };

@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "bulkhead/detail/scheduler/demand.hpp"
@@ -14,6 +15,7 @@
 #include "runtime/scheduler/idle_group.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
 #include "runtime/scheduler/searcher.hpp"
+#include "runtime/scheduler/set_aside_list.hpp"
 #include "tests/model/checker.hpp"
 
 namespace model {
@@ -24,9 +26,9 @@ namespace bh = bulkhead::detail;
 enum class Omit : unsigned char { nothing, second_look, last_look, rousing, passing_on };
 inline Omit omitted = Omit::nothing;
 
-/// Two slots at first, so that a few items make it wrap around and grow.
+/// Two slots at first, and one open, so that a few items make it wrap around, grow and close.
 template <class T>
-using TinyDeque = bh::StealDeque<T, Sync, 2>;
+using TinyDeque = bh::StealDeque<T, Sync, 2, 1>;
 
 template <class T>
 struct Deque : TinyDeque<T> {
@@ -40,6 +42,8 @@ struct Work {
   Work* next = nullptr;
 };
 
+struct SetAside;
+
 struct Fork {
   struct Latch : bh::ForkLatch<Sync> {
     void rouse() {
@@ -50,20 +54,37 @@ struct Fork {
     Plain on_stack{1};
   };
 
+  struct Origin {
+    Latch* latch;
+  };
+
   explicit Fork(Fork* under) : parent(under) {}
 
-  bool descends_from(const Fork& ancestor) const {
-    return parent != nullptr && (parent == &ancestor || parent->descends_from(ancestor));
+  Origin origin() { return {&latch}; }
+  bool is_under(const Latch& awaited) const {
+    return &latch == &awaited || (parent != nullptr && parent->is_under(awaited));
   }
 
   Fork* parent;
   Latch latch;
   Plain result;
   int runs = 0;
+  SetAside* steps_out_to = nullptr;  ///< If set, its first thief sets it aside.
 };
 
 class Pool;
 class Worker;
+struct Node;
+
+constexpr std::size_t ancestry_depth = 3;
+
+struct SetAside {
+  Fork* fork = nullptr;
+  Node* node = nullptr;
+  bool strict = false;
+  std::array<Fork::Latch*, ancestry_depth> ancestors{};
+  bh::ListLink<SetAside> link{};
+};
 
 struct Node {
   struct Group : bh::IdleGroup<Sync> {
@@ -87,9 +108,10 @@ struct Node {
   std::vector<Worker*> members;
   Group group;
   bh::InjectQueue<Work, &Work::next, Sync, Traits> queue;
+  bh::SetAsideList<SetAside, Sync, Mutex> set_aside;
 };
 
-class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
+class Worker : public bh::Searcher<Worker, Fork, Fork::Latch, Work, Sync, ancestry_depth> {
  public:
   void serve(Pool& pool, Node& node, bool is_held_up) {
     pool_ = &pool;
@@ -109,7 +131,11 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
   void join(Fork& fork, auto left) {
     offer(forks, fork);
     left();
-    forks.pop() ? run_fork(fork) : leapfrog(fork);
+    if (forks.pop()) {
+      run_fork(fork);
+    } else {
+      leapfrog(fork.latch);
+    }
     require(fork.result.get() == 1, "the joiner sees the fork's result");
     fork.latch.on_stack.set(0);
   }
@@ -144,7 +170,8 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
     if (demand.raised()) wake_for_push();
   }
 
-  Found steal_on(const Node& node, const Fork* under) {
+  Found steal_on(Node& node, const Fork::Latch* under) {
+    if (const Found found = take_set_aside(node, under)) return found;
     for (Worker* victim : node.members) {
       if (const Found found = victim != this ? steal_from(*victim, under) : Found{}) return found;
     }
@@ -165,13 +192,13 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
     return {};
   }
 
-  Fork* look_under(const Fork& awaited) {
+  Fork* look_under(const Fork::Latch& awaited) {
     Fork* fork = steal_on(*node_, &awaited).fork;
-    require(fork == nullptr || fork->descends_from(awaited), "a joiner runs only its descendants");
+    require(fork == nullptr || fork->is_under(awaited), "a joiner runs only its descendants");
     return fork;
   }
 
-  inline void run_fork(Fork& fork);
+  inline bool run_fork(Fork& fork);
 
   Node& node() const { return *node_; }
   Node::Group& group() const { return node_->group; }
@@ -187,7 +214,9 @@ class Worker : public bh::Searcher<Worker, Fork, Work, Sync, 3> {
   static bool has_shared(const Node& node, bool strict) { return !strict && !node.queue.empty(); }
   static unsigned most_spinners() { return 0; }
   static NoSpin begin_spin(bool /*spins*/, bool /*is_alone*/) { return {}; }
-  static void let_ripen() {}
+  static bool may_look_at_forks(const Worker& /*victim*/) { return true; }
+  static void let_ripen(const Worker& /*victim*/) {}
+  static void await_answer(bool /*is_first*/, auto&& /*is_answered*/) { Sync::weak_point(); }
   static void count_steal(const Worker& /*victim*/) {}
   static void count_sleep() {}
   static void while_idle(auto&& sleep) { sleep(); }
@@ -230,10 +259,17 @@ class Pool : public Scenario {
   std::optional<Node> far_;
 };
 
-inline void Worker::run_fork(Fork& fork) {
+inline bool Worker::run_fork(Fork& fork) {
+  if (SetAside* entry = std::exchange(fork.steps_out_to, nullptr)) {
+    describe_set_aside(*entry, fork);
+    pool_->body(*this, fork);
+    decltype(Node::set_aside)::offer(*entry);
+    return false;
+  }
   require(++fork.runs == 1, "a fork runs once");
   pool_->body(*this, fork);
   fork.result.set(1);
+  return true;
 }
 
 }  // namespace model

@@ -30,6 +30,10 @@ bh::Task<> mistakes(bh::Runtime& rt, bh::Future<int> future, bh::Task<int> task)
   rt.cpu().post([] {});
   // says: takes (index) or (begin, end)
   bh::parallel_for(0, 10, [] {});
+  // says: for coroutines, use with_task_group
+  bh::scope([](bh::Spawner& spawner) { spawner.spawn(answer); });
+  // says: add must take it as Sum& or auto&
+  bh::parallel_fold(0, 9, [] { return 0; }, [](int, int) {}, [](int&, int) {});
   // says: a Future has one owner
   [[maybe_unused]] const bh::Future<int> second_future = future;
   // says: a Task runs once

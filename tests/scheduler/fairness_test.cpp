@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "bulkhead/detail/scheduler/grain.hpp"
+#include "bulkhead/detail/base/rough_ticks.hpp"
 #include "runtime/scheduler/resumption_waits.hpp"
 #include "runtime/scheduler/turn_share.hpp"
 #include "tests/support/runtime.hpp"

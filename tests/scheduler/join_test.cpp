@@ -77,6 +77,24 @@ TEST_CASE("branches that need each other run at the same time, even if the worke
   }
 }
 
+TEST_CASE("a branch that never forks again hides none of the forks below it") {
+  bh::Runtime rt{test::workers(2)};
+  for (int round = 0; round < 20; ++round) {
+    constexpr int depth = 40;
+    std::latch others(depth);
+    // With the other worker busy, nobody asks for these forks as they are pushed.
+    test::Blocker blocker(rt.cpu());
+    std::function<void(int)> descend = [&](int left) {
+      if (left != 0)
+        return void(bh::join([&] { descend(left - 1); }, [&] { others.count_down(); }));
+      blocker.open();
+      others.wait();
+    };
+    rt.run([&] { descend(depth); });
+    CHECK(others.try_wait());
+  }
+}
+
 TEST_CASE("a joiner helps with work that its thief's thief has forked") {
   bh::Runtime rt{{.cpu = {{.workers = 3, .idle_spin = 0s}}}};
   for (int round = 0; round < 100; ++round) {

@@ -78,6 +78,21 @@ Value run_plain(World& world, const Step& step) {
     }
   } else if (step.kind == Kind::loop) {
     bh::parallel_for(std::size_t{0}, values.size(), child);
+  } else if (step.kind == Kind::long_loop) {
+    const std::size_t stride = 1 + step.salt % 2000;
+    const auto item = [&](std::size_t i) { return i % stride == 0 ? child(i / stride), 0U : 1U; };
+    const auto count = [&] {
+      return bh::parallel_reduce(0, values.size() * stride, 0U, item, std::plus());
+    };
+    const std::size_t others = step.salt % 3 == 0 ? world.runtime.cpu().enter(count) : count();
+    require(others == values.size() * (stride - 1), "a loop lost items");
+  } else if (step.kind == Kind::scope) {
+    bh::scope([&](bh::Spawner& spawner) {
+      const auto spawn = [&](std::size_t i) { spawner.spawn([&child, i] { child(i); }); };
+      spawn(0);
+      if (step.salt % 2 == 0) return bh::parallel_for(1U, values.size(), spawn);
+      for (std::size_t i = 1; i < values.size(); ++i) spawn(i);
+    });
   }
   return value_of(step, values);
 }

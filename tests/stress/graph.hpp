@@ -17,6 +17,8 @@ enum class Kind : unsigned char {
   join,
   failing_join,
   loop,
+  long_loop,
+  scope,
   blocking_hop,  ///< A coroutine with a plain child.
   // Coroutines with two or more children.
   sequence,

@@ -22,7 +22,7 @@ enum class Entry : unsigned char {
   // These three are borrowed: they may use the locals of a caller that waits for their end.
   run,
   on,
-  fork,  ///< Of a blocking job. It needs neither room nor a permit.
+  fork,  ///< Of a blocking job, or `enter`. It needs neither room nor a permit.
 };
 
 /// Who hears how a job ended.

@@ -36,6 +36,8 @@ auto combined_type() {
 
 template <class Index, class Identity, class Map, class Combine>
 auto accumulator_type() {
+  static_assert(std::invocable<Map&, Index> || std::invocable<Map&, Index, Index>,
+                "the map of a reduction takes (index) or (begin, end), and no running sum");
   if constexpr (std::invocable<Map&, Index>) {
     using Item = std::invoke_result_t<Map&, Index>;
     using Start = typename Widened<Identity, std::remove_cvref_t<Item>>::type;
@@ -51,17 +53,5 @@ auto accumulator_type() {
 /// The type in which a reduction sums.
 template <class Index, class Identity, class Map, class Combine>
 using Accumulator = typename decltype(accumulator_type<Index, Identity, Map, Combine>())::type;
-
-/// The sum of one chunk, from `map(i)` or from `map(begin, end)`.
-template <class Sum, class Index, class Map, class Combine>
-Sum reduce_chunk(Index begin, Index end, const Sum& identity, Map& map, Combine& combine) {
-  if constexpr (std::invocable<Map&, Index>) {
-    Sum sum = identity;
-    for (Index i = begin; i != end; ++i) sum = combine(std::move(sum), map(i));
-    return sum;
-  } else {
-    return begin != end ? Sum(map(begin, end)) : identity;
-  }
-}
 
 }  // namespace bulkhead::detail

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "bulkhead/detail/base/compiler.hpp"
+#include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead::detail {
 
@@ -13,6 +14,27 @@ namespace bulkhead::detail {
 template <class It>
 concept PackedBits =
     std::same_as<std::iter_value_t<It>, bool> && !std::is_reference_v<std::iter_reference_t<It>>;
+
+/// Keeps the forks in its block on this thread, if they write to `PackedBits`.
+template <class It>
+class [[nodiscard]] WritingTo {
+ public:
+  WritingTo() noexcept {
+    if (!PackedBits<It>) return;
+    this_thread.queues = nullptr;
+    this_thread.serial = true;
+  }
+  WritingTo(const WritingTo&) = delete;
+  WritingTo& operator=(const WritingTo&) = delete;
+  ~WritingTo() {
+    this_thread.queues = outer_;
+    this_thread.serial = was_serial_;
+  }
+
+ private:
+  WorkQueues* outer_ = this_thread.queues;
+  bool was_serial_ = this_thread.serial;
+};
 
 /// Copying an element costs less than a mispredicted branch, and cannot fail.
 template <class It, class T = std::iter_value_t<It>>
@@ -24,6 +46,13 @@ concept CheapToCopy =
 template <class It>
 It advanced(It from, std::size_t steps) {
   return from + static_cast<std::iter_difference_t<It>>(steps);
+}
+
+/// `std::ranges::move`, which before C++23 takes no `PackedBits`.
+template <class In, class Out>
+Out move_elements(In first, In last, Out out) {
+  for (; first != last; ++first, ++out) *out = std::ranges::iter_move(first);
+  return out;
 }
 
 template <class It>

@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
+#include <memory>
 #include <vector>
 
 #include "bulkhead/detail/base/assert.hpp"
@@ -56,15 +58,23 @@ class Strays {
     return offsets_[next_++];
   }
 
-  template <class IsStray>
-  void find(IsStray is_stray) {
+  /// `at(offset)` gives an iterator.
+  template <class At, class IsStray>
+  void find(At at, IsStray is_stray) {
     std::size_t found = 0;
     for (int offset = 0; offset < block; ++offset) {
       offsets_[found] = static_cast<std::uint8_t>(offset);
-      found += is_stray(offset);
+      found += is_stray(*at(offset));
     }
     next_ = 0;
     end_ = found;
+    // A comparison reads little of a large element, and its swap would wait for each other line.
+    using Reference = decltype(*at(0));
+    if constexpr (std::is_lvalue_reference_v<Reference> && sizeof(Reference) > cache_line) {
+      for (std::size_t i = 0; i < found; ++i) {
+        prefetch(std::addressof(*at(offsets_[i])), std::min(sizeof(Reference), 8 * cache_line));
+      }
+    }
   }
 
  private:
@@ -78,8 +88,9 @@ It partition_by_blocks(It first, It last, IsLow is_low) {
   constexpr std::iter_difference_t<It> block = Strays::block;
   Strays front, back;
   while (last - first >= 2 * block) {
-    if (front.empty()) front.find([&](int offset) { return !is_low(first[offset]); });
-    if (back.empty()) back.find([&](int offset) { return is_low(*(last - 1 - offset)); });
+    if (front.empty())
+      front.find([&](int offset) { return first + offset; }, std::not_fn(std::ref(is_low)));
+    if (back.empty()) back.find([&](int offset) { return last - 1 - offset; }, std::ref(is_low));
     while (!front.empty() && !back.empty()) {
       std::ranges::iter_swap(first + front.take(), last - 1 - back.take());
     }

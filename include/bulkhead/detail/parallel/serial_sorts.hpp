@@ -71,8 +71,9 @@ void small_sort(It first, It last, Less& less) {
   }
 }
 
+/// Equal elements keep their order.
 template <class It, class Less>
-void small_sort(It first, It last, Less& less) {
+void insertion_sort(It first, It last, Less& less) {
   for (It next = first; next != last; ++next) {
     It place = next;
     while (place != first && less(*next, *(place - 1))) --place;
@@ -81,6 +82,11 @@ void small_sort(It first, It last, Less& less) {
     for (It hole = next; hole != place; --hole) *hole = std::ranges::iter_move(hole - 1);
     *place = std::move(held);
   }
+}
+
+template <class It, class Less>
+void small_sort(It first, It last, Less& less) {
+  detail::insertion_sort(first, last, less);
 }
 
 template <class It, class Less>

@@ -16,7 +16,9 @@ class BranchGroup;
 struct Branch : Runnable {
   Branch() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the rest uninitialised
 
-  TaskHandle task;
+  union {
+    TaskHandle task;
+  };
   BranchGroup* group;
   std::size_t span;    ///< This branch and the unstarted ones after it that it must hand out.
   std::size_t credit;  ///< Ended branches that it answers for, itself included.
@@ -40,13 +42,13 @@ class BranchGroup {
   template <std::size_t Count>
   [[gnu::always_inline]] bool start(std::span<Branch, Count> branches,
                                     std::coroutine_handle<> parent, StopOn stop_on) noexcept {
+    open(branches, parent, stop_on);
     if constexpr (Count == 2) {
-      open(branches, parent, stop_on);
       if (!call(branches[0], 2, stop_on) || !take_next(branches[0])) return true;
       this_thread.run_next = nullptr;
       return !call(branches[1], 1, stop_on) || close();
     } else {
-      return start_many(branches, parent, stop_on);
+      return start_many(stop_on);
     }
   }
 
@@ -68,8 +70,7 @@ class BranchGroup {
   std::exception_ptr stop_error() const noexcept { return scope_.stop_error(stop_reason()); }
 
  private:
-  bool start_many(std::span<Branch> branches, std::coroutine_handle<> parent,
-                  StopOn stop_on) noexcept;
+  bool start_many(StopOn stop_on) noexcept;
 
   [[gnu::always_inline]] void open(std::span<Branch> branches, std::coroutine_handle<> parent,
                                    StopOn stop_on) noexcept {
@@ -114,8 +115,13 @@ class BranchGroup {
   [[noreturn]] void throw_failure() const;
 
   StopScope scope_;
-  std::coroutine_handle<> parent_;
-  std::span<Branch> branches_;
+  // In unions, which leave them unset until `open`.
+  union {
+    std::coroutine_handle<> parent_;
+  };
+  union {
+    std::span<Branch> branches_;
+  };
   std::atomic<std::size_t> unfinished_{0};
   std::atomic<std::size_t> stopper_{nobody};
   StopOn stop_on_;
@@ -145,7 +151,7 @@ class BranchGroup {
   BULKHEAD_ASSERT(branch.group->has_next(branch));
   Branch* next = &branch + 1;
   WorkQueues* queues = this_thread.queues;
-  if (queues == nullptr || queues->runnables.peek() != next || !queues->runnables.pop())
+  if (queues == nullptr || queues->runnables.newest() != next || !queues->runnables.pop())
       [[unlikely]] {
     return false;
   }

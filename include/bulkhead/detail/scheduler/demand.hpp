@@ -24,7 +24,7 @@ class Demand {
   /// Pusher. `wake_sleepers` wakes whom it should, and returns whether anybody was asleep.
   template <class WakeSleepers>
   void answer(WakeSleepers&& wake_sleepers) noexcept {
-    if (Sync::has_heavy_fence()) state_.store(quiet, relaxed);
+    state_.store(Sync::has_heavy_fence() ? quiet : armed, relaxed);
     Sync::fence();  // Pairs with the sleeper's fence between announcing itself and `request`.
     Sync::weak_point();
     if (wake_sleepers()) arm();
@@ -35,7 +35,8 @@ class Demand {
     if (state_.load(relaxed) != armed) state_.store(armed, relaxed);  // Sleepers keep the line.
   }
 
-  /// Sleeper. True if it needs a heavy fence before its last look at the pusher's deques.
+  /// Sleeper, or a thief that wants an answer. True if it needs a heavy fence before its last look
+  /// at the pusher's deques.
   bool request() noexcept {
     std::uint32_t seen = state_.load(relaxed);
     Sync::weak_point();

@@ -1,33 +1,40 @@
 #pragma once
 
+#include <cstdint>
 #include <new>
 
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/scheduler/demand.hpp"
-#include "bulkhead/detail/scheduler/fork_latch.hpp"
+#include "bulkhead/detail/scheduler/fork.hpp"
 #include "bulkhead/detail/scheduler/steal_deque.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead::detail {
 
-/// A branch of `join`. It lives on the forker's stack.
-struct Fork {
-  void (*run)(Fork&) noexcept;
-  StopScope* scope;
-  ForkLatch<> latch;
-};
+struct SpawnFrame;
 
 /// The part of a worker that forking code inlines. Both deques hold work of one job only.
 struct WorkQueues {
   StealDeque<Fork> forks;
   StealDeque<Runnable> runnables;
   Demand<> demand;
+  /// The base-2 logarithm of the pool's size, rounded up, and at least 1. Only a hint.
+  std::atomic<unsigned> fork_levels{1};
+
+  // Private to the owner.
+  alignas(cache_line) SpawnFrame* spawn_frame = nullptr;
+  std::uint64_t next_look_around = 0;  ///< In `rough_ticks`.
 
   /// Owner only. Throws bad_alloc, with nothing offered, if the deque cannot grow.
   template <class T>
   void offer(StealDeque<T>& deque, T& item) {
     BULKHEAD_ASSERT(this == this_thread.queues);
     deque.push(&item);
+    meet_demand();
+  }
+
+  /// After each push.
+  void meet_demand() noexcept {
     if (demand.raised()) [[unlikely]] {
       answer_demand();
     }
@@ -35,8 +42,31 @@ struct WorkQueues {
 
   void answer_demand() noexcept;
 
-  /// Returns once a thief has finished `fork`. Meanwhile runs only work forked under it.
-  void await_stolen(Fork& fork) noexcept;
+  /// Tells thieves that all the forks on offer are worth a steal.
+  void invite_thieves() noexcept;
+
+  /// After several pushes, which have seen to one searcher: wakes another, if one sleeps.
+  void call_more_thieves() noexcept;
+
+  /// About how long a steal takes in this pool. A thief tells it when its own has ended.
+  std::uint64_t steal_ticks() const noexcept;
+  void time_steal(std::uint64_t now) noexcept;
+
+  /// Whether more forks would reach idle workers sooner.
+  bool is_short_of_forks() const noexcept { return forks.size() < fork_levels.load(relaxed); }
+
+  /// Returns once thieves have opened `latch`. Meanwhile runs only work forked under it.
+  void await_stolen(ForkLatch<>& latch) noexcept;
+
+  /// For a thief inside `Fork::run_stolen`: whether it should set the fork aside and return,
+  /// because other work waits.
+  bool must_step_out(std::uint64_t now) noexcept {
+    return now >= next_look_around && look_around();
+  }
+  bool look_around() noexcept;
+
+  /// Prepares to set `fork` aside as part of the work that this worker is running.
+  void describe(SetAside& entry, Fork& fork) const noexcept;
 
   std::size_t pool_size() const noexcept;
 };
