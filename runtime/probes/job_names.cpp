@@ -17,10 +17,16 @@ std::uint8_t JobNames::find(std::string_view name, Slot*& slot) noexcept {
 std::uint8_t JobNames::index_of(std::string_view name) {
   if (name.empty()) return unnamed;
   // Read first, so that a full table is known to have been searched whole.
-  const bool is_full = count_.load(acquire) == max_job_names;
+  const std::uint8_t count = count_.load(acquire);
+  // A thread mostly submits many jobs of one name, which then need no hash.
+  static constinit thread_local std::uint8_t last = unnamed;
+  if (last <= count) {
+    note_acquire(&names_[last]);
+    if (names_[last] == name) return last;
+  }
   Slot* slot = nullptr;
-  if (const std::uint8_t known = find(name, slot)) return known;
-  if (is_full) return other;
+  if (const std::uint8_t known = find(name, slot)) return last = known;
+  if (count == max_job_names) return other;
 
   const Locked locked(lock_);
   if (const std::uint8_t known = find(name, slot)) return known;
