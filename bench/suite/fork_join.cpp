@@ -34,6 +34,36 @@ Answer skynet(Answer first, Answer leaves) {
   });
 }
 
+bh::Task<Answer> skynet_task(Answer first, Answer leaves) {
+  if (leaves == 1) co_return first;
+  std::vector<bh::Task<Answer>> children;
+  children.reserve(10);
+  for (Answer child = 0; child < 10; ++child) {
+    children.push_back(skynet_task(first + child * (leaves / 10), leaves / 10));
+  }
+  const std::vector<Answer> sums = co_await bh::when_all(std::move(children));
+  co_return std::accumulate(sums.begin(), sums.end(), Answer{0});
+}
+
+/// Fans out with a loop, as most users would write it.
+struct BulkheadLoops : Bulkhead {
+  using Bulkhead::Bulkhead;
+
+  static Answer fan_out(int count, auto f) {
+    return bh::parallel_reduce(0, count, Answer{0}, std::move(f), std::plus<>());
+  }
+};
+
+/// The same contest, with `run(team)` as Bulkhead's side.
+template <class Run>
+Contest with_our_side(Contest contest, Run run) {
+  std::vector<Side> ours;
+  add_side<BulkheadLoops>(ours, two_workers,
+                          [run](BulkheadLoops& team, std::size_t) { return run(team); });
+  contest.sides.front() = ours.front();
+  return contest;
+}
+
 /// Each node gives a random share of its leaves, a sixth on average, to a random one of two
 /// children.
 template <class Team>
@@ -150,8 +180,8 @@ void add_fork_join(Suite& suite) {
   suite.add("join/fib", [n](Row& row) {
     row.score(row.hold(fib_contest(two_workers, n)), {"onetbb"}, at_least(9));
   });
-  suite.add("join/skynet", [](Row& row) {
-    const auto leaves = row.setup.pick<Answer>(100'000'000, 1'000'000, 1000);
+  const auto leaves = suite.setup.pick<Answer>(100'000'000, 1'000'000, 1000);
+  suite.add("join/skynet", [leaves](Row& row) {
     row.score(row.hold(skynet_contest(two_workers, leaves)), {"onetbb"}, at_least(5));
   });
   suite.add("join/unbalanced-tree", [](Row& row) {
@@ -162,12 +192,28 @@ void add_fork_join(Suite& suite) {
     row.score(row.hold(contest), {"onetbb"}, at_least(5));
   });
   suite.add("when_all/fib", [n](Row& row) {
-    Contest contest = fib_contest(two_workers, n);
-    std::vector<Side> ours;
-    add_side<Bulkhead>(ours, two_workers,
-                       [n](Bulkhead& team, std::size_t) { return team.cpu.run(fib_task(n)); });
-    contest.sides.front() = ours.front();
-    row.score(row.hold(contest), {"onetbb"}, at_least(2.5));
+    const auto run = [n](Bulkhead& team) { return team.cpu.run(fib_task(n)); };
+    row.score(row.hold(with_our_side(fib_contest(two_workers, n), run)), {"onetbb"}, at_least(2.5));
+  });
+  suite.add("when_all/skynet", [leaves](Row& row) {
+    const auto run = [leaves](Bulkhead& team) { return team.cpu.run(skynet_task(0, leaves)); };
+    row.score(row.hold(with_our_side(skynet_contest(two_workers, leaves), run)), {"onetbb"},
+              at_least(2.5));
+  });
+  suite.add("reduce/skynet", [leaves](Row& row) {
+    const auto run = [leaves](Bulkhead& team) {
+      return team.enter([=] { return skynet<BulkheadLoops>(0, leaves); });
+    };
+    row.score(row.hold(with_our_side(skynet_contest(two_workers, leaves), run)), {"onetbb"},
+              at_least(5));
+  });
+  suite.add("reduce/queens", [](Row& row) {
+    const int size = row.setup.pick(14, 12, 8);
+    const auto run = [size](Bulkhead& team) {
+      return team.enter([=] { return queens<BulkheadLoops>({.all = (1U << size) - 1}); });
+    };
+    row.score(row.hold(with_our_side(queens_contest(two_workers, size), run)), any_peer(),
+              at_least(1));
   });
   suite.add("join/queens", [](Row& row) {
     const Contest contest = queens_contest(two_workers, row.setup.pick(14, 12, 8));

@@ -5,9 +5,6 @@
 namespace suite {
 namespace {
 
-/// No more than 5% slower.
-constexpr double level = 1 / 1.05;
-
 struct Even {
   explicit Even(std::size_t /*items*/) {}
   Answer operator()(std::size_t i) const { return mix(i); }

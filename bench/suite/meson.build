@@ -30,6 +30,7 @@ bulkhead_suite = executable(
   'coordination.cpp',
   'coordination_peers.cpp',
   'costs.cpp',
+  'data_parallel.cpp',
   'fork_join.cpp',
   'gzip.cpp',
   'headers.cpp',

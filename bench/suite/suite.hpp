@@ -22,6 +22,8 @@ namespace suite {
 
 /// The targets are set for two workers, at full size.
 inline constexpr std::size_t two_workers = 2;
+/// The ratio of one that is no more than 5% slower.
+inline constexpr double level = 1 / 1.05;
 enum class Size { full, quick, tiny };
 
 struct Setup {
@@ -149,6 +151,7 @@ Contest sleepers_contest(std::size_t sleepers);
 
 void add_fork_join(Suite& suite);
 void add_loops(Suite& suite);
+void add_data_parallel(Suite& suite);
 void add_submission(Suite& suite);
 void add_costs(Suite& suite);
 void add_coordination(Suite& suite);
