@@ -113,20 +113,24 @@ struct Reduction {
     reducer.append(sum.latest,
                    reducer.template sum_of<is_short>(indices.at(begin), indices.at(end)));
     if (!std::is_integral_v<Sum> && ++sum.chunks == 0) [[unlikely]] {
-      total(sum);
+      close_latest(sum);
     }
   }
 
   void merge(Slot& sum, Slot& later) const {
-    total(sum);
-    if (std::optional<Sum>& more = total(later)) reducer.append(sum.earlier, std::move(*more));
+    if (std::optional<Sum>& more = total(later)) reducer.append(total(sum), std::move(*more));
   }
 
   /// Empty if there were no items.
   std::optional<Sum>& total(Slot& sum) const {
+    if (!sum.earlier) return sum.latest;
+    close_latest(sum);
+    return sum.earlier;
+  }
+
+  [[gnu::noinline]] void close_latest(Slot& sum) const {
     if (sum.latest) reducer.append(sum.earlier, std::move(*sum.latest));
     sum.latest.reset();
-    return sum.earlier;
   }
 
   [[gnu::always_inline]] std::optional<Sum>& run(Slot& sum) const {
