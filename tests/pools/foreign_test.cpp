@@ -31,6 +31,16 @@ Eager<std::string> value_and_job(bh::Future<std::string> future) {
   co_return value + std::string(bh::this_task::name());
 }
 
+/// The exception stays on its thread: ThreadSanitizer cannot see libstdc++ count its owners.
+Eager<bool> times_out(bh::Future<std::string> future) {
+  try {
+    static_cast<void>(co_await std::move(future));
+  } catch (const bh::TimedOut&) {
+    co_return true;
+  }
+  co_return false;
+}
+
 template <class Make>
 Eager<bool> is_refused(Make make) {
   try {
@@ -75,7 +85,7 @@ TEST_CASE("another library's coroutine gets a future's value, from any thread, i
   ready.set_value("ready");
   CHECK(value_and_job(ready.future()).outcome.get() == "ready");
   auto late = rt.cpu().submit([] { return std::string(); }, {.timeout = 1ms, .delay = 1h});
-  CHECK_THROWS_AS(value_and_job(std::move(late)).outcome.get(), bh::TimedOut);
+  CHECK(times_out(std::move(late)).outcome.get());
 }
 
 TEST_CASE("another library's coroutine gets a value that comes after the runtime has ended") {
