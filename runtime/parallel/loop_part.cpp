@@ -48,6 +48,7 @@ void LoopPart::split(WorkQueues& queues) noexcept {
       auto far = std::make_unique<Piece>(*rest.loop, *this, middle, rest.end, rest.hint);
       far->farther = nearest_;
       if (grain.is_reluctant()) queues.forks.open_next(1);
+      queues.forks.note_push();
       queues.offer<Fork>(queues.forks, *far);
       nearest_ = far.release();
       ++offered_;

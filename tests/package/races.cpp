@@ -66,6 +66,37 @@ void steal(bh::Runtime& rt) {
   expect(std::reduce(data.begin(), data.end()) == 2000, "steal");
 }
 
+/// The library pushes a loop's pieces and all spawned calls, and an entrant has no thread of the
+/// library's own.
+void loops_and_spawns(bh::Runtime& rt) {
+  std::vector<int> data(2);
+  auto bump_both = [&](auto algorithm) {
+    Meeting meeting;
+    for (int& item : data) ++item;
+    algorithm([&](std::size_t i) {
+      meeting.attend();
+      return ++data[i];
+    });
+  };
+  rt.cpu().enter([&] {
+    bump_both([](auto bump) { bh::parallel_for(0U, 2U, bump); });
+    bump_both([](auto bump) {
+      expect(bh::parallel_reduce(0U, 2U, 0, bump, std::plus()) == 8, "a reduction");
+    });
+    bump_both([](auto bump) {
+      bh::scope([&](bh::Spawner& spawner) {
+        bh::parallel_for(0U, 2U, [&](std::size_t i) { spawner.spawn([&bump, i] { bump(i); }); });
+      });
+    });
+    bump_both([](auto bump) {
+      bh::TaskGraph graph;
+      graph.add([] {}).precede(graph.add([&] { bump(0); }), graph.add([&] { bump(1); }));
+      graph.run();
+    });
+  });
+  expect(data == std::vector{8, 8}, "loops and spawns");
+}
+
 void await_all(bh::Runtime& rt) {
   const int sum = rt.run([&]() -> bh::Task<int> {
     Meeting meeting;
@@ -240,8 +271,8 @@ int main(int argc, char** argv) {
       {.cpu = {{.workers = 3}, {.name = "single", .workers = 1}},
        .io = {{.name = "ring"}, {.name = "fallback", .backend = bh::IoBackend::fallback}}}};
   for (int round = 0; round < 30; ++round) {
-    for (auto* hand_over : {submit, steal, await_all, exceptions, futures, stops, stop_tokens,
-                            withdrawal, io, sockets})
+    for (auto* hand_over : {submit, steal, loops_and_spawns, await_all, exceptions, futures, stops,
+                            stop_tokens, withdrawal, io, sockets})
       hand_over(rt);
   }
   if (argc > 1 && std::string_view(argv[1]) == "race") {
