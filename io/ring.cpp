@@ -21,7 +21,7 @@ namespace bulkhead::detail {
 namespace {
 
 // Any other tag is the address of an operation.
-enum : std::uint64_t { wake_event_tag = 1, watch_tag, cancel_tag };
+enum : std::uint64_t { wake_event_tag = 1, watch_tag, cancel_tag, nudge_tag };
 
 // Completions are processed only when this thread asks, and a flag says when it should.
 constexpr unsigned setup_flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
@@ -68,7 +68,7 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event)
     : wake_event_(wake_event) {
   results_.reserve(depth + 1 + parked_batch);
   auto fresh = std::make_unique<io_uring>();
-  const auto working = static_cast<unsigned>(2 * depth + 2);
+  const auto working = static_cast<unsigned>(2 * depth + 3);
   io_uring_params params{};
   params.flags = setup_flags;
   params.cq_entries = std::max(least_completions, 2 * std::bit_ceil(working));
@@ -166,12 +166,24 @@ bool Ring::needs_entering() const noexcept {
   return io_uring_sq_ready(ring_.get()) != 0 || (flags & IORING_SQ_TASKRUN) != 0;
 }
 
+/// The kernel queues deferred work and then raises the flag, so the flag can come up just after
+/// that work has run. It comes down only when there is work again, which a timeout of zero
+/// provides.
+void Ring::nudge() noexcept {
+  static constinit __kernel_timespec at_once{};
+  if (!std::exchange(nudging_, true)) io_uring_prep_timeout(entry(nudge_tag), &at_once, 0, 0);
+}
+
 bool Ring::has_news() const noexcept {
   return needs_entering() || io_uring_cq_ready(ring_.get()) != 0;
 }
 
 std::span<const Ring::Result> Ring::exchange() noexcept {
-  if (needs_entering()) check_entered(io_uring_submit_and_get_events(ring_.get()));
+  if (needs_entering()) {
+    const bool only_for_flag = io_uring_sq_ready(ring_.get()) == 0;
+    check_entered(io_uring_submit_and_get_events(ring_.get()));
+    if (only_for_flag && needs_entering() && io_uring_cq_ready(ring_.get()) == 0) nudge();
+  }
   results_.clear();
   unsigned head = 0;
   unsigned seen = 0;
@@ -185,6 +197,9 @@ std::span<const Ring::Result> Ring::exchange() noexcept {
         break;
       case cancel_tag:
         --cancels_owed_;
+        break;
+      case nudge_tag:
+        nudging_ = false;
         break;
       case watch_tag:
         watching_ = false;

@@ -17,8 +17,8 @@ namespace bulkhead::detail {
 /// One io_uring, made and used by a single thread.
 ///
 /// Invariant: the completions owed are at most `depth` calls and `parking_slots_` parked ones, a
-/// cancel for each, the wake-up and the poll. The completion queue has room for that, so nothing
-/// overflows.
+/// cancel for each, the wake-up, the poll and the nudge. The completion queue has room for that, so
+/// nothing overflows.
 class Ring {
  public:
   struct Result {
@@ -60,6 +60,7 @@ class Ring {
 
   io_uring_sqe* entry(std::uint64_t tag) noexcept;
   bool needs_entering() const noexcept;
+  void nudge() noexcept;
 
   std::unique_ptr<io_uring, Exit> ring_;
   std::vector<Result> results_;
@@ -70,6 +71,7 @@ class Ring {
   bool has_no_iowait_ = false;  // The kernel has that flag.
   bool wake_event_armed_ = false;
   bool watching_ = false;
+  bool nudging_ = false;
 };
 
 }  // namespace bulkhead::detail
