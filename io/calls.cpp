@@ -53,6 +53,18 @@ long make_call(OperationCore& op) noexcept {
   }
 }
 
+Next absorb_read(OperationCore& op, std::size_t bytes) noexcept {
+  const bool is_short = bytes < Transfer(op).size;
+  op.done += bytes;
+  // Under O_DIRECT only the end of the file is ragged, and a read from there is an error.
+  if (bytes == 0 || op.done == op.size || op.done % op.alignment != 0) return Next::end;
+  // Inside a block, a local file stops short only at its end. That spares a call that gives 0.
+  constexpr std::uint64_t smallest_block = 512;
+  const bool met_end =
+      is_short && file_of(op).is_local && (op.offset + op.done) % smallest_block != 0;
+  return met_end ? Next::end : Next::call;
+}
+
 Next absorb_error(OperationCore& op, int error) noexcept {
   const bool can_wait =
       op.approach == Approach::once_ready || (is_stream(op) && op.approach != Approach::plainly);
@@ -119,10 +131,7 @@ Next absorb(OperationCore& op, int result) noexcept {
       op.done = static_cast<std::size_t>(result);
       return Next::end;
     case IoCode::read:
-      op.done += static_cast<std::size_t>(result);
-      // Under O_DIRECT only the end of the file is ragged, and a read from there is an error.
-      return result == 0 || op.done == op.size || op.done % op.alignment != 0 ? Next::end
-                                                                              : Next::call;
+      return absorb_read(op, static_cast<std::size_t>(result));
     case IoCode::write:
     case IoCode::write_all:
       op.done += static_cast<std::size_t>(result);

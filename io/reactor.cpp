@@ -296,20 +296,29 @@ RingMetrics Reactor::metrics() const noexcept {
 }
 
 void Reactor::resume_callers() noexcept {
-  std::array<Runnable*, batch_size> batch;
+  std::array<Runnable*, 4 * batch_size> batch;
   std::size_t size = 0;
   ResumeTarget target;
-  const auto flush = [&] {
-    if (size != 0)
-      target.executor->schedule({batch.data(), std::exchange(size, 0)}, target.affinity);
-  };
   while (Runnable* runnable = finished_.pop_front()) {
     const ResumeTarget wanted = operation_of(*runnable).target;
-    if (wanted != target || size == batch.size()) flush();
+    if (size != 0 && (wanted != target || size == batch.size())) {
+      target.executor->schedule({batch.data(), std::exchange(size, 0)}, target.affinity);
+    }
     target = wanted;
     batch[size++] = runnable;
   }
-  flush();
+  if (size != 0 && !lend_cpu({batch.data(), size}, target)) {
+    target.executor->schedule({batch.data(), size}, target.affinity);
+  }
+}
+
+/// Where no core is kept for IO, taking turns with a worker costs far less than waking another CPU.
+bool Reactor::lend_cpu(std::span<Runnable* const> batch, ResumeTarget target) noexcept {
+  if (!inbox_.empty() || can_start() || !credit_.allows_loan()) return false;
+  const TimePoint start = TimePoint::clock::now();
+  if (!target.executor->lend_cpu(batch, target.affinity)) return false;
+  credit_.add_loan(TimePoint::clock::now() - start);
+  return true;
 }
 
 bool Reactor::has_work() const noexcept {
@@ -319,7 +328,11 @@ bool Reactor::has_work() const noexcept {
 
 void Reactor::rest() noexcept {
   const auto is_needed = [this] { return has_work(); };
-  if (has_work() || (spin_.is_worth_it() && spin_.until(is_needed))) return;
+  if (has_work()) return;
+  if (!forecast_.expects_long() && spin_.is_worth_it() && spin_.until(is_needed)) {
+    return forecast_.add({}, {});
+  }
+  const TimePoint start = TimePoint::clock::now();
   const Tracer::Span span(pool_.services().probes.tracer, TraceEvent::sleep);
   ThreadRecord::own()->rest();
   // With no operation to wait for, only another thread can bring work, and a futex is the quickest.
@@ -332,6 +345,7 @@ void Reactor::rest() noexcept {
   } else {
     parker_.sleep_unless(is_needed, [this] { take_ready(true); });
   }
+  forecast_.add(TimePoint::clock::now() - start, {});
   ThreadRecord::own()->work();
 }
 

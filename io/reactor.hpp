@@ -4,11 +4,13 @@
 #include <optional>
 
 #include "io/io_core.hpp"
+#include "io/lending_credit.hpp"
 #include "io/readiness.hpp"
 #include "io/ring.hpp"
 #include "runtime/base/adaptive_spin.hpp"
 #include "runtime/base/owned_fd.hpp"
 #include "runtime/base/parker.hpp"
+#include "runtime/base/wait_forecast.hpp"
 #include "runtime/scheduler/inject_queue.hpp"
 #include "runtime/threads/elastic_threads.hpp"
 
@@ -68,6 +70,7 @@ class Reactor {
   void listen_for_stops() noexcept;
   void publish() noexcept;
   void resume_callers() noexcept;
+  bool lend_cpu(std::span<Runnable* const> batch, ResumeTarget target) noexcept;
   void rest() noexcept;
 
   bool has_room() const noexcept;
@@ -133,6 +136,8 @@ class Reactor {
   mutable Lock metrics_lock_;
   RingMetrics metrics_;
   AdaptiveSpin spin_;
+  WaitForecast forecast_;
+  LendingCredit credit_;
   bool retiring_ = false;
 
   ElasticThreads helpers_;

@@ -88,6 +88,13 @@ class alignas(cache_line) IdleGroup {
     return sleepers(~(state | state >> size));
   }
 
+  bool is_busy(unsigned member) const noexcept { return (busy() >> member & 1) != 0; }
+  bool is_searching(unsigned member) const noexcept {
+    return (state_.load(relaxed) & searching(member)) != 0;
+  }
+  bool is_asleep(unsigned member) const noexcept {
+    return (state_.load(seq_cst) & asleep(member)) != 0;
+  }
   bool has_sleepers() const noexcept { return sleepers(state_.load(seq_cst)) != 0; }
   unsigned searcher_count() const noexcept {
     return std::popcount(searchers(state_.load(relaxed)));

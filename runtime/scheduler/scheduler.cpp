@@ -74,6 +74,23 @@ void Scheduler::schedule_one(Runnable& runnable, Affinity affinity) noexcept {
   }
 }
 
+bool Scheduler::lend_cpu(std::span<Runnable* const> batch, Affinity affinity) noexcept {
+  // Another runtime's thread would have to count itself among the visitors.
+  if (affinity.strict || this_thread.services != owner_) return false;
+  const auto workers = node(affinity.node).workers();
+  const auto here = std::ranges::find(workers, sched_getcpu(), [](const Worker* worker) {
+    return worker->duty.load(relaxed) == Worker::Duty::serving ? worker->only_cpu.load(relaxed)
+                                                               : -2;
+  });
+  if (here == workers.end()) return false;
+  Worker& worker = **here;
+  const auto publish = [&] {
+    for (Runnable* runnable : batch) note_hand_over(*runnable);
+    node(worker.home().node).resumptions[worker.home().index].push(batch);
+  };
+  return worker.borrow_cpu(publish, sched_yield);
+}
+
 Inlet Scheduler::inlet_for(Affinity affinity) const noexcept {
   if (affinity.strict) return {affinity.node, Inlet::strict};
   if (const Worker* worker = keeper_of(affinity)) return worker->home();

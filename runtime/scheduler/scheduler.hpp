@@ -55,6 +55,7 @@ class Scheduler final : public Executor {
 
   void schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
   void schedule_one(Runnable& runnable, Affinity affinity) noexcept override;
+  bool lend_cpu(std::span<Runnable* const> batch, Affinity affinity) noexcept override;
 
   /// The calling thread's worker, if it is one of these.
   Worker* own_worker() const noexcept {

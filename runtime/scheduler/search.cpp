@@ -189,6 +189,7 @@ Fork* Worker::look_under(const ForkLatch<>& awaited) noexcept {
 
 /// More than this would only get in each other's way.
 unsigned Worker::most_spinners() const noexcept {
+  if (wait_forecast_.expects_long()) return 0;
   if (has_run_fork_) return Node::Group::size;  // Loops come one after another.
   return std::max(2U, std::min(node_.serving.load(relaxed), Node::Group::size) / 2);
 }

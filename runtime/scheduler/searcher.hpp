@@ -39,7 +39,7 @@ class Searcher {
     bool has_slept = false;
     Found found;
     while (!found && !self().is_retiring()) {
-      auto spin = self().begin_spin(spins, group.searcher_count() == 1);
+      auto spin = self().begin_spin(spins && !has_lender(), group.searcher_count() == 1);
       do {
         found = self().look_everywhere();
       } while (!found && !self().is_retiring() && (spin.again() || self().is_about_to_steal()));
@@ -55,6 +55,7 @@ class Searcher {
       spins = true;
     }
     const bool is_last = group.end_search(self().member());
+    if (has_lender()) return found;
     if (has_slept && found.fork != nullptr && !found.strict) {
       // Forks come in bursts. To look for more first would take as long as the wake-up.
       wake_for_burst();
@@ -84,6 +85,26 @@ class Searcher {
         return;  // A searcher that is called for work that anyone may take inherits the duty.
       }
     }
+  }
+
+  /// For a thread on this worker's CPU: if the worker is idle, lets it run what `publish` puts in
+  /// an inlet while the caller is in `yield`. No other worker is woken for that work meanwhile.
+  ///
+  /// Invariant: a worker with a lender does not pass its search on, and the lender does so for it.
+  /// The worker stops searching and then reads `has_lender_`; the lender clears that and then reads
+  /// the group. All four are sequentially consistent, so one of the two has the duty.
+  bool borrow_cpu(auto&& publish, auto&& yield) noexcept {
+    auto& group = self().group();
+    if (group.is_busy(self().member()) || has_lender_.exchange(true, seq_cst)) return false;
+    publish();
+    group.wake(self().member());
+    // The kernel may come back without having run the worker.
+    for (int tries = 0; tries < 4 && group.is_searching(self().member()); ++tries) yield();
+    has_lender_.store(false, seq_cst);
+    // A sleeper has taken its last look.
+    if (!group.is_asleep(self().member()))
+      announce_work(self().node(), false, self().group_index());
+    return true;
   }
 
   /// Whether an inlet holds work for this worker.
@@ -213,6 +234,7 @@ class Searcher {
   Self& self() noexcept { return static_cast<Self&>(*this); }
   const Self& self() const noexcept { return static_cast<const Self&>(*this); }
 
+  bool has_lender() const noexcept { return has_lender_.load(seq_cst); }
   bool holds_nothing() const noexcept { return self().forks.empty() && self().runnables.empty(); }
 
   /// Does not take a closed deque for an answer, so no work stays hidden in one.
@@ -315,6 +337,7 @@ class Searcher {
 
   // The ancestry under which the fork just stolen was made.
   alignas(cache_line) Ancestors stolen_under_{};
+  typename Sync::template Atomic<bool> has_lender_{false};
 };
 
 }  // namespace bulkhead::detail

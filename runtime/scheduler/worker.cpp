@@ -79,7 +79,9 @@ void Worker::serve(Intake& intake) noexcept {
       forks.shrink(kept_deque_capacity);
       runnables.shrink(kept_deque_capacity);
       looks_ = 0;
+      slept_ = {};
       found = search();
+      wait_forecast_.add(slept_, scheduler_.idle_spin().chrono());
       record_->work();
     }
     if (found) adopt(found);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bulkhead/detail/scheduler/work_queues.hpp"
+#include "runtime/base/wait_forecast.hpp"
 #include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/fork_notice.hpp"
 #include "runtime/scheduler/node.hpp"
@@ -170,7 +171,9 @@ class Worker : public WorkQueues,
   void while_idle(auto&& sleep) noexcept {
     timers_.hand_over();
     const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
+    const TimePoint start = TimePoint::clock::now();
     sleep();
+    slept_ += TimePoint::clock::now() - start;
   }
 
   void while_joining(auto&& sleep) noexcept {
@@ -197,6 +200,8 @@ class Worker : public WorkQueues,
   bool was_inlets_turn_ = false;  // To give a resumption, ahead of the run queue.
   bool was_away_ = false;         // The last patrol took from another inlet, so this one does not.
   PatrolPace patrol_pace_;
+  WaitForecast wait_forecast_;
+  std::chrono::nanoseconds slept_{};  // In this search.
   unsigned patrols_ = 0;
   unsigned remote_looks_ = 0;
   unsigned remote_turn_ = 0;  // The `turn_` of the last of those.

@@ -6,6 +6,7 @@ endif
 io_test = executable(
   'io-test',
   'file_test.cpp',
+  'pacing_test.cpp',
   'pool_test.cpp',
   'shutdown_test.cpp',
   'socket_test.cpp',

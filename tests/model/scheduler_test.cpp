@@ -251,7 +251,7 @@ TEST_CASE("set aside: neither its joiner nor an idle worker sleeps through a for
   expect<SteppingOut>(Finding::deadlock, {.weaken = {"::add(", Operation::fence}}, true);
 }
 
-enum class Source : unsigned char { deque, inject_queue, run_queue };
+enum class Source : unsigned char { deque, inject_queue, run_queue, lender };
 
 /// A busy worker offers two items. Each of two idle workers must get one, which keeps it for good.
 class Waking final : public Pool {
@@ -263,10 +263,11 @@ class Waking final : public Pool {
   void run(unsigned thread) override {
     Worker& self = workers_[thread];
     if (thread != 0) return require(bool(self.search()), "a search ends with work");
+    if (source_ == Source::lender && self.lend_to(workers_[1], items_)) return;
     for (Work& item : items_) {
       Sync::weak_point();
       if (source_ == Source::deque) self.offer(item);
-      if (source_ == Source::inject_queue) self.schedule(item);
+      if (source_ == Source::inject_queue || source_ == Source::lender) self.schedule(item);
       if (source_ == Source::run_queue) self.keep(item);
     }
   }
@@ -278,7 +279,8 @@ class Waking final : public Pool {
 TEST_CASE("sleep: no worker sleeps while work is on offer") {
   expect<Waking>(Finding::none);
   expect<Waking>(Finding::none, {.has_heavy_fence = false});
-  for (const Source source : {Source::deque, Source::inject_queue, Source::run_queue}) {
+  for (const Source source :
+       {Source::deque, Source::inject_queue, Source::run_queue, Source::lender}) {
     for (const Shape shape : {Shape{}, Shape{.is_held_up = true}, Shape{.has_far_node = true}}) {
       expect<Waking>(Finding::none, {.executions = 5000}, Omit::nothing, source, shape);
     }
@@ -290,6 +292,7 @@ TEST_CASE("sleep: a removed look is caught") {
   expect<Waking>(Finding::deadlock, {}, Omit::last_look, Source::run_queue);
   expect<Waking>(Finding::deadlock, {}, Omit::passing_on);
   expect<Waking>(Finding::deadlock, {}, Omit::passing_on, Source::inject_queue);
+  expect<Waking>(Finding::deadlock, {}, Omit::lenders_duty, Source::lender);
 }
 
 TEST_CASE("sleep: each removed fence is caught") {

@@ -23,7 +23,14 @@ namespace model {
 namespace bh = bulkhead::detail;
 
 /// A step that a scenario takes the effect from, to show that the search notices.
-enum class Omit : unsigned char { nothing, second_look, last_look, rousing, passing_on };
+enum class Omit : unsigned char {
+  nothing,
+  second_look,
+  last_look,
+  rousing,
+  passing_on,
+  lenders_duty
+};
 inline Omit omitted = Omit::nothing;
 
 /// Two slots at first, and one open, so that a few items make it wrap around, grow and close.
@@ -91,6 +98,9 @@ struct Node {
     bool end_search(unsigned member) {
       return IdleGroup::end_search(member) && omitted != Omit::passing_on;
     }
+    bool is_asleep(unsigned member) const {
+      return IdleGroup::is_asleep(member) || omitted == Omit::lenders_duty;
+    }
   };
 
   struct Traits : bh::QueueTraits {
@@ -126,6 +136,13 @@ class Worker : public bh::Searcher<Worker, Fork, Fork::Latch, Work, Sync, ancest
   void schedule(Work& work) const {
     node_->queue.push(work);
     bh::announce_work(*node_, false);
+  }
+
+  bool lend_to(Worker& borrower, std::span<Work> batch) const {
+    const auto publish = [&] {
+      for (Work& work : batch) node_->queue.push(work);
+    };
+    return borrower.borrow_cpu(publish, [] { Sync::weak_point(); });
   }
 
   void join(Fork& fork, auto left) {

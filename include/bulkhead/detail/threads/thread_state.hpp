@@ -44,6 +44,12 @@ class Executor {
     schedule({&one, 1}, affinity);
   }
 
+  /// For a caller with nothing else to do: as `schedule`, but lets one of the executor's threads
+  /// run the batch on the caller's CPU before it returns. False, with nothing done, if none can.
+  virtual bool lend_cpu(std::span<Runnable* const> /*batch*/, Affinity /*affinity*/) noexcept {
+    return false;
+  }
+
  protected:
   ~Executor() = default;
 };
