@@ -114,6 +114,7 @@ pkgconfig.generate(
   kwargs: pkgconfig_args,
 )
 
+subdir('io/tls')
 subdir('bench')
 subdir('tools')
 

@@ -1,6 +1,7 @@
 #include "io/calls.hpp"
 
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -16,10 +17,6 @@ namespace {
 
 using Approach = OperationCore::Approach;
 
-// A cached transfer is copied on the IO thread. Between calls, others get a turn and stops are
-// seen.
-constexpr std::size_t longest_transfer = std::size_t{4} << 20;
-
 long make_call(OperationCore& op) noexcept {
   switch (op.code) {
     case IoCode::open:
@@ -30,6 +27,11 @@ long make_call(OperationCore& op) noexcept {
     case IoCode::write:
       if (is_append(op)) return append(op);
       return op.descriptor->may_wait ? call_on_stream(op) : transfer(op);
+    case IoCode::write_vectored: {
+      const msghdr& next = gather_of(op).next();
+      return system_call(SYS_pwritev2, op.fd, next.msg_iov, next.msg_iovlen, op.offset + op.done,
+                         0L, 0);
+    }
     case IoCode::read_some:
     case IoCode::write_all:
       return call_on_stream(op);
@@ -96,6 +98,16 @@ long transfer(const OperationCore& op, int flags, std::size_t most) noexcept {
                      flags);
 }
 
+int events_for(Ready awaited) {
+  if (!awaited) throw UsageError("wait needs Ready::read, Ready::write or both");
+  return (awaited & Ready::read ? int{EPOLLIN} : 0) | (awaited & Ready::write ? int{EPOLLOUT} : 0);
+}
+
+Ready readiness_of(int events) noexcept {
+  return ((events & EPOLLIN) != 0 ? Ready::read : Ready::none) |
+         ((events & EPOLLOUT) != 0 ? Ready::write : Ready::none);
+}
+
 bool is_ready(const OperationCore& op) noexcept {
   pollfd query{op.fd, is_output(op) ? short{POLLOUT} : short{POLLIN}, 0};
   timespec at_once{};
@@ -104,7 +116,9 @@ bool is_ready(const OperationCore& op) noexcept {
 
 void choose_first_call(OperationCore& op) noexcept {
   if (is_on_socket(op)) return choose_first_call_on_socket(op);
-  if (op.code != IoCode::read && op.code != IoCode::write) return;
+  if (op.code != IoCode::read && op.code != IoCode::write && op.code != IoCode::write_vectored) {
+    return;
+  }
   // The ring takes a file that polls as ready for one that cannot block, which is untrue of FUSE.
   op.needs_helper = file_of(op).is_pollable || (is_append(op) && op.size > longest_transfer);
 }
@@ -132,6 +146,9 @@ Next absorb(OperationCore& op, int result) noexcept {
       return Next::end;
     case IoCode::read:
       return absorb_read(op, static_cast<std::size_t>(result));
+    case IoCode::write_vectored:
+      gather_of(op).advance(static_cast<std::size_t>(result));
+      [[fallthrough]];
     case IoCode::write:
     case IoCode::write_all:
       op.done += static_cast<std::size_t>(result);

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "bulkhead/ready.hpp"
+#include "io/gather.hpp"
 #include "io/operation_core.hpp"
 
 // An operation is a series of system calls. What they are and what their results
@@ -15,6 +17,10 @@ namespace bulkhead::detail {
 
 using IoQueue = List<OperationCore, &OperationCore::in_queue>;
 
+/// A cached transfer is copied on the IO thread. Between calls, others get a turn and stops are
+/// seen.
+inline constexpr std::size_t longest_transfer = std::size_t{4} << 20;
+
 inline bool is_on_socket(const OperationCore& op) noexcept { return op.code >= IoCode::listen; }
 
 inline bool is_stream(const OperationCore& op) noexcept {
@@ -22,8 +28,20 @@ inline bool is_stream(const OperationCore& op) noexcept {
 }
 
 inline bool is_output(const OperationCore& op) noexcept {
-  return op.code == IoCode::write || op.code == IoCode::write_all || op.code == IoCode::connect ||
-         op.code == IoCode::send || op.code == IoCode::send_vectored;
+  using enum IoCode;
+  return op.code == write || op.code == write_vectored || op.code == write_all ||
+         op.code == connect || op.code == send || op.code == send_vectored ||
+         op.code == send_file || op.code == send_datagram;
+}
+
+/// Whether it may wait for a peer, and so must meet the other waiters of its descriptor.
+inline bool may_await_peer(const OperationCore& op) noexcept {
+  return is_stream(op) || op.code == IoCode::wait || is_on_socket(op);
+}
+
+/// For the two vectored operations.
+inline Gather& gather_of(const OperationCore& op) noexcept {
+  return *static_cast<Gather*>(op.data);
 }
 
 /// The ring is given only calls that it neither makes on the IO thread, where they might block, nor
@@ -34,11 +52,16 @@ inline bool ring_can_do(const OperationCore& op) noexcept {
          op.code != IoCode::close && op.code != IoCode::resize && op.code != IoCode::list;
 }
 
-/// A ring outlives its process for a moment, and would keep the port of a listener that it polls.
+/// A ring outlives its process for a moment, and would keep the port of a bound socket that it
+/// polls.
 inline bool ring_can_park(const OperationCore& op) noexcept {
-  return !op.shuns_ring && op.code != IoCode::listen && op.code != IoCode::accept &&
-         op.code != IoCode::connect;
+  return !op.shuns_ring && (op.code == IoCode::receive || op.code == IoCode::send ||
+                            op.code == IoCode::send_vectored);
 }
+
+/// Between `Ready` and the `flags` of a wait. The first throws `UsageError` for `none`.
+int events_for(Ready awaited);
+Ready readiness_of(int events) noexcept;
 
 /// Throws `UsageError` for an empty buffer, whose count would look like the end of the data.
 void require_room(std::span<std::byte> buffer, const char* call);

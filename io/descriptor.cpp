@@ -30,6 +30,20 @@ void Descriptor::close() noexcept {
   BULKHEAD_ASSERT(!was_last);  // The caller has a count.
 }
 
+int Descriptor::release() noexcept {
+  if (!begin_use()) return -EBADF;
+  // Operations that are still ending need the number to stay theirs.
+  const auto spare = static_cast<int>(system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 3));
+  if (spare < 0) {
+    end_use();
+    return spare;
+  }
+  close();
+  if (!uses_.leave()) return spare;
+  system_call(SYS_close, spare);
+  return fd;
+}
+
 void Descriptor::enlist(OperationCore& op) noexcept {
   const Locked locked(lock_);
   waiting_.push_back(op);

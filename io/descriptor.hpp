@@ -32,6 +32,8 @@ class Descriptor {
 
   /// Lets no more uses begin, and cancels those under way if they `may_wait`.
   void close() noexcept;
+  /// As `close`, but gives the caller a descriptor for the same thing, or minus an error.
+  int release() noexcept;
   bool is_closed() const noexcept { return is_closed_.load(relaxed); }
 
   // For reactors. After `delist`, `close` is not posting a stop for `op`, and will not.
@@ -62,6 +64,23 @@ class Descriptor {
   std::atomic<bool> is_closed_{false};
   Lock lock_;
   List<OperationCore, &OperationCore::in_descriptor> waiting_;
+};
+
+/// Keeps a descriptor open while it lives. False if that was closed already.
+class [[nodiscard]] DescriptorUse {
+ public:
+  explicit DescriptorUse(Descriptor& descriptor) noexcept
+      : used_(descriptor.begin_use() ? &descriptor : nullptr) {}
+  DescriptorUse(const DescriptorUse&) = delete;
+  DescriptorUse& operator=(const DescriptorUse&) = delete;
+  ~DescriptorUse() {
+    if (used_ != nullptr) used_->end_use();
+  }
+
+  explicit operator bool() const noexcept { return used_ != nullptr; }
+
+ private:
+  Descriptor* used_;
 };
 
 /// What a `File` or a socket shows as its `fd()`: -1 if it is empty or closed.

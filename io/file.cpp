@@ -14,17 +14,36 @@ namespace bulkhead {
 namespace detail {
 namespace {
 
-IoRequest positioned(IoCode code, const FileCore& file, std::span<const std::byte> bytes,
+IoRequest positioned(IoCode code, const FileCore& file, const void* data, std::size_t size,
                      std::uint64_t offset) noexcept {
   // Past this limit an offset is negative to the kernel, and -1 has a meaning of its own.
-  const bool too_far = offset > std::numeric_limits<std::int64_t>::max() - bytes.size();
+  const bool too_far = offset > std::numeric_limits<std::int64_t>::max() - size;
   return {.code = code,
           .path = file.path.c_str(),
-          .data = const_cast<std::byte*>(bytes.data()),
-          .size = bytes.size(),
+          .data = const_cast<void*>(data),
+          .size = size,
           .offset = offset,
           .alignment = file.alignment,
           .error = !file.is_seekable ? ESPIPE : (too_far ? EINVAL : 0)};
+}
+
+Task<> write_gathered(Ref<FileCore> file, Gather gather, std::uint64_t offset) {
+  co_await operation_on(*file,
+                        positioned(IoCode::write_vectored, *file, &gather, gather.size(), offset));
+}
+
+Task<> write_joined(Ref<FileCore> file, Parts parts, std::uint64_t offset) {
+  std::vector<std::byte> all;
+  for (const Part& part : parts.all) all.insert(all.end(), part.begin(), part.end());
+  co_await operation_on(*file, positioned(IoCode::write, *file, all.data(), all.size(), offset));
+}
+
+template <class Operation>
+Operation at_own_position(IoCode code, FileCore& file, std::span<const std::byte> bytes) noexcept {
+  return operation_on<Operation>(file, {.code = code,
+                                        .path = file.path.c_str(),
+                                        .data = const_cast<std::byte*>(bytes.data()),
+                                        .size = bytes.size()});
 }
 
 Task<FileStatus> stat_file(Ref<FileCore> file) {
@@ -68,12 +87,30 @@ FileType File::type() const { return core().type; }
 std::size_t File::alignment() const { return core().alignment; }
 
 IoRead File::read(detail::BorrowedBuffer buffer, std::uint64_t offset) const {
-  return operation_on<IoRead>(core(),
-                              detail::positioned(IoCode::read, core(), buffer.view, offset));
+  return operation_on<IoRead>(core(), detail::positioned(IoCode::read, core(), buffer.view.data(),
+                                                         buffer.view.size(), offset));
 }
 
 IoOperation File::write(detail::BorrowedBytes bytes, std::uint64_t offset) const {
-  return operation_on(core(), detail::positioned(IoCode::write, core(), bytes.view, offset));
+  return operation_on(core(), detail::positioned(IoCode::write, core(), bytes.view.data(),
+                                                 bytes.view.size(), offset));
+}
+
+Task<> File::write_vectored(const detail::Parts& parts, std::uint64_t offset) const {
+  const auto file = detail::Ref<FileCore>::share(&core());
+  // A record may have more parts than one call takes, and only a plain write waits for a device.
+  const bool joins = file->appends || file->may_wait;
+  return detail::as_operation(joins ? detail::write_joined(file, parts, offset)
+                                    : detail::write_gathered(file, detail::Gather(parts), offset));
+}
+
+IoRead File::read_some(detail::BorrowedBuffer buffer) const {
+  detail::require_room(buffer.view, "read_some");
+  return detail::at_own_position<IoRead>(IoCode::read_some, core(), buffer.view);
+}
+
+IoOperation File::write_all(detail::BorrowedBytes bytes) const {
+  return detail::at_own_position<IoOperation>(IoCode::write_all, core(), bytes.view);
 }
 
 IoOperation File::sync() const {

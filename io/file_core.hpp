@@ -29,6 +29,7 @@ class FileCore final : public Descriptor {
   unsigned alignment = 1;
   bool is_seekable = true;
   bool is_pollable = false;
+  bool is_nonblocking = false;  ///< It is the library's own end of a pipe.
   bool appends = false;
   bool only_reads = false;
   bool is_local = false;  ///< It is a regular file on one of the `LocalDevices`.

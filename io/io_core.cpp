@@ -22,18 +22,25 @@ Status own_stop(const OperationCore& op) noexcept {
 }  // namespace
 
 struct IoCore::Reactors {
-  explicit Reactors(std::size_t count) : dealer(count) {}
+  explicit Reactors(std::size_t for_sockets) : dealer(for_sockets) {}
 
   std::vector<Placed<Reactor>> all;
-  std::vector<std::uint16_t> nodes;               // Of each, as an `Affinity::node`.
-  std::vector<std::vector<std::size_t>> nearest;  // By `Affinity::node`: indices into `all`.
+  std::vector<std::uint16_t> nodes;  // Of each, as an `Affinity::node`.
+  // By `Affinity::node`: indices into `all`.
+  std::vector<std::vector<std::size_t>> nearest;
+  std::vector<std::vector<std::size_t>> nearest_for_sockets;
   RingDealer dealer;
 };
 
 IoCore::IoCore(const RuntimeParts& runtime, const IoPoolConfig& config, const Plan& plan)
     : ManagedPool(runtime, config.name, PoolKind::io),
       machine_(plan.machine),
-      is_strict_(settings().config().strict) {
+      is_strict_(settings().config().strict),
+      spawners_(services().placer,
+                {.pool = "bh-spawn", .where = {}, .nice = {}, .runs_user_code = false},
+                {.min = 1, .max = 4, .keep_alive = Duration::never()},
+                {.on_start = [this] { services().adopt_thread(Role::service); },
+                 .serve = [](Runnable& launch) { launch.run(launch); }}) {
   prepare_appends();
   sets_.reserve(1);
   replace(start_reactors(config, plan.pool(config.name)));
@@ -43,7 +50,8 @@ IoCore::~IoCore() { stop_threads(); }
 
 std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& config,
                                                          const PoolPlan& plan) {
-  auto set = std::make_unique<Reactors>(plan.threads.size());
+  const std::size_t for_sockets = plan.threads.size() - plan.file_threads;
+  auto set = std::make_unique<Reactors>(for_sockets);
   const bool must_have_ring = is_strict_ || config.backend == IoBackend::io_uring;
   for (const ThreadPlan& where : plan.threads) {
     const ThreadSpec spec{.pool = name(),
@@ -65,6 +73,8 @@ std::unique_ptr<IoCore::Reactors> IoCore::start_reactors(const IoPoolConfig& con
     for (std::size_t i = 0; i < plan.threads.size(); ++i) {
       if (how_far(plan.threads[i]) == least) nearest.push_back(i);
     }
+    set->nearest_for_sockets.emplace_back(nearest.begin(),
+                                          std::ranges::lower_bound(nearest, for_sockets));
   }
   return set;
 }
@@ -94,9 +104,12 @@ std::size_t IoCore::choose_reactor(Reactors& set, OperationCore& op) const noexc
   if (set.all.size() == 1) return 0;
   Affinity& affinity = op.target.affinity;
   // The caller may belong to another runtime, with other nodes.
-  const auto& nearest = set.nearest[affinity.node < set.nearest.size() ? affinity.node : 0];
+  const std::size_t node = affinity.node < set.nearest.size() ? affinity.node : 0;
+  const auto& nearest = (may_await_peer(op) ? set.nearest_for_sockets : set.nearest)[node];
   // Waiters on one descriptor take turns, which they can do only in one reactor.
-  if (is_stream(op)) return nearest[static_cast<unsigned>(op.fd) % nearest.size()];
+  if (may_await_peer(op) && !is_on_socket(op)) {
+    return nearest[static_cast<unsigned>(op.fd) % nearest.size()];
+  }
   if (!is_on_socket(op)) {
     constexpr unsigned run_length = 16;  // Long enough to make a batch.
     static constinit thread_local unsigned submitted = 0;
@@ -132,17 +145,28 @@ bool IoCore::route(OperationCore& op) noexcept {
 
 /// While the whole runtime shuts down, IO outlasts its jobs: only their own stops end their
 /// operations, so shielded work can finish. A scope outlives the operations inside it.
-bool IoCore::outlasts(const OperationCore& op) const noexcept {
-  const JobIdentity* job = job_in(op.scope);
+bool IoCore::outlasts(const StopScope* scope) const noexcept {
+  const JobIdentity* job = job_in(scope);
   return job != nullptr && &job->environment().services() == &services() &&
          services().draining.load(seq_cst);
+}
+
+bool IoCore::admits(const StopScope* scope) const noexcept {
+  return state() == State::running || (outlasts(scope) && threads_.load(relaxed) != 0);
+}
+
+bool IoCore::post_spawn(Runnable& launch) {
+  if (!admits(this_thread.scope)) return false;
+  spawners_.ensure(1);
+  return spawners_.post(launch);
 }
 
 Status IoCore::stop_reason(const OperationCore& op) const noexcept {
   if (op.code == IoCode::close) return Status::ok;
   if (const Status own = own_stop(op); own != Status::ok) return own;
   // An interruption stands, even if the runtime has begun to shut down since.
-  const bool is_cancelled = op.is_interrupted || (is_cancelled_.load(seq_cst) && !outlasts(op));
+  const bool is_cancelled =
+      op.is_interrupted || (is_cancelled_.load(seq_cst) && !outlasts(op.scope));
   return is_cancelled ? Status::cancelled : Status::ok;
 }
 
@@ -154,7 +178,7 @@ bool IoCore::submit(OperationCore& op) noexcept {
     if (!route(op)) close_on_callback_thread(op);
     return true;
   }
-  const bool admitted = state() == State::running || (outlasts(op) && threads_.load(relaxed) != 0);
+  const bool admitted = admits(op.scope);
   // A job that a shutdown ends hears of its stop, not of a refusal.
   op.status = own_stop(op);
   if (op.status == Status::ok && admitted && try_inline(op)) {
@@ -251,6 +275,7 @@ void IoCore::cancel_running() noexcept {
 }
 
 void IoCore::stop_threads() noexcept {
+  spawners_.stop();
   const std::lock_guard locked(sets_lock_);
   replace(nullptr);
   for (const auto& set : sets_) keep_times_of(*set);
@@ -260,17 +285,23 @@ void IoCore::stop_threads() noexcept {
 IoBackend IoCore::backend() const { return backend_.load(relaxed); }
 
 void IoCore::reconfigure(const IoPoolConfig& config) {
-  change_to(config, [&](const PoolPlan& plan) {
-    const std::lock_guard locked(sets_lock_);
-    require_running();  // Again, under the lock that `stop_threads` takes.
-    std::erase_if(sets_, [this](auto& set) {
-      const bool has_ended = std::ranges::all_of(set->all, &Reactor::has_ended);
-      if (has_ended) keep_times_of(*set);
-      return has_ended;
-    });
-    sets_.reserve(sets_.size() + 1);
-    replace(start_reactors(config, plan));
+  change_to(config, [&](const PoolPlan& plan) { restart(config, plan); });
+}
+
+void IoCore::move_to(const Config& config, const PoolPlan& plan) {
+  restart(*std::ranges::find(config.io, name(), &IoPoolConfig::name), plan);
+}
+
+void IoCore::restart(const IoPoolConfig& config, const PoolPlan& plan) {
+  const std::lock_guard locked(sets_lock_);
+  require_running();  // Again, under the lock that `stop_threads` takes.
+  std::erase_if(sets_, [this](auto& set) {
+    const bool has_ended = std::ranges::all_of(set->all, &Reactor::has_ended);
+    if (has_ended) keep_times_of(*set);
+    return has_ended;
   });
+  sets_.reserve(sets_.size() + 1);
+  replace(start_reactors(config, plan));
 }
 
 }  // namespace bulkhead::detail

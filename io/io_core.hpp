@@ -9,6 +9,7 @@
 #include "io/local_devices.hpp"
 #include "io/operation_core.hpp"
 #include "runtime/pools/managed_pool.hpp"
+#include "runtime/threads/elastic_threads.hpp"
 #include "runtime/threads/placed.hpp"
 
 namespace bulkhead::detail {
@@ -38,8 +39,13 @@ class IoCore final : public ManagedPool {
   /// False if the operation has ended already. If not, it will be sent to its `target`.
   bool submit(OperationCore& op) noexcept;
 
+  /// Has `launch` run by a thread that is fit to start a program. False after a shutdown. Throws
+  /// std::system_error if there is no such thread.
+  bool post_spawn(Runnable& launch);
+
   IoBackend backend() const;
   void reconfigure(const IoPoolConfig& config);
+  void move_to(const Config& config, const PoolPlan& plan) override;
 
   // For reactors.
   bool is_strict() const noexcept { return is_strict_; }
@@ -71,8 +77,10 @@ class IoCore final : public ManagedPool {
 
   std::unique_ptr<Reactors> start_reactors(const IoPoolConfig& config, const PoolPlan& plan);
   std::size_t choose_reactor(Reactors& set, OperationCore& op) const noexcept;
+  void restart(const IoPoolConfig& config, const PoolPlan& plan);
   void replace(std::unique_ptr<Reactors> next) noexcept;
-  bool outlasts(const OperationCore& op) const noexcept;
+  bool outlasts(const StopScope* scope) const noexcept;
+  bool admits(const StopScope* scope) const noexcept;
   void add_gauges(Stats& stats) const override;
   void add_details(PoolMetrics& metrics) const override;
   void keep_times_of(const Reactors& set) noexcept;
@@ -96,6 +104,9 @@ class IoCore final : public ManagedPool {
   mutable std::mutex sets_lock_;
   Timing retired_;
   std::vector<std::unique_ptr<Reactors>> sets_;  // The current one, and those still retiring.
+  // They have the process's priority, whatever the pool's is. They stay, because a child may have
+  // asked to die with the thread that started it.
+  ElasticThreads spawners_;
 };
 
 }  // namespace bulkhead::detail

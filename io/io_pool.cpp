@@ -98,6 +98,11 @@ Task<> IoPool::remove_directory(std::string path) {
 Directory IoPool::list(std::string path) { return {core().share(), std::move(path)}; }
 Walk IoPool::walk(std::vector<std::string> roots) { return {core().share(), std::move(roots)}; }
 
+detail::IoWait IoPool::wait(int fd, Ready awaited) {
+  return on_stream<detail::IoWait>(
+      core(), {.code = IoCode::wait, .fd = fd, .flags = detail::events_for(awaited)});
+}
+
 IoRead IoPool::read_some(int fd, detail::BorrowedBuffer buffer) {
   detail::require_room(buffer.view, "read_some");
   return on_stream<IoRead>(core(), {.code = IoCode::read_some,

@@ -12,6 +12,7 @@ enum class IoCode : unsigned char {
   close,
   read,
   write,
+  write_vectored,
   read_some,
   write_all,
   stat,
@@ -19,16 +20,20 @@ enum class IoCode : unsigned char {
   rename,
   remove,
   make_directory,
-  // The ring has nothing for these two.
+  // The ring gets none of these three.
   resize,
   list,
+  wait,  ///< `flags` are epoll's events: first those that are awaited, then those that came.
   // On a `SocketCore`.
-  listen,
+  listen,  ///< `flags` is the backlog, or -1 only to bind.
   accept,
   connect,
   receive,
   send,
   send_vectored,
+  send_file,  ///< `flags` is the file's descriptor.
+  receive_datagram,
+  send_datagram,
 };
 
 /// What is asked of the kernel. All that it points to belongs to the caller.

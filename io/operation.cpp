@@ -14,18 +14,24 @@
 namespace bulkhead::detail {
 
 const char* verb_of(const OperationCore& op) noexcept {
-  constexpr std::array verbs{"open",           "close",        "read",    "write",     "read",
-                             "write",          "stat",         "sync",    "rename",    "unlink",
-                             "make directory", "resize",       "list",    "listen on", "accept on",
-                             "connect to",     "receive from", "send to", "send to"};
-  static_assert(verbs.size() == static_cast<std::size_t>(IoCode::send_vectored) + 1);
+  constexpr std::array verbs{
+      "open",         "close",   "read",     "write",          "write",      "read",
+      "write",        "stat",    "sync",     "rename",         "unlink",     "make directory",
+      "resize",       "list",    "wait for", "listen on",      "accept on",  "connect to",
+      "receive from", "send to", "send to",  "send a file to", "receive on", "send from"};
+  static_assert(verbs.size() == static_cast<std::size_t>(IoCode::send_datagram) + 1);
+  if (op.code == IoCode::listen && op.flags < 0) return "bind";
   const bool is_rmdir = op.code == IoCode::remove && op.flags != 0;
   return is_rmdir ? "remove directory" : verbs[static_cast<std::size_t>(op.code)];
 }
 
 std::string summary_of(const OperationCore& op) {
   std::string text = verb_of(op);
-  if (is_on_socket(op)) return text + ' ' + in_quotes(socket_of(op).address().to_string());
+  if (is_on_socket(op)) {
+    text += ' ' + in_quotes(socket_of(op).address().to_string());
+    if (op.code != IoCode::send_datagram) return text;
+    return text + " to " + in_quotes(static_cast<const Message*>(op.data)->peer->to_string());
+  }
   text += op.path != nullptr ? ' ' + in_quotes(op.path) : " descriptor " + std::to_string(op.fd);
   if (op.code == IoCode::rename) text += " to " + in_quotes(static_cast<const char*>(op.data));
   return text;
@@ -94,6 +100,11 @@ std::size_t IoOperation::take_outcome() {
     op.throw_outcome();
   }
   return op.done;
+}
+
+Ready IoWait::await_resume() {
+  take_outcome();
+  return readiness_of(core().flags);
 }
 
 OperationCore::~OperationCore() {

@@ -225,7 +225,13 @@ void Reactor::take_ready(bool wait) noexcept {
   watch_.collect(wait, ready);
   if (wait) now_ = TimePoint::clock::now();
   while (OperationCore* op = ready.pop_front()) {
-    is_on_socket(*op) && !op->needs_helper ? call_here_on_socket(*op) : enqueue(*op, for_depth_);
+    if (op->code == IoCode::wait) {
+      finish(*op, Status::ok);
+    } else if (is_on_socket(*op) && !op->needs_helper) {
+      call_here_on_socket(*op);
+    } else {
+      enqueue(*op, for_depth_);
+    }
   }
 }
 

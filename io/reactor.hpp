@@ -84,7 +84,7 @@ class Reactor {
   void start(OperationCore& op) noexcept;
   void park(OperationCore& op) noexcept;
   void recall(OperationCore& op) noexcept;
-  void call_here_on_socket(OperationCore& op) noexcept;
+  void call_here_on_socket(OperationCore& first) noexcept;
   /// Gives 0, or why there is no helper thread.
   int ensure_helper() noexcept;
   void give_to_helper(OperationCore& op) noexcept;

@@ -23,7 +23,8 @@ void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
     ++tally_.ended;
     return finished_.push_back(op);
   }
-  await_readiness |= is_on_socket(op) && op.approach == Approach::once_ready;
+  await_readiness |=
+      op.code == IoCode::wait || (is_on_socket(op) && op.approach == Approach::once_ready);
   if (is_on_socket(op) && !op.needs_helper) {
     if (ring_ && ring_->has_parking() && ring_can_park(op)) return park(op);
     if (!await_readiness) return call_here_on_socket(op);
@@ -36,6 +37,7 @@ void Reactor::proceed(OperationCore& op, bool await_readiness) noexcept {
     }
     if (op.error != EPERM) return finish(op, Status::failed);
     op.error = 0;
+    if (op.code == IoCode::wait) return finish(op, Status::ok);
     op.approach = Approach::plainly;
   }
   enqueue(op, for_depth_);
@@ -86,9 +88,16 @@ void Reactor::recall(OperationCore& op) noexcept {
   ring_->cancel(op);
 }
 
-void Reactor::call_here_on_socket(OperationCore& op) noexcept {
-  ++calls_;
-  take_result(op, perform(op));
+void Reactor::call_here_on_socket(OperationCore& first) noexcept {
+  for (OperationCore* next = &first; next != nullptr;) {
+    OperationCore& op = *next;
+    ++calls_;
+    const int result = perform(op);
+    // One datagram is seldom all that has come.
+    const bool passes_turn = op.has_turn && op.code == IoCode::receive_datagram && result >= 0;
+    next = passes_turn ? watch_.pass_turn(op) : nullptr;
+    take_result(op, result);
+  }
 }
 
 int Reactor::ensure_helper() noexcept {

@@ -12,8 +12,9 @@ namespace bulkhead::detail {
 /// epoll set, where any number cost no thread and no room in a ring, and leave at once on a stop.
 ///
 /// In each direction of a descriptor one waiter at a time has the turn, since what is ready for one
-/// might block a second. A descriptor leaves the set before its last operation ends. Only a
-/// `Socket`'s stays after it was found ready, disarmed, which saves a call for each wait.
+/// might block a second. A plain `wait` makes no call, and so needs no turn. A descriptor leaves
+/// the set before its last operation ends. Only a `Socket`'s stays after it was found ready,
+/// disarmed, which saves a call for each wait.
 class DescriptorWatch {
  public:
   DescriptorWatch();
@@ -34,7 +35,12 @@ class DescriptorWatch {
   /// For an operation that waits, or has the turn.
   void remove(OperationCore& op) noexcept;
 
-  /// Gives the turn to waiters whose descriptors are ready, and moves them to `ready`.
+  /// Gives the turn that `op` has to the next waiter, without asking the kernel. Null, with nothing
+  /// changed, if there is none.
+  OperationCore* pass_turn(OperationCore& op) noexcept;
+
+  /// Gives the turn to waiters whose descriptors are ready, and moves them to `ready`. So it does
+  /// the plain waits that are over, which have then left the set.
   void collect(bool wait, IoQueue& ready) noexcept;
 
  private:
@@ -42,12 +48,20 @@ class DescriptorWatch {
     IoQueue waiters;
     bool turn_is_taken = false;
   };
-  using Directions = std::array<Direction, 2>;  // Input, output.
+  struct Watched {
+    IoQueue& queue_for(const OperationCore& op) noexcept {
+      return op.code == IoCode::wait ? waits : directions[is_output(op)].waiters;
+    }
 
-  int update(int fd, const Directions& directions, int action, bool stays = false) noexcept;
+    std::array<Direction, 2> directions;  // Input, output.
+    IoQueue waits;
+  };
+
+  static void end_waits(IoQueue& waits, std::uint32_t events, IoQueue& ready) noexcept;
+  int update(int fd, const Watched& watched, int action, bool stays = false) noexcept;
 
   OwnedFd epoll_;
-  std::unordered_map<int, Directions> watched_;
+  std::unordered_map<int, Watched> watched_;
 };
 
 }  // namespace bulkhead::detail

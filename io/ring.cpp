@@ -119,6 +119,11 @@ void Ring::start(OperationCore& op) noexcept {
       if (is_append(op)) sqe->flags |= IOSQE_ASYNC;
       return;
     }
+    case IoCode::write_vectored: {
+      const msghdr& next = gather_of(op).next();
+      return io_uring_prep_writev(sqe, op.fd, next.msg_iov, static_cast<unsigned>(next.msg_iovlen),
+                                  op.offset + op.done);
+    }
     case IoCode::stat:
       return io_uring_prep_statx(sqe, op.fd < 0 ? AT_FDCWD : op.fd, stat_path(op), op.flags,
                                  STATX_BASIC_STATS, static_cast<struct statx*>(op.data));
@@ -143,8 +148,7 @@ void Ring::start(OperationCore& op) noexcept {
       return io_uring_prep_send(sqe, op.fd, next.data, next.size, MSG_NOSIGNAL);
     }
     case IoCode::send_vectored:
-      return io_uring_prep_sendmsg(sqe, op.fd, &static_cast<Gather*>(op.data)->message,
-                                   MSG_NOSIGNAL);
+      return io_uring_prep_sendmsg(sqe, op.fd, &gather_of(op).next(), MSG_NOSIGNAL);
     default:
       std::abort();  // See `ring_can_do` and `ring_can_park`.
   }

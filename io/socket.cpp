@@ -1,104 +1,24 @@
-// The public face of sockets.
+// The public face of connections and listeners.
 
 #include "bulkhead/socket.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
-#include <algorithm>
+#include <array>
 #include <climits>
-#include <cstring>
 
 #include "bulkhead/io_pool.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/timeout.hpp"
 #include "io/calls.hpp"
+#include "io/file_core.hpp"
 #include "io/io_core.hpp"
 #include "io/pauses.hpp"
 #include "io/socket_core.hpp"
-#include "io/system.hpp"
+#include "io/socket_setup.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead {
 namespace detail {
 namespace {
-
-[[noreturn]] void throw_socket_error(long result, const char* call, const SocketCore& socket) {
-  throw IoError(static_cast<int>(-result),
-                std::string(call) + ' ' + in_quotes(socket.address().to_string()));
-}
-
-/// A call that never waits, on the caller's thread.
-template <class... Args>
-long call_on(SocketCore& socket, long number, Args... args) noexcept {
-  if (!socket.begin_use()) return -EBADF;
-  const long result = system_call(number, socket.fd, args...);
-  socket.end_use();
-  return result;
-}
-
-void set_socket_option(SocketCore& socket, int level, int name, int value) {
-  const long result = call_on(socket, SYS_setsockopt, level, name, &value, sizeof value);
-  if (result < 0) throw_socket_error(result, "set an option of", socket);
-}
-
-int socket_option(SocketCore& socket, int level, int name) {
-  int value = 0;
-  socklen_t size = sizeof value;
-  const long result = call_on(socket, SYS_getsockopt, level, name, &value, &size);
-  if (result < 0) throw_socket_error(result, "get an option of", socket);
-  return value;
-}
-
-/// The kernel cuts a buffer to the system's limit and reports success, so the log says it, once.
-void size_buffer(SocketCore& socket, bool sends) {
-  const std::size_t wanted = sends ? socket.options.send_buffer : socket.options.receive_buffer;
-  if (wanted == 0) return;
-  const int name = sends ? SO_SNDBUF : SO_RCVBUF;
-  set_socket_option(socket, SOL_SOCKET, name,
-                    static_cast<int>(std::min<std::size_t>(wanted, INT_MAX)));
-  std::atomic<bool>& has_logged = socket.pool->has_logged_cut[sends];
-  if (has_logged.load(relaxed)) return;
-  // It doubles the size, for its own records.
-  const auto given = static_cast<std::size_t>(socket_option(socket, SOL_SOCKET, name) / 2);
-  if (given >= wanted || has_logged.exchange(true, relaxed)) return;
-  socket.pool->services().reporter.log(
-      std::string(sends ? "send_buffer" : "receive_buffer") + " is " + std::to_string(wanted) +
-      " bytes, but the kernel gives " + std::to_string(given) + ": raise net.core." +
-      (sends ? "wmem_max" : "rmem_max") + ", or set 0 to let it tune");
-}
-
-void size_buffers(SocketCore& socket) {
-  size_buffer(socket, true);
-  size_buffer(socket, false);
-}
-
-Owned<SocketCore> make_socket(IoCore& pool, const Address& address, const SocketOptions& options) {
-  if (address.family() == Address::Family::none) {
-    throw UsageError("this Address is empty: get one from Address::parse or resolve");
-  }
-  Owned<SocketCore> socket(new SocketCore(pool.share(), options));
-  socket->name_size = address.native_size();
-  std::memcpy(&socket->name, address.native(), address.native_size());
-  const long fd = system_call(SYS_socket, socket->name.ss_family, SOCK_STREAM | socket_flags, 0);
-  if (fd < 0) throw_socket_error(fd, "make a socket for", *socket);
-  socket->fd = static_cast<int>(fd);
-
-  size_buffers(*socket);
-  if (address.family() == Address::Family::local) return socket;
-  if (options.no_delay) set_socket_option(*socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  if (options.keep_alive != Duration::never()) {
-    using std::chrono::seconds;
-    const Duration longest = seconds(32767);  // The kernel's limit.
-    const Duration idle = std::clamp<Duration>(options.keep_alive, seconds(1), longest);
-    const auto whole = static_cast<int>(std::chrono::ceil<seconds>(idle.chrono()).count());
-    set_socket_option(*socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_socket_option(*socket, IPPROTO_TCP, TCP_KEEPIDLE, whole);
-    set_socket_option(*socket, IPPROTO_TCP, TCP_KEEPINTVL, (whole + 2) / 3);
-    set_socket_option(*socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
-  }
-  return socket;
-}
 
 bool is_shortage(int error) noexcept {
   return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
@@ -138,30 +58,33 @@ Task<std::size_t> fill_from(Ref<SocketCore> socket, std::span<std::byte> buffer)
   co_return co_await receive_into(*socket, buffer, MSG_WAITALL);
 }
 
-Task<> send_gathered(Ref<SocketCore> socket, std::vector<iovec> parts, std::size_t size) {
-  Gather gather(parts);
-  co_await operation_on(*socket, {.code = IoCode::send_vectored, .data = &gather, .size = size});
+Task<> send_gathered(Ref<SocketCore> socket, Gather gather) {
+  co_await operation_on(*socket,
+                        {.code = IoCode::send_vectored, .data = &gather, .size = gather.size()});
+}
+
+Task<std::size_t> send_from(Ref<SocketCore> socket, Ref<FileCore> file, std::uint64_t offset,
+                            std::size_t size) {
+  const DescriptorUse use(*file);
+  if (!use) throw Cancelled("send " + in_quotes(file->path) + ": the file was closed");
+  if (!file->is_seekable) throw IoError(ESPIPE, "send " + in_quotes(file->path));
+  co_return co_await operation_on<IoRead>(
+      *socket, {.code = IoCode::send_file, .size = size, .offset = offset, .flags = file->fd});
 }
 
 Task<Listener> listen_on(IoCore& pool, Address address, ListenOptions options) {
-  auto socket = make_socket(pool, address, options.accepted);
+  auto socket = make_socket(pool, address, SOCK_STREAM, options.accepted);
+  // Or a restart would have to wait for the last run's connections to be forgotten.
   if (address.family() != Address::Family::local) {
-    // Or a restart would have to wait for the last run's connections to be forgotten.
     set_socket_option(*socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (options.reuse_port) set_socket_option(*socket, SOL_SOCKET, SO_REUSEPORT, 1);
   }
-  if (address.family() == Address::Family::ipv6) {
-    set_socket_option(*socket, IPPROTO_IPV6, IPV6_V6ONLY, options.ipv6_only ? 1 : 0);
-  }
-  co_await operation_on(*socket, {.code = IoCode::listen, .flags = options.backlog});
-  // The kernel may have chosen the port.
-  socket->name_size = sizeof socket->name;
-  call_on(*socket, SYS_getsockname, &socket->name, &socket->name_size);
+  co_await bind_socket(*socket, options.reuse_port, options.ipv6_only,
+                       options.backlog < 0 ? INT_MAX : options.backlog);
   co_return Listener(std::move(socket));
 }
 
 Task<Socket> connect_to(IoCore& pool, Address address, SocketOptions options) {
-  auto socket = make_socket(pool, address, options);
+  auto socket = make_socket(pool, address, SOCK_STREAM, options);
   for (Pauses pauses;;) {
     try {
       co_await operation_on(*socket, {IoCode::connect});
@@ -198,19 +121,28 @@ Task<Socket> connect_to_any(IoCore& pool, std::vector<Address> addresses, Socket
   std::rethrow_exception(first_failure);
 }
 
-Ref<SocketCore> share(SocketCore& socket) noexcept { return Ref<SocketCore>::share(&socket); }
-
 }  // namespace
 }  // namespace detail
 
 detail::SocketCore& SocketBase::core() const {
-  if (!core_) throw UsageError("this socket is empty: get one from connect, listen or accept");
+  if (!core_) throw UsageError("this socket is empty: get one from an IoPool, or from accept");
   return *core_;
 }
 
 void SocketBase::close() const noexcept {
   // The end of a pending operation may let this object's owner destroy it.
   if (core_) detail::share(*core_)->close();
+}
+
+int SocketBase::release() const {
+  const int fd = detail::share(core())->release();
+  if (fd < 0) detail::throw_socket_error(fd, "release", *core_);
+  return fd;
+}
+
+detail::IoWait SocketBase::wait(Ready awaited) const {
+  return detail::operation_on<detail::IoWait>(
+      core(), {.code = detail::IoCode::wait, .flags = detail::events_for(awaited)});
 }
 
 int SocketBase::fd() const noexcept { return detail::open_fd_of(core_.get()); }
@@ -246,17 +178,14 @@ detail::IoOperation Socket::send_all(detail::BorrowedBytes bytes) const {
       core(), {.code = detail::IoCode::send, .data = data, .size = bytes.view.size()});
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): so that a braced list may be given
-Task<> Socket::send_vectored(std::vector<std::span<const std::byte>> parts) const {
-  std::vector<iovec> native;
-  native.reserve(parts.size());
-  std::size_t size = 0;
-  for (const std::span<const std::byte> part : parts) {
-    native.push_back({const_cast<std::byte*>(part.data()), part.size()});
-    size += part.size();
-  }
-  return detail::as_operation(
-      detail::send_gathered(detail::share(core()), std::move(native), size));
+Task<> Socket::send_vectored(const detail::Parts& parts) const {
+  return detail::as_operation(detail::send_gathered(detail::share(core()), detail::Gather(parts)));
+}
+
+Task<std::size_t> Socket::send_file(const File& file, std::uint64_t offset,
+                                    std::size_t size) const {
+  const auto source = detail::Ref<detail::FileCore>::share(&detail::Access::core(file));
+  return detail::as_operation(detail::send_from(detail::share(core()), source, offset, size));
 }
 
 void Socket::shutdown(Direction direction) const {
@@ -273,6 +202,14 @@ Task<Socket> Listener::accept() const {
 
 Task<Listener> IoPool::listen(Address address, ListenOptions options) {
   return detail::as_operation(detail::listen_on(core(), address, options));
+}
+
+Socket IoPool::adopt(int fd, const SocketOptions& options) {
+  return Socket(detail::adopt_socket(core(), fd, detail::SocketKind::connection, options));
+}
+
+Listener IoPool::adopt_listener(int fd, const SocketOptions& accepted) {
+  return Listener(detail::adopt_socket(core(), fd, detail::SocketKind::listener, accepted));
 }
 
 Task<Socket> IoPool::connect(Address address, SocketOptions options) {

@@ -1,11 +1,10 @@
 // The system calls of operations on sockets, and what their results mean. Every socket is
-// non-blocking, so only a call that looks a path up can hold its thread.
+// non-blocking, so only a call that looks a path up or reads a file can hold its thread.
 
 #include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "io/calls.hpp"
 #include "io/socket_core.hpp"
@@ -35,12 +34,29 @@ long bind_and_listen(OperationCore& op) noexcept {
   const auto bind = [&] { return system_call(SYS_bind, op.fd, &socket.name, socket.name_size); };
   long result = bind();
   if (result == -EADDRINUSE && op.needs_helper && remove_abandoned(socket)) result = bind();
-  return result < 0 ? result : system_call(SYS_listen, op.fd, op.flags);
+  return result < 0 || op.flags < 0 ? result : system_call(SYS_listen, op.fd, op.flags);
 }
 
-bool names_a_file(const SocketCore& socket) noexcept {
-  return socket.name.ss_family == AF_UNIX &&
-         reinterpret_cast<const char*>(&socket.name)[sizeof(sa_family_t)] != '\0';
+bool names_a_file(const void* name) noexcept {
+  const auto& local = *static_cast<const sockaddr_un*>(name);
+  return local.sun_family == AF_UNIX && local.sun_path[0] != '\0';
+}
+
+Message& message_of(const OperationCore& op) noexcept { return *static_cast<Message*>(op.data); }
+
+long receive_datagram(int fd, Message& message) noexcept {
+  message.sender_size = sizeof message.sender;
+  const long size = system_call(SYS_recvfrom, fd, message.bytes.data(), message.bytes.size(),
+                                MSG_TRUNC, &message.sender, &message.sender_size);
+  if (size < 0) return size;
+  message.whole_size = static_cast<std::size_t>(size);
+  return std::min(size, std::ssize(message.bytes));
+}
+
+long send_from_file(const OperationCore& op) noexcept {
+  auto offset = static_cast<off_t>(op.offset + op.done);
+  return system_call(SYS_sendfile, op.fd, op.flags, &offset,
+                     std::min(op.size - op.done, longest_transfer));
 }
 
 /// Whether the same call is to be made again once the socket is ready.
@@ -48,6 +64,8 @@ bool is_passing(const OperationCore& op, int error) noexcept {
   if (error == EINTR || error == ECANCELED) return true;
   // A Unix listener whose queue is full says EAGAIN, and no readiness follows.
   if (op.code == IoCode::connect) return error == EINPROGRESS || error == EALREADY;
+  // Nor does any when the Unix socket that a datagram is for has room again.
+  if (op.code == IoCode::send_datagram && socket_of(op).name.ss_family == AF_UNIX) return false;
   // accept(2) passes on the errors of a connection that died in the queue.
   constexpr std::array of_the_peer{ECONNABORTED, EPROTO,       ENETDOWN,    ENETUNREACH, EHOSTDOWN,
                                    ENONET,       EHOSTUNREACH, ENOPROTOOPT, EOPNOTSUPP};
@@ -56,22 +74,12 @@ bool is_passing(const OperationCore& op, int error) noexcept {
 
 }  // namespace
 
-void Gather::advance(std::size_t bytes) noexcept {
-  for (; !rest.empty() && rest.front().iov_len <= bytes; rest = rest.subspan(1)) {
-    bytes -= rest.front().iov_len;
-  }
-  if (!rest.empty()) {
-    iovec& part = rest.front();
-    part = {static_cast<std::byte*>(part.iov_base) + bytes, part.iov_len - bytes};
-  }
-  message.msg_iov = rest.data();
-  message.msg_iovlen = std::min<std::size_t>(rest.size(), IOV_MAX);
-}
-
 void choose_first_call_on_socket(OperationCore& op) noexcept {
   const SocketCore& socket = socket_of(op);
+  const bool uses_own_name = op.code == IoCode::listen || op.code == IoCode::connect;
   op.needs_helper =
-      (op.code == IoCode::listen || op.code == IoCode::connect) && names_a_file(socket);
+      op.code == IoCode::send_file || (uses_own_name && names_a_file(&socket.name)) ||
+      (op.code == IoCode::send_datagram && names_a_file(message_of(op).peer->native()));
   if (op.code == IoCode::receive && socket.was_drained.load(relaxed)) {
     op.approach = OperationCore::Approach::once_ready;
   }
@@ -90,7 +98,16 @@ long call_on_socket(OperationCore& op) noexcept {
     case IoCode::connect:  // Asked again, it says how the first call has ended.
       return system_call(SYS_connect, op.fd, &socket_of(op).name, socket_of(op).name_size);
     case IoCode::send_vectored:
-      return system_call(SYS_sendmsg, op.fd, &static_cast<Gather*>(op.data)->message, MSG_NOSIGNAL);
+      return system_call(SYS_sendmsg, op.fd, &gather_of(op).next(), MSG_NOSIGNAL);
+    case IoCode::send_file:
+      return send_from_file(op);
+    case IoCode::receive_datagram:
+      return receive_datagram(op.fd, message_of(op));
+    case IoCode::send_datagram: {
+      const Message& message = message_of(op);
+      return system_call(SYS_sendto, op.fd, message.bytes.data(), message.bytes.size(),
+                         MSG_NOSIGNAL, message.peer->native(), message.peer->native_size());
+    }
     default: {
       const Transfer next(op);
       return system_call(is_output(op) ? SYS_sendto : SYS_recvfrom, op.fd, next.data,
@@ -121,11 +138,18 @@ Next absorb_on_socket(OperationCore& op, int result) noexcept {
       socket_of(op).was_drained.store(op.done < op.size, relaxed);
       return Next::end;
     case IoCode::send_vectored:
-      static_cast<Gather*>(op.data)->advance(bytes);
+      gather_of(op).advance(bytes);
       [[fallthrough]];
     case IoCode::send:
       op.done += bytes;
       return op.done == op.size ? Next::end : Next::readiness;
+    case IoCode::send_file:
+      op.done += bytes;
+      return bytes == 0 || op.done == op.size ? Next::end : Next::readiness;
+    case IoCode::receive_datagram:
+    case IoCode::send_datagram:
+      op.done = bytes;
+      return Next::end;
     default:
       return Next::end;
   }

@@ -13,7 +13,7 @@
 
 namespace bulkhead::detail {
 
-/// The inside of a `Socket` or a `Listener`.
+/// The inside of a `Socket`, a `Listener` or a `DatagramSocket`.
 class SocketCore final : public Descriptor {
  public:
   SocketCore(std::shared_ptr<IoCore> owner, const SocketOptions& options) noexcept
@@ -23,8 +23,8 @@ class SocketCore final : public Descriptor {
   Address address() const { return {reinterpret_cast<const sockaddr*>(&name), name_size}; }
 
   const SocketOptions options;
-  // These two are set with `fd`.
-  sockaddr_storage name{};  ///< A listener's own, and a connection's peer's.
+  // These three are set with `fd`.
+  sockaddr_storage name{};  ///< A connection's peer's, and otherwise its own.
   socklen_t name_size = sizeof name;
   bool is_accepted = false;  ///< Then whoever waits on it goes on at the node of its ring.
   /// The index of the reactor that takes its operations, from the first of them on.
@@ -46,14 +46,19 @@ inline SocketCore& socket_of(const OperationCore& op) noexcept {
   return static_cast<SocketCore&>(*op.descriptor);
 }
 
-/// What is left of a vectored send.
-struct Gather {
-  explicit Gather(std::span<iovec> parts) noexcept : rest(parts) { advance(0); }
-  void advance(std::size_t bytes) noexcept;
-
-  std::span<iovec> rest;
-  msghdr message{};
+/// One datagram on its way.
+struct Message {
+  std::span<std::byte> bytes;
+  const Address* peer = nullptr;  ///< To send to.
+  // Of one that was received.
+  sockaddr_storage sender{};
+  socklen_t sender_size = 0;
+  std::size_t whole_size = 0;
 };
+
+inline Ref<SocketCore> share(SocketCore& socket) noexcept {
+  return Ref<SocketCore>::share(&socket);
+}
 
 inline constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 

@@ -98,6 +98,10 @@ long transfer_with_peer(const OperationCore& op) noexcept {
 
 bool try_on_stream(OperationCore& op, int& result) noexcept {
   if (op.needs_helper) return false;
+  if (op.descriptor != nullptr && file_of(op).is_nonblocking) {
+    result = static_cast<int>(transfer(op));
+    return true;
+  }
   // A write at a position is never tried, since the kernel might split an append.
   if ((!is_output(op) && can_try_read(op)) || !has_position(op)) {
     result = static_cast<int>(transfer(op, RWF_NOWAIT));

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -34,6 +35,22 @@ inline OwnedFd required_fd(int fd, const char* call) {
   OwnedFd made = private_fd(fd);
   if (!made) throw std::system_error(errno, std::generic_category(), call);
   return made;
+}
+
+/// What is written to `in` comes from `out`.
+struct Pipe {
+  OwnedFd out;
+  OwnedFd in;
+};
+
+/// As `required_fd`, for a new pipe.
+inline Pipe required_pipe(int flags, const char* call) {
+  std::array ends{-1, -1};
+  if (pipe2(ends.data(), flags | O_CLOEXEC) != 0) {
+    throw std::system_error(errno, std::generic_category(), call);
+  }
+  OwnedFd in(ends[1]);
+  return {required_fd(ends[0], call), required_fd(in.release(), call)};
 }
 
 }  // namespace bulkhead::detail

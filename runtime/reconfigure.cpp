@@ -34,7 +34,7 @@ void require_same_pools(const std::string& list, const std::vector<PoolConfig>& 
 /// Compute pools share out the CPUs, so if one of several moves, all are placed anew.
 Plan place_compute_pools(const Plan& plan, const Config& current, const Config& wanted) {
   const auto placement = [](const CpuPoolConfig& pool) {
-    return std::tie(pool.workers, pool.cpus, pool.nodes, pool.smt);
+    return std::tie(pool.workers, pool.cpus, pool.nodes, pool.smt, pool.pin);
   };
   if (std::ranges::equal(current.cpu, wanted.cpu, {}, placement, placement)) return plan;
   return wanted.cpu.size() == 1 ? replan(plan, wanted, wanted.cpu[0].name)

@@ -13,6 +13,7 @@
 #include "runtime/pools/elastic_pool.hpp"
 #include "runtime/pools/shutdown.hpp"
 #include "runtime/reconfigure.hpp"
+#include "runtime/topology/replan.hpp"
 
 namespace bulkhead {
 namespace {
@@ -45,8 +46,11 @@ struct Runtime::Parts {
           std::static_pointer_cast<detail::PoolCore>(all.front()->shared_from_this()));
     }
     awaited = all;
-    watchdog.emplace(*services, all, config.watch, plan.service);
+    watchdog.emplace(*services, *settings, all, config.watch);
     services->placer.wait_for_starts();
+    if (const std::string advice = detail::advice_on_mask(plan.machine, config); !advice.empty()) {
+      services->reporter.log(advice);
+    }
     if (config.watch.log_start) log_start();
   }
 

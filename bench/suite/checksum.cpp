@@ -32,6 +32,9 @@ std::uint64_t mixed_size(std::size_t file) {
   return static_cast<std::uint64_t>(std::exp2(7 + static_cast<double>(mix(file) % 1100) / 100));
 }
 
+/// Up to 8 KiB.
+std::uint64_t small_size(std::size_t file) { return mix(file) % 8192; }
+
 /// Depends on which bytes a listing holds but not on their order, because the pipeline's processes
 /// write into the middle of each other's lines. The mark for binary mode counts as a space.
 Answer fingerprint(const std::string& listing) {
@@ -56,10 +59,14 @@ bool can_run(Row& row, std::string_view helper) {
   return row.scores.empty();
 }
 
-void speed(Row& row, bool cold) {
+enum class Input : unsigned char { mixed, small, cold };
+
+void speed(Row& row, Input input) {
   if (!can_run(row, "openssl")) return;
+  const bool cold = input == Input::cold;
   const auto files = row.setup.pick<std::size_t>(35'000, 2000, 20);
-  const fs::path root = tree(row.setup, "tree", files, mixed_size);
+  const fs::path root = input == Input::small ? tree(row.setup, "small", files, small_size)
+                                              : tree(row.setup, "tree", files, mixed_size);
   const auto ours = [&](std::size_t) {
     return fingerprint(output_of({row.setup.checksum_program, root}));
   };
@@ -79,7 +86,7 @@ void speed(Row& row, bool cold) {
   } else {
     contest.sides.push_back({"serial", [&](std::size_t) { return with_openssl(root, "1"); }});
   }
-  row.score(row.hold(contest), {"openssl"}, at_least(1));
+  row.score(row.hold(contest), {"openssl"}, at_least(cold ? 1 : 1.05));
 }
 
 /// Scores the program's peak memory on `input`, whose `files` all have the same `digest`.
@@ -129,8 +136,9 @@ void many_empty_files(Row& row) {
 }  // namespace
 
 void add_checksum(Suite& suite) {
-  suite.add("checksum/cached", [](Row& row) { speed(row, false); });
-  suite.add("checksum/cold", [](Row& row) { speed(row, true); });
+  suite.add("checksum/cached", [](Row& row) { speed(row, Input::mixed); });
+  suite.add("checksum/small-files", [](Row& row) { speed(row, Input::small); });
+  suite.add("checksum/cold", [](Row& row) { speed(row, Input::cold); });
   if (suite.setup.size == Size::quick) return;
   suite.add("checksum/memory/many-files", many_empty_files);
   suite.add("checksum/memory/huge-file", one_huge_file);

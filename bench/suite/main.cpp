@@ -80,9 +80,10 @@ void save(const std::string& path, const bench::Report& report, const std::vecto
 int execute(const Flags& flags) {
   Suite suite(flags.setup);
   const Setup& setup = suite.setup;
-  for (const auto add : {add_fork_join, add_loops, add_data_parallel, add_submission, add_costs,
-                         add_coordination, add_reads, add_isolation, add_overload, add_scaling,
-                         add_checksum, add_gzip, add_headers, add_sockets, add_service}) {
+  for (const auto add :
+       {add_fork_join, add_loops, add_data_parallel, add_submission, add_costs, add_coordination,
+        add_reads, add_isolation, add_overload, add_scaling, add_checksum, add_gzip, add_headers,
+        add_sockets, add_datagrams, add_pipes, add_service}) {
     add(suite);
   }
   suite.harness.set_context("size", setup.pick("full", "quick", "smoke"));

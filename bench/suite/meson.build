@@ -15,6 +15,10 @@ endif
 if cxx.has_header('asio/io_context.hpp')
   peer_flags += '-DSUITE_HAS_ASIO'
 endif
+if not is_disabler(bulkhead_tls)
+  peers += [bulkhead_tls, openssl]
+  peer_flags += '-DSUITE_HAS_TLS'
+endif
 # Task groups came with Taskflow 4.
 if cxx.has_header('taskflow/core/task_group.hpp', prefix: '#include <taskflow/taskflow.hpp>')
   peer_flags += '-DSUITE_HAS_TASKFLOW'
@@ -26,11 +30,13 @@ peer_flags += '-DSUITE_HEADERS="@0@"'.format(meson.project_source_root() / 'incl
 
 bulkhead_suite = executable(
   'bulkhead-suite',
+  'bulkhead_server.cpp',
   'checksum.cpp',
   'coordination.cpp',
   'coordination_peers.cpp',
   'costs.cpp',
   'data_parallel.cpp',
+  'datagrams.cpp',
   'fork_join.cpp',
   'gzip.cpp',
   'headers.cpp',
@@ -40,6 +46,7 @@ bulkhead_suite = executable(
   'main.cpp',
   'overload.cpp',
   'peer_servers.cpp',
+  'pipes.cpp',
   'reads.cpp',
   'scaling.cpp',
   'score.cpp',

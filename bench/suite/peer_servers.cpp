@@ -19,7 +19,11 @@
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
 #include <asio/post.hpp>
+#include <asio/steady_timer.hpp>
 #include <asio/write.hpp>
+#ifdef SUITE_HAS_TLS
+#include <asio/ssl.hpp>
+#endif
 #endif
 #ifdef SUITE_HAS_LIBUV
 #include <uv.h>
@@ -30,12 +34,17 @@ namespace {
 
 #ifdef SUITE_HAS_ASIO_AND_TBB
 /// One thread for the sockets. Two oneTBB workers compute, and read the file with a plain pread.
+template <class Stream>
 class AsioServer final : public Server {
   using Tcp = asio::ip::tcp;
 
  public:
-  explicit AsioServer(const std::filesystem::path& data)
-      : is_mixed_(!data.empty()), file_(open_file(is_mixed_ ? data : "/dev/null")) {
+  /// `wrap` makes a stream of a new connection.
+  AsioServer(const Service& service, std::function<Stream(Tcp::socket)> wrap)
+      : service_(service),
+        wrap_(std::move(wrap)),
+        is_mixed_(!service.data.empty()),
+        file_(open_file(is_mixed_ ? service.data : "/dev/null")) {
     accept();
     thread_ = std::thread([this] { context_.run(); });
   }
@@ -50,25 +59,46 @@ class AsioServer final : public Server {
 
  private:
   struct Session {
-    Tcp::socket socket;
+    void close() { socket.lowest_layer().close(); }
+
+    Stream socket;
     Exchange exchange;
+    asio::steady_timer timer;
   };
 
   void accept() {
     acceptor_.async_accept([this](std::error_code error, Tcp::socket socket) {
       if (error) return;
       socket.set_option(Tcp::no_delay(true));
-      sessions_.push_back({std::move(socket), Exchange(sessions_.size())});
-      receive(sessions_.back());
+      sessions_.push_back({wrap_(std::move(socket)),
+                           Exchange(sessions_.size(), service_.has_large_reply),
+                           asio::steady_timer(context_)});
+      begin(sessions_.back());
       accept();
     });
   }
 
+  void begin(Session& session) {
+    if constexpr (std::is_same_v<Stream, Tcp::socket>) {
+      receive(session);
+    } else {
+      session.socket.async_handshake(Stream::server, [this, &session](std::error_code error) {
+        error ? session.close() : receive(session);
+      });
+    }
+  }
+
   void receive(Session& session) {
+    if (service_.has_idle_timeout) {
+      session.timer.expires_after(idle_timeout);
+      session.timer.async_wait([&session](std::error_code cancelled) {
+        if (!cancelled) session.close();
+      });
+    }
     const std::span<std::byte> room = session.exchange.room();
     session.socket.async_read_some(asio::buffer(room.data(), room.size()),
                                    [this, &session](std::error_code error, std::size_t got) {
-                                     if (error) return session.socket.close();
+                                     if (error) return session.close();
                                      if (!session.exchange.took(got)) return receive(session);
                                      is_mixed_ ? work(session) : reply(session);
                                    });
@@ -88,10 +118,12 @@ class AsioServer final : public Server {
     const std::string_view text = session.exchange.reply();
     asio::async_write(session.socket, asio::buffer(text.data(), text.size()),
                       [this, &session](std::error_code error, std::size_t /*sent*/) {
-                        error ? session.socket.close() : receive(session);
+                        error ? session.close() : receive(session);
                       });
   }
 
+  const Service service_;
+  const std::function<Stream(Tcp::socket)> wrap_;
   const bool is_mixed_;
   const OwnedFd file_;
   // The limit counts the main thread, which takes no part.
@@ -187,9 +219,20 @@ class LibuvServer final : public Server {
 
 }  // namespace
 
-std::unique_ptr<Server> serve_with_asio([[maybe_unused]] const std::filesystem::path& data) {
+std::unique_ptr<Server> serve_with_asio([[maybe_unused]] const Service& service) {
 #ifdef SUITE_HAS_ASIO_AND_TBB
-  return std::make_unique<AsioServer>(data);
+  using Socket = asio::ip::tcp::socket;
+#ifdef SUITE_HAS_TLS
+  if (!service.certificate.empty()) {
+    const auto tls = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
+    tls->use_certificate_chain_file(service.certificate);
+    tls->use_private_key_file(service.certificate, asio::ssl::context::pem);
+    using Stream = asio::ssl::stream<Socket>;
+    return std::make_unique<AsioServer<Stream>>(
+        service, [tls](Socket socket) { return Stream(std::move(socket), *tls); });
+  }
+#endif
+  return std::make_unique<AsioServer<Socket>>(service, [](Socket socket) { return socket; });
 #else
   return nullptr;
 #endif

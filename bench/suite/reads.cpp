@@ -200,7 +200,7 @@ void random_reads(Row& row, bool direct) {
   contest.sides.push_back({"libuv", [&](std::size_t) { return with_libuv(reads); }});
 #endif
   const Standings standings = row.hold(contest);
-  row.score(standings, {"liburing"}, at_least(0.8), "liburing");
+  row.score(standings, {"liburing"}, at_least(0.95), "liburing");
   row.score(standings, {"fio"}, at_least(0.9), "fio");
   row.score(standings, {"libuv"}, at_least(1), "libuv");
 }

@@ -18,12 +18,23 @@ class Server {
   virtual std::uint16_t port() const = 0;
 };
 
+/// What a server does for each request, beyond sending a fixed reply.
+struct Service {
+  std::filesystem::path data{};         ///< If given, it reads a block of this file and computes.
+  bool has_idle_timeout = false;        ///< On each wait for a request.
+  std::filesystem::path certificate{};  ///< If given, with its key, the connections are TLS.
+  bool has_large_reply = false;
+};
+
+inline constexpr std::chrono::seconds idle_timeout{60};
+
 /// One connection's work, which is the same on every side.
 class Exchange {
  public:
   static constexpr std::uint64_t file_size = 16 << 20;
 
-  explicit Exchange(std::uint64_t seed) : random_(seed) {}
+  explicit Exchange(std::uint64_t seed, bool has_large_reply = false)
+      : random_(seed), has_large_reply_(has_large_reply) {}
 
   std::span<std::byte> room() { return std::as_writable_bytes(std::span(input_)).subspan(size_); }
   /// Whether the request is now whole. wrk sends one at a time.
@@ -47,21 +58,30 @@ class Exchange {
   }
 
   std::string_view reply() const {
+    if (has_large_reply_) return large_reply();
     return is_right_ ? "HTTP/1.1 200 OK\r\nContent-Length: 14\r\n\r\nHello, client\n"
                      : "HTTP/1.1 500 Wrong block\r\nContent-Length: 0\r\n\r\n";
   }
 
  private:
+  static std::string_view large_reply() {
+    static const std::string text =
+        "HTTP/1.1 200 OK\r\nContent-Length: 262144\r\n\r\n" + std::string(262'144, 'x');
+    return text;
+  }
+
   std::array<char, 1024> input_{};
   std::size_t size_ = 0;
   std::array<Answer, 512> block_{};
   std::uint64_t random_;
   std::uint64_t offset_ = 0;
+  bool has_large_reply_;
   bool is_right_ = true;
 };
 
-// Each gives null if its libraries are missing. With no `data` file a server only echoes.
-std::unique_ptr<Server> serve_with_asio(const std::filesystem::path& data);
+// Each gives null if its libraries are missing.
+std::unique_ptr<Server> serve_with_bulkhead(const Service& service, bool try_inline);
+std::unique_ptr<Server> serve_with_asio(const Service& service);
 std::unique_ptr<Server> serve_with_libuv();
 
 }  // namespace suite

@@ -1,7 +1,10 @@
-// Small servers under wrk: a request that mixes socket, file and compute, and a plain echo.
+// Small servers under load, each beside its peers'.
 
-#include <bulkhead/runtime.hpp>
+#include <sys/socket.h>
+
+#include <cmath>
 #include <regex>
+#include <thread>
 
 #include "bench/suite/inputs.hpp"
 #include "bench/suite/servers.hpp"
@@ -11,80 +14,49 @@
 namespace suite {
 namespace {
 
-class BulkheadServer final : public Server {
- public:
-  BulkheadServer(const std::filesystem::path& data, const bh::SocketOptions& options) {
-    bh::IoPool& io = runtime_.io();
-    if (!data.empty()) file_ = runtime_.run(io.open(data));
-    listener_ = runtime_.run(io.listen(bh::Address::ip("127.0.0.1", 0), {.accepted = options}));
-    require(runtime_.cpu().post(accept(), {.daemon = true}) == bh::Status::ok, "cannot serve");
-  }
-  ~BulkheadServer() override { runtime_.shutdown(10s); }
-
-  std::uint16_t port() const override { return listener_.local_address().port(); }
-
- private:
-  bh::Task<> accept() {
-    for (std::uint64_t number = 0;; ++number) {
-      bh::Socket socket = co_await listener_.accept();
-      static_cast<void>(runtime_.cpu().post(converse(std::move(socket), number)));
-    }
-  }
-
-  bh::Task<> converse(bh::Socket socket, std::uint64_t number) {
-    try {
-      for (Exchange exchange(number);;) {
-        const std::size_t got = co_await socket.receive(exchange.room());
-        if (got == 0) co_return;
-        if (!exchange.took(got)) continue;
-        if (file_) {
-          co_await file_.read(exchange.block(), exchange.next_offset());
-          exchange.compute();
-        }
-        co_await socket.send_all(exchange.reply());
-      }
-    } catch (const bh::IoError&) {
-      co_return;  // wrk ends by resetting its connections.
-    }
-  }
-
-  bh::Runtime runtime_{{.cpu = {{.workers = two_workers}}, .blocking = {}}};
-  bh::File file_;
-  bh::Listener listener_;
-};
-
 struct Entrant {
   std::string name;
   std::function<std::unique_ptr<Server>()> start;
-  std::vector<double> rates{}, medians{}, tails{};
+  std::vector<double> rates{}, medians{}, tails{}, cpu_times{};
 };
 
-Entrant bulkhead_entrant(std::string name, const std::filesystem::path& data,
-                         const bh::SocketOptions& options = {}) {
-  return {std::move(name), [=] { return std::make_unique<BulkheadServer>(data, options); }};
+/// Bulkhead, Asio, and Bulkhead with `try_inline`.
+std::vector<Entrant> entrants_for(const Service& service) {
+  return {{"bulkhead", [=] { return serve_with_bulkhead(service, false); }},
+          {service.data.empty() ? "asio" : "asio+onetbb", [=] { return serve_with_asio(service); }},
+          {"inline", [=] { return serve_with_bulkhead(service, true); }}};
 }
 
-/// Gives each a fresh server, in turn. False if wrk is missing.
-bool load_each(Row& row, std::vector<Entrant>& entrants, std::size_t connections,
-               std::chrono::seconds length, std::size_t turns) {
-  if (!is_installed("wrk")) {
-    row.skip("wrk is not installed");
-    return false;
-  }
+/// Gives each that is selected a fresh server, in turn.
+void take_turns(Row& row, std::vector<Entrant>& entrants,
+                const std::function<void(Entrant&, std::uint16_t port)>& measure) {
   const std::regex selection(row.setup.sides);
-  for (std::size_t turn = 0; turn < turns; ++turn) {
+  for (std::size_t turn = 0; turn < row.turns(); ++turn) {
     for (Entrant& entrant : entrants) {
       const auto server = std::regex_search(entrant.name, selection) ? entrant.start() : nullptr;
       if (!server) continue;
       settle();
-      const Traffic seen =
-          apply(row.setup, {server->port(), connections, row.setup.pick(length, 1s, 1s)});
-      require(seen.errors + seen.bad_statuses == 0, entrant.name + " failed some requests");
-      entrant.rates.push_back(seen.replies / seen.seconds);
-      entrant.medians.push_back(seen.median_ns);
-      entrant.tails.push_back(seen.p99_ns);
+      measure(entrant, server->port());
     }
   }
+}
+
+/// False if wrk is missing.
+bool load_each(Row& row, std::vector<Entrant>& entrants, Load load) {
+  if (!is_installed("wrk")) {
+    row.skip("wrk is not installed");
+    return false;
+  }
+  load.length = row.setup.pick(load.length, 1s, 1s);
+  take_turns(row, entrants, [&](Entrant& entrant, std::uint16_t port) {
+    load.port = port;
+    const Traffic seen = apply(row.setup, load);
+    require(seen.errors + seen.bad_statuses == 0 && seen.replies > 0,
+            entrant.name + " failed some requests");
+    entrant.rates.push_back(seen.replies / seen.seconds);
+    entrant.medians.push_back(seen.median_ns);
+    entrant.tails.push_back(seen.p99_ns);
+  });
   return true;
 }
 
@@ -95,11 +67,19 @@ std::optional<double> median_of(const std::vector<double>& figures) {
 
 void score_against(Row& row, std::string label, const Entrant& ours, const Entrant& peer,
                    std::vector<double> Entrant::* figures, Target target = {}) {
+  const bool is_rate = figures == &Entrant::rates;
+  // Turn by turn, since the machine's speed drifts.
+  std::vector<double> ratios;
+  for (std::size_t i = 0; i < std::min((ours.*figures).size(), (peer.*figures).size()); ++i) {
+    const double ratio = (ours.*figures)[i] / (peer.*figures)[i];
+    if (std::isnormal(ratio)) ratios.push_back(is_rate ? ratio : 1 / ratio);
+  }
   row.score({.row = std::move(label),
-             .unit = figures == &Entrant::rates ? Unit::per_second : Unit::nanoseconds,
+             .unit = is_rate ? Unit::per_second : Unit::nanoseconds,
              .ours = median_of(ours.*figures),
              .peer = peer.name,
              .theirs = median_of(peer.*figures),
+             .ratio = median_of(ratios),
              .target = target});
 }
 
@@ -107,31 +87,81 @@ void mixed_requests(Row& row) {
   const auto data = generated(row.setup, "served-blocks", [](const std::filesystem::path& path) {
     write_random(path, Exchange::file_size, 0);
   });
-  std::vector<Entrant> all{bulkhead_entrant("bulkhead", data),
-                           {"asio+onetbb", [&] { return serve_with_asio(data); }},
-                           bulkhead_entrant("inline", data, {.try_inline = true})};
-  if (!load_each(row, all, 64, 2s, row.turns())) return;
+  std::vector<Entrant> all = entrants_for({.data = data});
+  if (!load_each(row, all, {.connections = 64, .length = 2s})) return;
   score_against(row, "rate", all[0], all[1], &Entrant::rates, at_least(1));
-  score_against(row, "p99", all[0], all[1], &Entrant::tails, at_least(1));
+  score_against(row, "p99", all[0], all[1], &Entrant::tails, at_least(level));
   score_against(row, "inline/rate", all[2], all[1], &Entrant::rates);
   score_against(row, "inline/p99", all[2], all[1], &Entrant::tails);
 }
 
-/// The peers answer on the thread that saw the request. So with one connection, what Bulkhead adds
-/// to the round trip is the hand-off from its IO thread to a worker.
 void echo_requests(Row& row, std::size_t connections) {
-  std::vector<Entrant> all{bulkhead_entrant("bulkhead", {}),
-                           {"asio", [] { return serve_with_asio({}); }},
-                           {"libuv", serve_with_libuv},
-                           bulkhead_entrant("inline", {}, {.try_inline = true})};
-  if (!load_each(row, all, connections, 1s, std::min<std::size_t>(row.turns(), 3))) return;
+  std::vector<Entrant> all = entrants_for({});
+  all.push_back({"libuv", serve_with_libuv});
+  if (!load_each(row, all, {.connections = connections})) return;
+  const bool is_rate = connections != 1;
   for (const Entrant& peer : std::span(all).subspan(1)) {
-    score_against(row, peer.name, all[0], peer,
-                  connections == 1 ? &Entrant::medians : &Entrant::rates);
+    score_against(row, peer.name, all[0], peer, is_rate ? &Entrant::rates : &Entrant::medians,
+                  is_rate && peer.name != "inline" ? at_least(1.1) : Target{});
   }
-  const std::optional<double> ours = median_of(all[0].medians);
-  const std::optional<double> direct = median_of(all[2].medians);
-  if (connections == 1 && ours && direct) row.score({.row = "hand-off", .ours = *ours - *direct});
+}
+
+void rate_against_asio(Row& row, const Service& service, std::size_t connections, double target) {
+  std::vector<Entrant> all = entrants_for(service);
+  all.pop_back();
+  if (!load_each(row, all, {.connections = connections, .is_tls = !service.certificate.empty()}))
+    return;
+  score_against(row, "", all[0], all[1], &Entrant::rates, at_least(target));
+}
+
+void tls_requests(Row& row, [[maybe_unused]] bool are_large) {
+#ifdef SUITE_HAS_TLS
+  if (!is_installed("openssl")) return row.skip("openssl is not installed");
+  const auto certificate =
+      generated(row.setup, "certificate", [](const std::filesystem::path& path) {
+        output_of({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                   "ec_paramgen_curve:P-256", "-noenc", "-subj", "/CN=localhost", "-keyout", path,
+                   "-out", path});
+      });
+  rate_against_asio(row, {.certificate = certificate, .has_large_reply = are_large},
+                    are_large ? 8 : 50, level);
+#else
+  row.skip("bulkhead-tls is not built");
+#endif
+}
+
+/// Of this process's other threads.
+double servers_cpu_ns() {
+  const auto read = [](clockid_t clock) {
+    timespec used{};
+    clock_gettime(clock, &used);
+    return 1e9 * static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec);
+  };
+  return read(CLOCK_PROCESS_CPUTIME_ID) - read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/// What a server that is nearly idle costs: one client, which asks each millisecond.
+void paced_requests(Row& row) {
+  std::vector<Entrant> all = entrants_for({});
+  all.pop_back();
+  const auto requests = row.setup.pick(500, 200, 5);
+  take_turns(row, all, [&](Entrant& entrant, std::uint16_t port) {
+    const OwnedFd client = connect_on_loopback(SOCK_STREAM, port);
+    const auto ask = [&](int times) {
+      constexpr std::string_view request = "GET / HTTP/1.1\r\n\r\n";
+      for (std::string reply(Exchange(0).reply().size(), ' '); times > 0; --times) {
+        checked(send(client.get(), request.data(), request.size(), MSG_NOSIGNAL), "send");
+        checked(recv(client.get(), reply.data(), reply.size(), MSG_WAITALL), "recv");
+        require(reply == Exchange(0).reply(), entrant.name + " gave a wrong reply");
+        std::this_thread::sleep_for(1ms);
+      }
+    };
+    ask(requests / 5);
+    const double before = servers_cpu_ns();
+    ask(requests);
+    entrant.cpu_times.push_back((servers_cpu_ns() - before) / requests);
+  });
+  score_against(row, "", all[0], all[1], &Entrant::cpu_times, at_least(0.5));
 }
 
 }  // namespace
@@ -140,6 +170,11 @@ void add_sockets(Suite& suite) {
   suite.add("sockets/mixed", mixed_requests);
   suite.add("sockets/echo/rate", [](Row& row) { echo_requests(row, 64); });
   suite.add("sockets/echo/round-trip", [](Row& row) { echo_requests(row, 1); });
+  suite.add("sockets/idle-timeout",
+            [](Row& row) { rate_against_asio(row, {.has_idle_timeout = true}, 50, 1.1); });
+  suite.add("sockets/cpu-per-request", paced_requests);
+  suite.add("sockets/tls/small", [](Row& row) { tls_requests(row, false); });
+  suite.add("sockets/tls/large", [](Row& row) { tls_requests(row, true); });
 }
 
 }  // namespace suite

@@ -163,6 +163,8 @@ void add_checksum(Suite& suite);
 void add_gzip(Suite& suite);
 void add_headers(Suite& suite);
 void add_sockets(Suite& suite);
+void add_datagrams(Suite& suite);
+void add_pipes(Suite& suite);
 void add_service(Suite& suite);
 
 }  // namespace suite

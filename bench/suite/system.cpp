@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <bulkhead/address.hpp>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
@@ -107,6 +109,16 @@ int checked(long result, const std::string& what) {
 
 OwnedFd open_file(const std::string& path, int flags) {
   return OwnedFd(checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | flags), "open " + path));
+}
+
+OwnedFd connect_on_loopback(int type, std::uint16_t port) {
+  OwnedFd made(checked(socket(AF_INET, type | SOCK_CLOEXEC, 0), "socket"));
+  const timeval patience{.tv_sec = 10, .tv_usec = 0};
+  checked(setsockopt(made.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience),
+          "setsockopt");
+  const bulkhead::Address address = bulkhead::Address::ip("127.0.0.1", port);
+  checked(connect(made.get(), address.native(), address.native_size()), "connect");
+  return made;
 }
 
 }  // namespace suite

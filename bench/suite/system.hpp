@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,5 +28,7 @@ int checked(long result, const std::string& what);
 
 /// For reading.
 OwnedFd open_file(const std::string& path, int flags = 0);
+/// A blocking socket of this `type`, whose receives give up after ten seconds.
+OwnedFd connect_on_loopback(int type, std::uint16_t port);
 
 }  // namespace suite

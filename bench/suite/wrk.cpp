@@ -42,7 +42,8 @@ Traffic apply(const Setup& setup, const Load& load) {
   const std::string output =
       output_of({"wrk", "-t1", "-c" + std::to_string(load.connections),
                  "-d" + std::to_string(load.length.count()), "--timeout", "10", "-s", path,
-                 "http://127.0.0.1:" + std::to_string(load.port) + "/recommend?user=1"});
+                 (load.is_tls ? "https://127.0.0.1:" : "http://127.0.0.1:") +
+                     std::to_string(load.port) + "/recommend?user=1"});
 
   std::istringstream figures(output.substr(std::min(output.find("figures"), output.size())));
   std::string label;

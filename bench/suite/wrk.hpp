@@ -9,10 +9,11 @@
 namespace suite {
 
 struct Load {
-  std::uint16_t port;
-  std::size_t connections;
-  std::chrono::seconds length;
+  std::uint16_t port = 0;
+  std::size_t connections = 1;
+  std::chrono::seconds length{1};
   bool sorts_replies = false;  ///< Those of bulkhead-backend. It costs wrk some time.
+  bool is_tls = false;
 };
 
 /// What wrk saw.

@@ -93,18 +93,7 @@ void fit_limits(Settings& settings, std::size_t workers) {
   settings.max_connections = std::min<rlim_t>(settings.max_connections, limit.rlim_cur - reserved);
 }
 
-/// Call it before any thread starts, so that all inherit the mask.
-sigset_t block_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
-
 int serve(Settings settings, Faults& faults) {
-  const sigset_t stop_signals = block_stop_signals();
   std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the standard streams may go first.
   Log log(settings.verbose);
   std::optional<bh::ConfigFile> file;
@@ -114,6 +103,7 @@ int serve(Settings settings, Faults& faults) {
       runtime, bh::AdminOptions{.config_file = file, .metrics_port = settings.metrics_port});
   bh::CpuPool& cpu = runtime.cpu();
   bh::IoPool& io = runtime.io();
+  const bh::Signals stop_signals(io, {SIGTERM, SIGINT});
   fit_limits(settings, cpu.stats().threads);
 
   const auto listen = [&](const std::string& host, std::uint16_t port) {
@@ -129,6 +119,7 @@ int serve(Settings settings, Faults& faults) {
     std::cout << "metrics on http://127.0.0.1:" << admin->metrics_port() << "/metrics\n";
   std::cout << std::flush;
 
+  auto signalled = cpu.submit(stop_signals.next(), {.name = "signals"});
   const auto logging = cpu.submit(log.run(io), {.name = "log", .daemon = true});
   const auto downstream = cpu.submit(serve_downstream(std::move(back), cpu, faults, log),
                                      {.name = "downstream", .daemon = true});
@@ -137,8 +128,7 @@ int serve(Settings settings, Faults& faults) {
                        if (!outcome) kill(getpid(), SIGTERM);  // Do not stay up and deaf.
                      });
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  signalled.get();
   server.stop();
   const bool in_time = serving.wait_for(grace + settings.deadline);
   if (!in_time) serving.cancel();

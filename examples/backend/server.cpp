@@ -48,14 +48,14 @@ class Server::Connection {
     socket_.shutdown();
     is_idle_ = true;
     co_await bh::with_timeout(settings_.client_timeout, [this]() -> bh::Task<> {
-      for (std::size_t got = 1; got != 0;) got = co_await socket_.receive(room());
+      for (std::size_t got = 1; got != 0;) got = co_await socket_.receive(buffer_);
     });
   }
 
   /// A request may be on its way to a connection that looks idle, so a drain does not close one at
   /// once. Its next reply says "Connection: close", and only one that stays silent is cut.
   bh::Task<> cut_when_drained() {
-    static_cast<void>(co_await server_.draining_.receive());
+    co_await server_.draining_.wait();
     for (;;) {
       co_await bh::sleep_for(settings_.drain_linger);
       // What has arrived can still be read, and answered.
@@ -64,13 +64,11 @@ class Server::Connection {
   }
 
  private:
-  std::span<std::byte> room() { return std::as_writable_bytes(std::span(buffer_)); }
-
   /// False at the end of the client's bytes.
   bh::Task<bool> read_more() {
-    const std::size_t got = co_await socket_.receive(room());
+    const std::size_t got = co_await socket_.receive(buffer_);
     unread_ = {buffer_.data(), got};
-    was_read_in_drain_ = server_.draining_.closed();
+    was_read_in_drain_ = server_.draining_.is_set();
     parser_.feed(unread_);
     co_return got != 0;
   }
@@ -108,7 +106,7 @@ class Server::Connection {
     response.headers += "X-Trace-Id: " + *trace_id.get() + "\r\n";
     server_.log_.detail("replied " + std::to_string(response.status));
 
-    const bool stays_open = request.keep_alive && (!server_.draining_.closed() || owes_more());
+    const bool stays_open = request.keep_alive && (!server_.draining_.is_set() || owes_more());
     const std::string wire = response.to_wire(stays_open, request.method != "HEAD");
     co_await bh::with_timeout(settings_.client_timeout, socket_.send_all(wire));
     if (stays_open && response.status == 503 && !server_.refusals_.try_acquire()) {
@@ -145,20 +143,20 @@ bh::Task<> Server::run(bh::Listener listener) {
   auto accept_all = [&]() -> bh::Task<> {
     for (;;) co_await accept_one(listener);
   };
-  const auto first = co_await bh::when_any(stopping_.receive(), accept_all);
+  const auto first = co_await bh::when_any(stopping_.wait(), accept_all);
   if (first.index != 0) std::get<1>(first.results).value();
 
   // The kernel has told these clients that they are connected.
   auto accept_backlog = [&]() -> bh::Task<> {
     while (has_queued_connection(listener)) {
-      if (places_.available() == 0) draining_.close();  // Only those who leave can make room.
+      if (places_.available() == 0) draining_.set();  // Only those who leave can make room.
       co_await accept_one(listener);
     }
   };
   const milliseconds limit = settings_.drain_linger + settings_.deadline + 1s;
   static_cast<void>(co_await bh::as_result(bh::with_timeout(limit, accept_backlog)));
   listener.close();
-  draining_.close();
+  draining_.set();
   log_.write("draining");
   const auto every_place = co_await places_.acquire(settings_.max_connections);
 }

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <functional>
-#include <variant>
 
 #include "http.hpp"
 #include "log.hpp"
@@ -19,12 +18,10 @@ class Server {
   /// Serves until `stop`, and ends when the last connection has.
   bh::Task<> run(bh::Listener listener);
   /// From any thread.
-  void stop() noexcept { stopping_.close(); }
+  void stop() noexcept { stopping_.set(); }
 
  private:
   class Connection;
-  /// Nothing is ever sent: closing it wakes all who wait.
-  using Event = bh::Channel<std::monostate>;
 
   bh::Task<> accept_one(const bh::Listener& listener);
   bh::Task<> converse(bh::Socket socket, bh::Semaphore::Permit place);
@@ -36,8 +33,8 @@ class Server {
   const Handler handler_;
   bh::Semaphore places_;
   bh::RateLimiter refusals_;
-  Event stopping_{0};
-  Event draining_{0};
+  bh::Event stopping_;
+  bh::Event draining_;
   std::atomic<std::uint64_t> next_trace_;
 };
 

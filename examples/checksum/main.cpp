@@ -45,7 +45,7 @@ bh::Task<std::string> sha256_of(bh::IoPool& io, bh::BufferPool& buffers,
 /// Enough to keep a disk and the workers busy, within the limits on memory and descriptors.
 std::size_t files_at_once(bh::Runtime& rt) {
   const auto workers = static_cast<long>(rt.cpu().config().workers);
-  const auto runtimes_own = 3 * static_cast<long>(rt.io().config().threads);
+  const auto runtimes_own = 4 * static_cast<long>(rt.io().config().threads);
   const long descriptors = (sysconf(_SC_OPEN_MAX) - runtimes_own - 8) / 2;
   return static_cast<std::size_t>(std::clamp(std::min(32 + workers, descriptors), 1L, 96L));
 }

@@ -42,6 +42,17 @@ inline constexpr std::size_t default_max_active = std::size_t{1} << 22;
 /// on, and as many delayed jobs. It rejects the next, and `on_error` hears of that.
 inline constexpr std::size_t max_waiting_jobs = std::size_t{1} << 21;
 
+/// What each worker is pinned to. With CPUs to spare, or too few, `cpu` is as `node`.
+enum class Pin : unsigned char {
+  cpu,
+  cache,  ///< The pool's CPUs under one last-level cache.
+  node,   ///< The pool's CPUs on one NUMA node.
+  none,   ///< All that the process may use, within `cpus` and `nodes`.
+};
+
+/// As the source spells it.
+std::string_view to_string(Pin pin) noexcept;
+
 /// The settings of a `CpuPool`. docs/reference.md has their ranges.
 struct CpuPoolConfig {
   std::string name = "cpu";
@@ -55,7 +66,8 @@ struct CpuPoolConfig {
   std::optional<int> nice{};
   std::size_t stack_size = default_stack_size;
   bool smt = true;  ///< false: at most one worker to a physical core.
-  Duration idle_spin = std::chrono::microseconds(50);  ///< Search this long before sleeping.
+  Pin pin = Pin::cpu;
+  Duration idle_spin = std::chrono::microseconds(50);  ///< The longest search before a sleep.
   Hooks hooks{};
 };
 
@@ -68,8 +80,8 @@ std::string_view to_string(IoBackend backend) noexcept;
 /// The settings of an `IoPool`.
 struct IoPoolConfig {
   std::string name = "io";
-  /// One ring each. 0: one for each core that is kept for IO, and at least one for each node that
-  /// has workers.
+  /// One ring each. 0: one for each core that is kept for IO. A node with workers and no such core
+  /// gets one, and a second for files if it has several workers.
   std::size_t threads = 0;
   std::size_t depth = 256;  ///< Operations working in each ring.
   IoBackend backend = IoBackend::automatic;

@@ -10,6 +10,7 @@
 
 #include "bulkhead/detail/base/borrowed.hpp"
 #include "bulkhead/detail/io/io_operation.hpp"
+#include "bulkhead/detail/io/parts.hpp"
 #include "bulkhead/errors.hpp"
 #include "bulkhead/io_error.hpp"
 #include "bulkhead/task.hpp"
@@ -79,6 +80,15 @@ class File {
                             std::uint64_t offset) const {
     return write(detail::bytes_of(text), offset);
   }
+  /// As `write` of the parts joined. They are a braced list or a container of bytes or text.
+  Task<> write_vectored(const detail::Parts& parts, std::uint64_t offset) const;
+
+  /// These are `IoPool`'s, at the file's own position. A pipe or a terminal has no other.
+  detail::IoRead read_some(detail::BorrowedBuffer buffer BULKHEAD_BORROWED) const;
+  detail::IoOperation write_all(detail::BorrowedBytes bytes BULKHEAD_BORROWED) const;
+  detail::IoOperation write_all(detail::BorrowedText text BULKHEAD_BORROWED) const {
+    return write_all(detail::bytes_of(text));
+  }
 
   detail::IoOperation sync() const;       ///< fsync
   detail::IoOperation sync_data() const;  ///< fdatasync
@@ -105,6 +115,8 @@ class File {
   std::size_t alignment() const;
 
  private:
+  friend struct detail::Access;
+
   detail::FileCore& core() const;
 
   detail::Owned<detail::FileCore> core_;

@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "bulkhead/aligned_buffer.hpp"
+#include "bulkhead/datagram_socket.hpp"
 #include "bulkhead/directory.hpp"
 #include "bulkhead/file.hpp"
 #include "bulkhead/pool.hpp"
+#include "bulkhead/process.hpp"
 #include "bulkhead/socket.hpp"
 
 namespace bulkhead {
@@ -57,9 +59,30 @@ class IoPool final : public PoolBase {
   /// empty list is a `UsageError`.
   Task<Socket> connect(std::vector<Address> addresses, SocketOptions options = {});
 
+  /// A socket for datagrams. Port 0 lets the kernel choose. An empty address is a `UsageError`.
+  Task<DatagramSocket> bind(Address address, DatagramOptions options = {});
+
+  // Each of these takes over a socket that was made elsewhere, and makes it non-blocking and
+  // close-on-exec. They throw `IoError` if it is no socket and `UsageError` if it is of another
+  // kind, and then leave it to the caller.
+
+  /// A connection.
+  Socket adopt(int fd, const SocketOptions& options = {});
+  /// One that listens already.
+  Listener adopt_listener(int fd, const SocketOptions& accepted = {});
+  /// One for datagrams. It is bound already, so `reuse_port` and `ipv6_only` are not read.
+  DatagramSocket adopt_datagram(int fd, const DatagramOptions& options = {});
+
+  /// Starts a program, with no shell. The first word is looked for in this process's `PATH` unless
+  /// it has a slash. Throws `IoError` if it cannot start, and `UsageError` if there is no word.
+  Task<Process> spawn(std::vector<std::string> command, ProcessOptions options = {});
+
   // On any descriptor, blocking or not, at its own position. It must stay open until they end,
   // unless it is that of one of this pool's files, whose `close` waits for them.
 
+  /// Waits until the descriptor is ready for some of `awaited`, and gives that part. An error or a
+  /// hang-up makes it ready for all, as a regular file always is. `Ready::none` is a `UsageError`.
+  detail::IoWait wait(int fd, Ready awaited);
   /// Waits for at least one byte and gives the number read; 0 at the end. An empty buffer is a
   /// `UsageError`.
   detail::IoRead read_some(int fd, detail::BorrowedBuffer buffer BULKHEAD_BORROWED);
@@ -79,6 +102,8 @@ class IoPool final : public PoolBase {
   void reconfigure(const IoPoolConfig& config);
 
  private:
+  friend struct detail::Access;
+
   detail::IoCore& core() const noexcept;
 };
 

@@ -37,6 +37,7 @@ struct PoolPlan {
   std::size_t max_threads = 0;
   std::optional<int> nice;
   std::vector<std::string> reasons;
+  std::size_t file_threads = 0;  ///< Of an IO pool's `threads`, the last so many take no sockets.
 };
 
 /// Where all of a runtime's threads run, and why: a plain value.

@@ -9,8 +9,11 @@
 #include "bulkhead/address.hpp"
 #include "bulkhead/detail/base/borrowed.hpp"
 #include "bulkhead/detail/io/io_operation.hpp"
+#include "bulkhead/detail/io/parts.hpp"
 #include "bulkhead/duration.hpp"
+#include "bulkhead/file.hpp"
 #include "bulkhead/io_error.hpp"
+#include "bulkhead/ready.hpp"
 #include "bulkhead/task.hpp"
 
 namespace bulkhead {
@@ -34,7 +37,7 @@ struct ListenOptions {
   SocketOptions accepted{};
 };
 
-/// What a `Socket` and a `Listener` can both do. Any thread may call the const members, at once.
+/// What every kind of socket can do. Any thread may call the const members, at once.
 ///
 /// An operation starts when a `Task` awaits it, and throws as those of `IoPool` do. On an empty
 /// socket, every member but `close`, `fd` and the test for being open throws `UsageError`.
@@ -43,6 +46,13 @@ class SocketBase {
   /// Pending and later operations throw `Cancelled`. The descriptor is closed as soon as the
   /// pending ones have ended, so none of them can meet another file under its number.
   void close() const noexcept;
+
+  /// As `close`, but the socket stays open, as a descriptor that the caller owns. That is
+  /// non-blocking and close-on-exec. Throws `IoError` if it is closed, or no descriptor is free.
+  [[nodiscard]] int release() const;
+
+  /// As `IoPool::wait`, for a call of your own on `fd()`. `close` ends it.
+  detail::IoWait wait(Ready awaited) const;
 
   /// False once closed.
   explicit operator bool() const noexcept { return fd() >= 0; }
@@ -91,8 +101,12 @@ class Socket : public SocketBase {
   detail::IoOperation send_all(detail::BorrowedText text BULKHEAD_BORROWED) const {
     return send_all(detail::bytes_of(text));
   }
-  /// As `send_all` of the parts joined, without copying them.
-  Task<> send_vectored(std::vector<std::span<const std::byte>> parts) const;
+  /// As `send_all` of the parts joined, without copying them. They are a braced list or a container
+  /// of bytes or text.
+  Task<> send_vectored(const detail::Parts& parts) const;
+  /// Sends `size` bytes of the file from `offset`, without copying them through the program. Gives
+  /// the number sent, which is short only at the end of the file. An error has `bytes_done()`.
+  Task<std::size_t> send_file(const File& file, std::uint64_t offset, std::size_t size) const;
 
   /// Ends one half of the connection, or both, at once. Does nothing if it has ended already.
   void shutdown(Direction direction = Direction::send) const;

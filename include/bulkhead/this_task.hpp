@@ -41,9 +41,9 @@ int node() noexcept;
 /// the same until the caller suspends or leaves `CpuPool::enter`. Throws `UsageError` on a thread
 /// that is neither a worker nor inside `enter`.
 std::size_t worker_index();
-/// The size for an array that `worker_index` indexes: the pool's workers, and a few places for
-/// callers of `enter`. Only `reconfigure` raises it, and nothing lowers it. A blocking job gets
-/// that of the pool that its loops go to. Outside any job it throws `UsageError`.
+/// The size for an array that `worker_index` indexes: the workers that the pool may come to have,
+/// and a few places for callers of `enter`. Only `reconfigure` raises it, and nothing lowers it. A
+/// blocking job gets that of the pool that its loops go to. Outside any job it throws `UsageError`.
 std::size_t worker_count();
 
 /// The name of the job's pool. Empty outside any job.

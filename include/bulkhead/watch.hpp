@@ -18,6 +18,7 @@ struct Alert {
     queue_warning,
     queue_alarm,
     rejections,
+    stray_thread,  ///< A thread that is not the library's may run only on a worker's CPU.
   };
 
   Kind kind;

@@ -27,6 +27,10 @@ std::string_view to_string(IoBackend backend) noexcept {
   return spelling(backend, {"automatic", "io_uring", "fallback"});
 }
 
+std::string_view to_string(Pin pin) noexcept {
+  return spelling(pin, {"cpu", "cache", "node", "none"});
+}
+
 std::string_view to_string(Growth growth) noexcept {
   return spelling(growth, {"before_queueing", "when_queue_is_full"});
 }
@@ -40,8 +44,8 @@ std::string_view to_string(Priority priority) noexcept {
 }
 
 std::string_view to_string(Alert::Kind kind) noexcept {
-  return spelling(
-      kind, {"worker_blocked", "worker_computing", "queue_warning", "queue_alarm", "rejections"});
+  return spelling(kind, {"worker_blocked", "worker_computing", "queue_warning", "queue_alarm",
+                         "rejections", "stray_thread"});
 }
 
 }  // namespace bulkhead

@@ -22,15 +22,18 @@ std::uint64_t work_done(const Stats& stats) noexcept {
 
 }  // namespace
 
-Watchdog::Watchdog(Services& services, Pools pools, Watch settings, const ThreadPlan& where)
+Watchdog::Watchdog(Services& services, SettingsStore& store, Pools pools, Watch settings)
     : services_(services),
+      store_(store),
       settings_(std::move(settings)),
+      follower_(services, store, pools),
       next_log_(settings_.log_every.after(TimePoint::clock::now())) {
   for (ManagedPool* pool : pools) pools_.push_back({.pool = pool});
-  thread_ = Thread(services.placer, {.pool = "bh-watch", .where = where, .nice = {}}, [this] {
-    services_.adopt_thread(Role::callback);
-    run();
-  });
+  thread_ = Thread(services.placer,
+                   {.pool = "bh-watch", .where = {}, .nice = {}, .is_witness = true}, [this] {
+                     services_.adopt_thread(Role::callback);
+                     run();
+                   });
 }
 
 void Watchdog::stop() noexcept {
@@ -54,6 +57,7 @@ void Watchdog::run() noexcept {
       const TimePoint now = TimePoint::clock::now();
       for (Watched& watched : pools_) watch_queue(watched, now);
       watch_workers(now);
+      watch_process(now);
       log_pools(now);
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next look may succeed
     }
@@ -62,7 +66,7 @@ void Watchdog::run() noexcept {
 
 /// Whether the next look could find anything to tell.
 bool Watchdog::is_lively() const noexcept {
-  if (stopping_.load(seq_cst) != 0) return true;
+  if (stopping_.load(seq_cst) != 0 || owes_look_at_process_) return true;
   return std::ranges::any_of(pools_, [&](const Watched& watched) {
     const Stats stats = watched.pool->stats();
     const Pressure pressure = watched.pool->pressure();
@@ -172,6 +176,27 @@ void Watchdog::watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& 
     text += ": move the call to a blocking pool";
   }
   raise({kind, watched.pool->name(), job->name, watched.stats.queued, std::move(text)});
+}
+
+/// This reads files, so it keeps its own pace however often the pools are sampled.
+void Watchdog::watch_process(TimePoint now) {
+  owes_look_at_process_ = now < next_look_at_process_;
+  if (owes_look_at_process_) return;
+  next_look_at_process_ = now + std::chrono::milliseconds(200);
+  follower_.look();
+  if (settings_.stall_after == Duration::never()) return;
+  for (const StrayThreads::Stray& stray : strays_.look(store_.plan())) {
+    Watched& watched =
+        *std::ranges::find(pools_, stray.pool, [](const Watched& one) { return one.pool->name(); });
+    if (!may_raise(watched, Kind::stray_thread, now)) continue;
+    strays_.mark_told(stray);
+    raise({Kind::stray_thread, stray.pool, "", 0,
+           "shares a worker's CPU " + std::to_string(stray.cpu) + " with thread " +
+               in_quotes(stray.name) + " (" + std::to_string(stray.id) +
+               "), which may run nowhere else: if a job started it, do that under "
+               "bulkhead::Unpinned"});
+  }
+  owes_look_at_process_ = strays_.has_suspect();
 }
 
 void Watchdog::log_pools(TimePoint now) {

@@ -12,6 +12,12 @@ bool needs_exact_order(const CpuPoolConfig& config) noexcept {
   return config.max_active <= few || config.when_full.policy() == WhenFull::drop_oldest;
 }
 
+/// Over all the changes of `machine` that the pool may follow. A worker stays on one node for life.
+std::size_t most_workers(const CpuPoolConfig& config, const Machine& machine) noexcept {
+  if (!machine.is_this_host || !config.cpus.empty()) return 0;
+  return config.workers != 0 ? config.workers * machine.nodes.size() : machine.host_cpus;
+}
+
 }  // namespace
 
 ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& config, const Plan& plan)
@@ -27,7 +33,7 @@ ComputePool::ComputePool(const RuntimeParts& runtime, const CpuPoolConfig& confi
   queue_.keep_order(needs_exact_order(config));
   set_rules(Rules::from(config));
   scheduler_.set_idle_spin(config.idle_spin);
-  scheduler_.resize(plan.pool(config.name).threads);
+  scheduler_.resize(plan.pool(config.name).threads, most_workers(config, plan.machine));
 }
 
 void ComputePool::work(Worker& worker, Node& node) noexcept {
@@ -98,12 +104,16 @@ void ComputePool::add_details(PoolMetrics& metrics) const {
 void ComputePool::reconfigure(const CpuPoolConfig& config, const PoolPlan* placement) {
   auto next = Rules::from(config);
   const auto apply = [&](const PoolPlan& plan) {
-    scheduler_.resize(plan.threads);
+    scheduler_.resize(plan.threads, most_workers(config, services().placer.first_machine()));
     scheduler_.set_idle_spin(config.idle_spin);
     queue_.keep_order(needs_exact_order(config));
     set_rules(std::move(next));
   };
   change_to(config, apply, placement);
+}
+
+void ComputePool::move_to(const Config& /*config*/, const PoolPlan& plan) {
+  scheduler_.resize(plan.threads, std::nullopt);
 }
 
 void ComputePool::stop_threads() noexcept {

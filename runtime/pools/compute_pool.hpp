@@ -16,6 +16,7 @@ class ComputePool final : public PoolCore {
   static ComputePool* for_blocking_job() noexcept;
 
   void reconfigure(const CpuPoolConfig& config, const PoolPlan* placement = nullptr);
+  void move_to(const Config& config, const PoolPlan& plan) override;
   /// Returns once the plain job has ended, on the calling thread if an entrant's slot is free.
   void enter(Job& job);
   const Scheduler& scheduler() const noexcept { return scheduler_; }

@@ -110,6 +110,10 @@ void ElasticPool::reconfigure(const BlockingPoolConfig& config) {
   });
 }
 
+void ElasticPool::move_to(const Config& config, const PoolPlan& plan) {
+  set_sizes(*std::ranges::find(config.blocking, name(), &BlockingPoolConfig::name), plan);
+}
+
 void ElasticPool::stop_threads() noexcept {
   threads_.stop();
   queue_.quiesce();

@@ -13,6 +13,7 @@ class ElasticPool final : public PoolCore {
   ~ElasticPool() override { stop_threads(); }
 
   void reconfigure(const BlockingPoolConfig& config);
+  void move_to(const Config& config, const PoolPlan& plan) override;
   void stop_threads() noexcept override;
   ThreadHost* thread_host() noexcept override { return &queue_; }
   Affinity affinity_for(const JobOptions* options) override;

@@ -79,6 +79,10 @@ class ManagedPool : public Environment, public std::enable_shared_from_this<Mana
     return in_force(pool_in<PoolConfig>(all, name()), plan.pool(name()));
   }
 
+  /// The machine has changed: takes the threads to their new places. Called under the settings'
+  /// lock. If it throws, they stay where they were.
+  virtual void move_to(const Config& config, const PoolPlan& plan) = 0;
+
   /// Never too low. 0 means that there was a moment when all of the pools were idle together.
   static std::uint64_t unfinished(std::span<ManagedPool* const> pools) noexcept;
   /// True if there was a moment before `until` when all of the pools were idle together.

@@ -46,6 +46,7 @@ void for_each_setting(auto&& visit) {
   for_each_admission_setting<PoolConfig>(visit);
   for_each_placement_setting<PoolConfig>(visit);
   visit(SettingRule{"smt"}, &PoolConfig::smt);
+  visit(SettingRule{"pin"}, &PoolConfig::pin);
   visit(SettingRule{"idle_spin"}, &PoolConfig::idle_spin);
 }
 

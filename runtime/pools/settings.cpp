@@ -23,6 +23,7 @@ std::string as_text(const WhenFull& when_full) {
   return std::string(to_string(when_full.policy()));
 }
 std::string as_text(IoBackend backend) { return std::string(to_string(backend)); }
+std::string as_text(Pin pin) { return std::string(to_string(pin)); }
 std::string as_text(Growth growth) { return std::string(to_string(growth)); }
 
 using Settings = std::vector<Setting>;

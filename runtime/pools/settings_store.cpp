@@ -40,6 +40,18 @@ std::vector<Change> SettingsStore::changes() const {
   return {changes_.begin(), changes_.end()};
 }
 
+Plan SettingsStore::follow(const Machine& machine,
+                           const std::function<void(const Config&, const PoolPlan&)>& move) {
+  const std::lock_guard locked(lock_);
+  Plan next = make_plan(machine, config_);
+  for (std::size_t i = 0; i < next.pools.size(); ++i) {
+    next.pools[i].nice = plan_.pools[i].nice;  // Running threads cannot regain priority.
+    move(config_, next.pools[i]);
+    plan_.pools[i] = next.pools[i];
+  }
+  return plan_ = std::move(next);
+}
+
 std::string SettingsStore::reconfigure(
     std::string_view name, const std::function<void(Config&)>& edit,
     const std::function<std::vector<Setting>(Config&, const PoolPlan&)>& list,

@@ -34,6 +34,11 @@ class SettingsStore {
                           const std::function<void(const PoolPlan&)>& apply,
                           const PoolPlan* placement);
 
+  /// Under one lock: plans anew for `machine`, and calls `move` for each pool. Gives the plan. If
+  /// anything throws, the pools that have moved keep their new places.
+  Plan follow(const Machine& machine,
+              const std::function<void(const Config&, const PoolPlan&)>& move);
+
  private:
   mutable std::mutex lock_;
   Config config_;

@@ -48,7 +48,8 @@ Worker& Scheduler::add_worker(Node& node, std::size_t index) {
 /// Finds a worker for each plan: one that serves, then one that has not left yet, then a new
 /// thread.
 std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPlan>& threads,
-                                                     const std::shared_ptr<NativeSync::Word>& go) {
+                                                     const std::shared_ptr<NativeSync::Word>& go,
+                                                     bool may_raise_count) {
   std::vector<Assignment> assignments;
   assignments.reserve(threads.size());
   try {
@@ -88,8 +89,11 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
         assignments.push_back({worker, node.get(), *next++, was});
       }
       while (next != wanted.end()) {
-        Worker& worker = add_worker(*node, index_count());
-        index_count_.fetch_add(1, relaxed);
+        if (!may_raise_count && next_index_ >= index_count()) {
+          throw std::runtime_error("every worker index is still in use");
+        }
+        Worker& worker = add_worker(*node, next_index_);
+        ++next_index_;
         start(worker);
         assignments.push_back({&worker, node.get(), *next++, Duty::gone});
       }
@@ -113,8 +117,7 @@ void Scheduler::commit(const std::vector<Assignment>& assignments) noexcept {
     node->serving.store(
         static_cast<unsigned>(std::ranges::count(assignments, node.get(), &Assignment::node)));
     for (Worker* worker : node->workers()) {
-      if (std::ranges::find(assignments, worker, &Assignment::worker) != assignments.end())
-        continue;
+      if (std::ranges::count(assignments, worker, &Assignment::worker) != 0) continue;
       Duty serving = Duty::serving;
       worker->duty.compare_exchange_strong(serving, Duty::retiring);
     }
@@ -124,13 +127,17 @@ void Scheduler::commit(const std::vector<Assignment>& assignments) noexcept {
   wake_all();
 }
 
-void Scheduler::resize(const std::vector<ThreadPlan>& threads) {
+void Scheduler::resize(const std::vector<ThreadPlan>& threads,
+                       std::optional<std::size_t> most_workers) {
   const std::lock_guard locked(resize_lock_);
   if (stopped_) throw UsageError("the pool has shut down: reconfigure it before that");
   const auto go = std::make_shared<NativeSync::Word>(undecided);
-  commit(enlist(threads, go));
-  if (first_entrant_index_ == 0)
-    first_entrant_index_ = index_count_.fetch_add(entrant_slots, relaxed);
+  commit(enlist(threads, go, most_workers.has_value()));
+  if (first_entrant_index_ == 0) {
+    first_entrant_index_ = std::exchange(next_index_, next_index_ + entrant_slots);
+  }
+  index_count_.store(
+      std::max({index_count(), next_index_, most_workers.value_or(0) + entrant_slots}), relaxed);
   decide(*go, go_ahead);
 }
 

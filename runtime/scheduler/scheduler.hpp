@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "bulkhead/detail/base/assert.hpp"
@@ -49,7 +50,9 @@ class Scheduler final : public Executor {
   ~Scheduler() { stop(); }
 
   /// Gives the pool these workers. If a thread cannot start, throws and changes nothing.
-  void resize(const std::vector<ThreadPlan>& threads);
+  /// `index_count` then has room for them, and for `most_workers`. Without that it must not rise,
+  /// since programs size arrays by it: this throws instead.
+  void resize(const std::vector<ThreadPlan>& threads, std::optional<std::size_t> most_workers);
   /// Retires every worker and waits for it.
   void stop() noexcept;
 
@@ -120,7 +123,7 @@ class Scheduler final : public Executor {
   Worker& add_worker(Node& node, std::size_t index);
   Worker& entrant_of(EntrantSlot& slot, Node& node);
   std::vector<Assignment> enlist(const std::vector<ThreadPlan>& threads,
-                                 const std::shared_ptr<NativeSync::Word>& go);
+                                 const std::shared_ptr<NativeSync::Word>& go, bool may_raise_count);
   void commit(const std::vector<Assignment>& assignments) noexcept;
 
   static int slot_of(const Node& node, const Worker& worker) noexcept {
@@ -137,6 +140,7 @@ class Scheduler final : public Executor {
   std::atomic<std::size_t> size_{0};
   std::atomic<std::size_t> index_count_{0};
   std::size_t first_entrant_index_ = 0;
+  std::size_t next_index_ = 0;
   std::atomic<Duration> idle_spin_{};
   std::atomic<bool> has_strict_work_{false};
 

@@ -46,6 +46,8 @@ class CallbackThreads {
   CallbackThreads(Placer& placer, const ThreadPlan& where, std::function<void()> on_start);
   ~CallbackThreads() { stop(); }
 
+  void move_to(const ThreadPlan& where) noexcept { threads_.move_to(where); }
+
   /// Runs what is pending and ends the threads. The queues must live until then.
   void stop() noexcept;
 

@@ -1,6 +1,6 @@
 core_sources += files(
   'callback_threads.cpp',
-  'process.cpp',
+  'owning_process.cpp',
   'reporter.cpp',
   'services.cpp',
 )

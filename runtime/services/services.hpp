@@ -8,7 +8,7 @@
 #include "runtime/probes/probes.hpp"
 #include "runtime/services/callback_threads.hpp"
 #include "runtime/services/ledger.hpp"
-#include "runtime/services/process.hpp"
+#include "runtime/services/owning_process.hpp"
 #include "runtime/services/reporter.hpp"
 #include "runtime/threads/thread.hpp"
 #include "runtime/time/timers.hpp"
@@ -28,7 +28,7 @@ class Services {
   /// The runtime is being destroyed: ends the threads here, and calls none of its callbacks again.
   void stop() noexcept;
 
-  Process process;
+  OwningProcess process;
   Reporter reporter;
   Placer placer;
   Probes probes;

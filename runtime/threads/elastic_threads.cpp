@@ -149,7 +149,6 @@ void ElasticThreads::set_limits(Limits limits) noexcept {
 
 void ElasticThreads::move_to(const ThreadPlan& where) noexcept {
   const std::lock_guard locked(lock_);
-  if (where == spec_.where) return;
   for (Member& member : members_) member.thread.move_or_note(placer_, where);
   try {
     spec_.where = where;

@@ -58,6 +58,9 @@ std::vector<std::string> Placer::refusals() const {
 
 const ThreadRegistry& Placer::registry() const noexcept { return state_->registry; }
 
+const Machine& Placer::first_machine() const noexcept { return state_->machine; }
+const sigset_t& Placer::signal_mask() const noexcept { return state_->signal_mask; }
+
 void Placer::wait_for_starts() const {
   std::unique_lock lock(state_->mutex);
   state_->all_started.wait(lock, [&] { return state_->starting == 0; });

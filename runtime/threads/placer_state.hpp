@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cfenv>
 #include <condition_variable>
 #include <csignal>
@@ -38,6 +39,8 @@ struct PlacerState {
   // The creator's, so that user code meets the same ones whichever thread starts its thread.
   sigset_t signal_mask{};
   std::fenv_t floating_point{};
+
+  std::atomic<int> witness{0};  ///< For `process_cpus`. 0: the thread that asks.
 
   std::mutex mutex;
   std::condition_variable all_started;

@@ -11,6 +11,7 @@
 
 #include "runtime/base/text.hpp"
 #include "runtime/threads/create_thread.hpp"
+#include "runtime/threads/library_threads.hpp"
 #include "runtime/threads/pinning.hpp"
 #include "runtime/threads/placer_state.hpp"
 #include "runtime/threads/starter.hpp"
@@ -53,22 +54,26 @@ struct Thread::State {
     ThreadSpec spec;
     ThreadName name;
     std::function<void()> body;
+    std::optional<IdMask> for_child{};
   };
 
   static void* main(void* argument) {
     const std::unique_ptr<Start> start(static_cast<Start*>(argument));
     State& state = *start->state;
+    const LibraryThread known;
+    if (start->spec.is_witness) start->placer->witness.store(gettid(), relaxed);
     ThreadRecord record;
     ThreadRegistry& registry = start->placer->registry;
     registry.join(record, start->name.text(), start->spec.pool, start->spec.thread_slot);
     const bool may_run = state.begin(*start);
     count_started(*start->placer);
     own_starter = start->starter.get();
-    own = &state;
+    own = start.get();
     if (may_run) start->body();
     start->body = nullptr;
     own = nullptr;
     own_starter = nullptr;
+    if (start->spec.is_witness) start->placer->witness.store(0, relaxed);
     registry.leave(record);
     const std::lock_guard lock(state.mutex);
     state.phase = Phase::ended;
@@ -131,13 +136,30 @@ struct Thread::State {
     pinning = std::make_unique<Pinning>(placer.spread, pool, cpus, move_is_due);
   }
 
-  static inline thread_local State* own = nullptr;
+  /// A forked child is a new process, which should not be held to its parent's thread's pin.
+  static void unpin_forked_children() noexcept {
+    const auto before = [] {
+      try {
+        if (own != nullptr) own->for_child = process_cpus(own->placer->witness.load(relaxed));
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the child keeps the pin
+      }
+    };
+    const auto in_child = [] {
+      // Forgotten, since a thread that the child does not have may hold its lock.
+      Start* const parents = std::exchange(own, nullptr);
+      if (parents != nullptr && parents->for_child) parents->for_child->give_to(0);
+    };
+    [[maybe_unused]] static const int registered = pthread_atfork(before, nullptr, in_child);
+  }
 
-  pthread_t handle{};  // Only the owner of the `Thread` uses it.
+  static inline thread_local Start* own = nullptr;
+
+  pthread_t handle{};  // Set before the thread's body runs.
   std::atomic<bool> move_is_due = false;
   std::mutex mutex;  // Guards the rest.
   std::string pool;
   std::unique_ptr<Pinning> pinning;  // Null if the thread is not pinned.
+  unsigned unpinnings = 0;           // While there are any, a move waits.
   std::condition_variable started;
   Phase phase = Phase::starting;
   int node = -1;
@@ -146,6 +168,7 @@ struct Thread::State {
 
 Thread::Thread(Placer& placer, const ThreadSpec& spec, std::function<void()> body) {
   PlacerState& shared = *placer.state_;
+  State::unpin_forked_children();
   const auto state = std::make_shared<State>();
   state->node = spec.where.node;
   std::unique_ptr<State::Start> start(new State::Start{state, placer.state_,
@@ -229,7 +252,9 @@ void Thread::move_to(Placer& placer, const ThreadPlan& where) {
   // Given a thread that has exited, pthread_setaffinity_np would pin the caller.
   if (state_->phase == State::Phase::ended) return;
   const std::unique_ptr<Pinning>& pinning = state_->pinning;
-  if (pinning && pinning->cpus() == where.cpus) {
+  if (state_->unpinnings != 0) {
+    state_->claim(shared, where.cpus);
+  } else if (pinning && pinning->cpus() == where.cpus) {
     check_pinning(shared, pinning->widen(state_->handle));
   } else {
     state_->claim(shared, where.cpus);
@@ -242,11 +267,35 @@ void Thread::move_to(Placer& placer, const ThreadPlan& where) {
 }
 
 void Thread::finish_move() noexcept {
-  State* const state = State::own;
+  State* const state = State::own != nullptr ? State::own->state.get() : nullptr;
   if (state == nullptr || !state->move_is_due) return;
   const std::lock_guard lock(state->mutex);
   state->move_is_due = false;
-  if (sched_getcpu() != state->pinning->claimed_cpu()) state->pinning->apply(pthread_self());
+  if (state->unpinnings == 0 && sched_getcpu() != state->pinning->claimed_cpu()) {
+    state->pinning->apply(pthread_self());
+  }
+}
+
+std::function<void()> Thread::unpin() {
+  const State::Start* const own = State::own;
+  IdMask all = process_cpus(own != nullptr ? own->placer->witness.load(relaxed) : 0);
+  IdMask before;
+  before.add_cpus_of(0);
+  std::function<void()> undo = [before, id = gettid(), process = getpid(),
+                                state = own != nullptr ? own->state : nullptr]() mutable {
+    if (process != getpid()) return;
+    if (!state) return before.give_to(id);
+    const std::lock_guard lock(state->mutex);
+    if (--state->unpinnings != 0 || state->phase == State::Phase::ended) return;
+    state->pinning ? static_cast<void>(state->pinning->widen(state->handle)) : before.give_to(id);
+  };
+  std::unique_lock<std::mutex> lock;
+  if (own != nullptr) {
+    lock = std::unique_lock(own->state->mutex);
+    ++own->state->unpinnings;
+  }
+  all.give_to(0);
+  return undo;
 }
 
 void Thread::move_or_note(Placer& placer, const ThreadPlan& where) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -28,6 +29,9 @@ class Placer {
   /// Returns once every thread made so far has its name, priority and memory policy.
   void wait_for_starts() const;
   const ThreadRegistry& registry() const noexcept;
+  /// As it was when the runtime was made, and so was the mask of the thread that made it.
+  const Machine& first_machine() const noexcept;
+  const sigset_t& signal_mask() const noexcept;
 
   /// Zeroed pages on `node` (-1: anywhere), to be returned with `free_pages`. Throws bad_alloc.
   void* allocate_pages(std::size_t bytes, int node);
@@ -45,6 +49,7 @@ struct ThreadSpec {
   std::size_t stack_size = default_stack_size;
   bool runs_user_code = true;  ///< If not, every signal but a fault is blocked on it.
   int thread_slot = 0;         ///< See `ThreadRegistry::join`.
+  bool is_witness = false;     ///< It has no `where`, and is that of `process_cpus` from now on.
 };
 
 /// A thread that has its name, mask, priority and memory policy before its body starts. Those of
@@ -68,6 +73,8 @@ class Thread {
   /// Takes the calling thread to its CPU, if that has changed through `move_to` or the end of a
   /// peer. The kernel moves a sleeping thread only as it wakes, and then to any CPU of its mask.
   static void finish_move() noexcept;
+  /// Gives the calling thread, which may be any, the process's CPUs. The result undoes that.
+  static std::function<void()> unpin();
 
  private:
   struct State;

@@ -26,6 +26,11 @@ class Timers {
          std::function<void()> on_start);
   ~Timers() { stop(); }
 
+  /// Not during `stop`.
+  void move_to(Placer& placer, const ThreadPlan& where) noexcept {
+    thread_.move_or_note(placer, where);
+  }
+
   TimePoint now() const noexcept {
     return manual_ ? manual_->now() : std::chrono::steady_clock::now();
   }

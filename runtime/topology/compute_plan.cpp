@@ -52,6 +52,23 @@ void put_fewest_first(std::vector<int>& nodes, const std::map<int, std::size_t>&
   }
 }
 
+/// Narrows each thread's CPUs to one cache group of its node, filling the groups evenly.
+void confine_to_caches(std::vector<ThreadPlan>& threads, const Cpus& usable) {
+  std::map<std::pair<int, int>, Cpus> groups;  // By node and cache group.
+  for (const Cpu& cpu : usable) groups[{cpu.node, cpu.cache_group}].push_back(cpu);
+  std::map<std::pair<int, int>, double> given;
+  for (ThreadPlan& thread : threads) {
+    const auto crowding = [&](const auto& group) {
+      const auto& [key, cpus] = group;
+      return std::pair(key.first != thread.node,
+                       (given[key] + 1) / static_cast<double>(cpus.size()));
+    };
+    const auto& [key, cpus] = *std::ranges::min_element(groups, {}, crowding);
+    ++given[key];
+    thread = thread_on(cpus);
+  }
+}
+
 class Division {
  public:
   /// With `spread`, a pool takes a whole core for each worker as far as the others leave room.
@@ -91,7 +108,11 @@ class Division {
     pool.nice = claim.config->nice;
     const Cpus usable = claim.usable(claim.held);
     std::string how;
-    if (claim.workers == usable.size() && unclaimed(claim).empty()) {
+    if (claim.config->pin != Pin::cpu) {
+      pool.threads = node_sets(usable, claim.workers);
+      if (claim.config->pin == Pin::cache) confine_to_caches(pool.threads, usable);
+      how = ".pin is " + std::string(to_string(claim.config->pin));
+    } else if (claim.workers == usable.size() && unclaimed(claim).empty()) {
       for (const Cpus& core : by_core(usable)) {
         for (const Cpu& cpu : core) pool.threads.push_back(thread_on({cpu}));
       }
@@ -100,6 +121,12 @@ class Division {
       pool.threads = node_sets(usable, claim.workers);
       how = claim.workers > usable.size() ? "they outnumber their CPUs" : "there are CPUs to spare";
       how += ", so each may move within its node";
+    }
+    if (claim.config->pin == Pin::none) {
+      const ThreadPlan anywhere = thread_on(claim.permitted);
+      // Each still belongs to a node, whose work it looks for first.
+      for (ThreadPlan& thread : pool.threads)
+        thread = {anywhere.cpus, thread.node, anywhere.cache_group};
     }
     pool.reasons = {claim.size_reason, how};
     if (!claim.config->smt) pool.reasons.emplace_back(".smt is off, so one CPU of a core is used");

@@ -9,6 +9,7 @@ namespace bulkhead::detail {
 struct ComputeRequest {
   const CpuPoolConfig* config = nullptr;
   Cpus allowed;                       ///< Never empty.
+  Cpus permitted;                     ///< The same, with those that are kept for IO.
   const PoolPlan* settled = nullptr;  ///< If set, the pool stays there and the rest go around it.
 };
 

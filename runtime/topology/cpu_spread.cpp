@@ -10,22 +10,23 @@
 namespace bulkhead::detail {
 
 CpuSpread::CpuSpread(const Machine& machine) {
-  for (const Machine::Cpu& cpu : machine.cpus) cores_[cpu.id] = cpu.core;
+  for (const Machine::Cpu& cpu : machine.cpus) cpus_[cpu.id] = cpu;
 }
 
-int CpuSpread::core_of(int cpu) const {
-  const auto found = cores_.find(cpu);
-  return found != cores_.end() ? found->second : cpu;
+Machine::Cpu CpuSpread::described(int cpu) const {
+  const auto found = cpus_.find(cpu);
+  return found != cpus_.end() ? found->second : Machine::Cpu{.id = cpu, .core = cpu};
 }
 
 int CpuSpread::emptiest(const Peers& peers) {
   std::map<int, int> on_core;
-  for (const auto& [cpu, threads] : peers.on_cpu) on_core[core_of(cpu)] += threads;
+  for (const auto& [cpu, threads] : peers.on_cpu) on_core[described(cpu).core] += threads;
   // Ties go to the CPUs after the caller's, which is busy and differs from process to process.
   const int here = sched_getcpu();
   const auto crowding = [&](const std::pair<const int, int>& entry) {
-    const int cpu = entry.first;
-    return std::tuple(entry.second, on_core[core_of(cpu)], all_on_cpu_[cpu], cpu <= here);
+    const Machine::Cpu cpu = described(entry.first);
+    return std::tuple(entry.second, on_core[cpu.core], cpu.slowness, all_on_cpu_[cpu.id],
+                      cpu.id <= here);
   };
   return std::ranges::min_element(peers.on_cpu, {}, crowding)->first;
 }

@@ -30,10 +30,10 @@ class CpuSpread {
   using Groups = std::map<std::pair<std::string, std::vector<int>>, Peers>;  // By pool and mask.
 
   int emptiest(const Peers& peers);
-  int core_of(int cpu) const;
+  Machine::Cpu described(int cpu) const;
   void count(Peers& peers, int cpu, int change) noexcept;
 
-  std::map<int, int> cores_;  // By CPU.
+  std::map<int, Machine::Cpu> cpus_;  // By id.
   std::mutex mutex_;
   Groups groups_;
   std::map<int, int> all_on_cpu_;
@@ -43,8 +43,8 @@ class CpuSpread {
 class CpuSpread::Claim {
  public:
   /// Takes the CPU, and then the core, with the fewest threads of this pool and mask; of equals,
-  /// the one with the fewest threads of any kind. `mask` is not empty. `changed` is set whenever
-  /// the claim is given another CPU, which a peer has left.
+  /// the fastest, and then the one with the fewest threads of any kind. `mask` is not empty.
+  /// `changed` is set whenever the claim is given another CPU, which a peer has left.
   Claim(CpuSpread& spread, const std::string& pool, const std::vector<int>& mask,
         std::atomic<bool>& changed);
   Claim(const Claim&) = delete;

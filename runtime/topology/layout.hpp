@@ -42,10 +42,12 @@ inline std::vector<int> distinct(const Cpus& cpus, int Cpu::* field) {
   return {values.begin(), values.end()};
 }
 
-/// SMT siblings together; cores in order of node and cache group.
+/// SMT siblings together; cores in order of node, speed and cache group.
 inline std::vector<Cpus> by_core(const Cpus& cpus) {
-  std::map<std::tuple<int, int, int>, Cpus> siblings;
-  for (const Cpu& cpu : cpus) siblings[{cpu.node, cpu.cache_group, cpu.core}].push_back(cpu);
+  std::map<std::tuple<int, int, int, int>, Cpus> siblings;
+  for (const Cpu& cpu : cpus) {
+    siblings[{cpu.node, cpu.slowness, cpu.cache_group, cpu.core}].push_back(cpu);
+  }
   std::vector<Cpus> cores;
   cores.reserve(siblings.size());
   for (auto& [key, core] : siblings) cores.push_back(std::move(core));

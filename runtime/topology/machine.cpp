@@ -92,13 +92,31 @@ std::vector<Machine::Node> read_nodes(hwloc_topology_t topology,
   return result;
 }
 
+/// hwloc lists the kinds of core from the slowest up, if it can rank them.
+int slowness_of(hwloc_topology_t topology, hwloc_obj_t pu) {
+  const int kind = hwloc_cpukinds_get_by_cpuset(topology, pu->cpuset, 0);
+  int rank = -1;
+  if (kind >= 0) {
+#if HWLOC_API_VERSION >= 0x30000
+    hwloc_cpukinds_get_info(topology, kind, nullptr, &rank, nullptr, 0);
+#else
+    hwloc_cpukinds_get_info(topology, kind, nullptr, &rank, nullptr, nullptr, 0);
+#endif
+  }
+  return rank < 0 ? 0 : hwloc_cpukinds_get_nr(topology, 0) - 1 - rank;
+}
+
 Machine read_machine(hwloc_topology_t topology) {
   const std::vector<hwloc_obj_t> nodes = objects(topology, HWLOC_OBJ_NUMANODE);
   Machine machine;
   machine.nodes = read_nodes(topology, nodes);
   for (hwloc_obj_t pu : objects(topology, HWLOC_OBJ_PU)) {
     machine.cpus.push_back(read_cpu(pu, nodes));
+    machine.cpus.back().slowness = slowness_of(topology, pu);
   }
+  machine.host_cpus = machine.cpus.size();
+  machine.cpuset_cpus =
+      static_cast<std::size_t>(hwloc_bitmap_weight(hwloc_topology_get_allowed_cpuset(topology)));
   machine.caller_node = machine.cpus.front().node;
   return machine;
 }
@@ -124,13 +142,8 @@ struct Host {
 
 /// The kernel keeps every thread's mask inside the cpuset, so this respects both.
 void keep_allowed_cpus(Machine& machine) {
-  detail::IdMask main_thread;
-  detail::IdMask caller;
-  sched_getaffinity(getpid(), main_thread.bytes(), main_thread.cpu_set());
-  sched_getaffinity(0, caller.bytes(), caller.cpu_set());
-  const auto forbidden = [&](const Machine::Cpu& cpu) {
-    return !main_thread.contains(cpu.id) && !caller.contains(cpu.id);
-  };
+  const detail::IdMask allowed = detail::process_cpus(gettid());
+  const auto forbidden = [&](const Machine::Cpu& cpu) { return !allowed.contains(cpu.id); };
   if (std::ranges::all_of(machine.cpus, forbidden)) {
     machine.is_this_host = false;  // The mask is unknown, and a pin might escape it.
   } else {

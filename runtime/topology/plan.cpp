@@ -89,11 +89,15 @@ std::string reserve_io_cores(Plan& plan, const Config& config) {
         cores.size() < fewest_cores_to_reserve_from ? 0
                                                     : divide_up(cores.size(), cores_per_io_core));
     wanted |= count > 0;
-    // From the back: those that an IO or blocking pool names, then the node's last.
+    // From the back: those that an IO or blocking pool names, then the last of the commonest kind.
+    // That spares both the few fastest cores and the few that are too slow for all of the IO.
+    std::map<int, int> of_kind;
+    for (const Cpus& core : cores) ++of_kind[core.front().slowness];
     std::erase_if(cores, [&](const Cpus& core) { return any_names(config.cpu, core); });
     std::ranges::sort(cores, {}, [&](const Cpus& core) {
       const bool named = any_names(config.io, core) || any_names(config.blocking, core);
-      return std::pair(named, core.front().id);
+      const Cpu& first = core.front();
+      return std::tuple(named, of_kind[first.slowness], -first.slowness, first.id);
     });
     for (std::size_t kept = 0; kept < count && !cores.empty(); ++kept, cores.pop_back()) {
       for (const Cpu& cpu : cores.back()) plan.io_cpus.push_back(cpu.id);
@@ -117,16 +121,17 @@ Cpus prefer_kept(const Plan& plan, const Cpus& cpus, bool kept) {
 
 ComputeRequest compute_request(const Plan& plan, const CpuPoolConfig& config) {
   const Cpus cpus = permitted(plan.machine, config);
-  return {&config, config.cpus.empty() ? prefer_kept(plan, cpus, false) : cpus};
+  return {&config, config.cpus.empty() ? prefer_kept(plan, cpus, false) : cpus, cpus};
 }
 
-std::vector<int> nodes_with_workers(const Plan& plan) {
-  std::set<int> nodes;
+/// The node of each worker.
+std::multiset<int> workers_nodes(const Plan& plan) {
+  std::multiset<int> nodes;
   for (const PoolPlan& pool : plan.pools) {
     if (pool.kind != PoolKind::cpu) continue;
     for (const ThreadPlan& worker : pool.threads) nodes.insert(worker.node);
   }
-  return {nodes.begin(), nodes.end()};
+  return nodes;
 }
 
 bool on_io_cores(const Plan& plan, const PoolPlan& pool) {
@@ -145,18 +150,19 @@ PoolPlan plan_io(const Plan& plan, const IoPoolConfig& config) {
   const Cpus cpus = permitted(plan.machine, config);
   std::vector<int> nodes = nodes_from_caller(plan.machine, cpus);
   std::string size_reason = "one thread for each node that its settings name";
+  const std::multiset<int> busy = workers_nodes(plan);
   if (config.cpus.empty() && config.nodes.empty()) {
-    const std::vector<int> busy = nodes_with_workers(plan);
     if (busy.empty()) {
       nodes.resize(1);
       size_reason = "one thread, as there are no workers to follow";
     } else {
-      std::erase_if(nodes, [&](int node) { return !has(busy, node); });
+      std::erase_if(nodes, [&](int node) { return !busy.contains(node); });
       size_reason = "one thread for each node that has workers";
     }
   }
   // The node of each thread. A pool that was given no place has a thread for each kept core there.
   std::vector<int> places = nodes;
+  std::vector<int> for_files;
   if (config.threads != 0) {
     size_reason = "the count is from .threads";
     places.clear();
@@ -166,6 +172,8 @@ PoolPlan plan_io(const Plan& plan, const IoPoolConfig& config) {
       const auto is_kept = [&](const Cpu& cpu) { return has(plan.io_cpus, cpu.id); };
       const std::size_t kept = by_core(those(on_node(cpus, node), is_kept)).size();
       if (kept > 1) places.insert(places.end(), kept - 1, node);
+      // One thread cannot copy from the page cache as fast as several workers consume.
+      if (kept == 0 && busy.count(node) > 1) for_files.push_back(node);
     }
     if (places.size() > nodes.size()) size_reason = "one thread for each core that is kept for IO";
   }
@@ -173,6 +181,8 @@ PoolPlan plan_io(const Plan& plan, const IoPoolConfig& config) {
   PoolPlan pool;
   pool.name = config.name;
   pool.kind = PoolKind::io;
+  pool.file_threads = for_files.size();
+  places.insert(places.end(), for_files.begin(), for_files.end());
   pool.max_threads = places.size();
   pool.nice = config.nice;
   for (const int node : places) {
@@ -180,6 +190,10 @@ PoolPlan plan_io(const Plan& plan, const IoPoolConfig& config) {
     pool.threads.push_back(thread_on(config.cpus.empty() ? prefer_kept(plan, local, true) : local));
   }
   pool.reasons = {size_reason, cpus_reason(plan, pool, !config.cpus.empty())};
+  if (pool.file_threads != 0) {
+    pool.reasons.emplace_back(
+        "a node with several workers and no such core has a second, for files");
+  }
   return pool;
 }
 
@@ -246,9 +260,29 @@ Plan make_plan(const Machine& machine, const Config& config) {
   requests.reserve(config.cpu.size());
   for (const CpuPoolConfig& pool : config.cpu) requests.push_back(compute_request(plan, pool));
   plan.pools = plan_compute(machine, requests);
+  if (std::string advice = advice_on_mask(machine, config); !advice.empty()) {
+    plan.reasons.push_back(std::move(advice));
+  }
   for (const auto& pool : config.io) plan.pools.push_back(plan_io(plan, pool));
   for (const auto& pool : config.blocking) plan.pools.push_back(plan_blocking(plan, pool));
   return plan;
+}
+
+std::string detail::advice_on_mask(const Machine& machine, const Config& config) {
+  const auto is_automatic = [](const CpuPoolConfig& pool) {
+    return pool.workers == 0 && pool.cpus.empty();
+  };
+  const bool has_more =
+      machine.cpuset_cpus > machine.cpus.size() &&
+      machine.cpu_quota.value_or(HUGE_VAL) > static_cast<double>(machine.cpus.size());
+  if (!has_more || by_core(machine.cpus).size() != 1 ||
+      std::ranges::none_of(config.cpu, is_automatic))
+    return {};
+  return "the main thread's mask leaves the workers one core, with " +
+         listed("CPU", distinct(machine.cpus, &Cpu::id)) + ", of " +
+         counted(machine.cpuset_cpus, "CPU") +
+         ": OMP_PROC_BIND, an MPI launcher or taskset may have set it. If that is meant, set "
+         ".workers";
 }
 
 Plan detail::replan(const Plan& plan, const Config& config, std::string_view name) {

@@ -37,6 +37,8 @@ void print_machine(std::ostream& out, const Machine& machine) {
       << counted(by_core(machine.cpus).size(), "core") << ", "
       << counted(distinct(machine.cpus, &Cpu::cache_group).size(), "cache group") << ", "
       << counted(machine.nodes.size(), "node") << ')';
+  const Cpus slow = those(machine.cpus, [](const Cpu& cpu) { return cpu.slowness != 0; });
+  if (!slow.empty()) out << ", slower on " << listed("CPU", distinct(slow, &Cpu::id));
   if (machine.cpu_quota) out << " under " << quota_text(*machine.cpu_quota);
   out << '\n';
 }

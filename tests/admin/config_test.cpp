@@ -58,7 +58,7 @@ TEST_CASE("a file of version 1 gives every setting") {
   const bh::Config config = bh::ConfigFile(VERSION_1_FILE, on_two_nodes()).load();
   CHECK(pools_of(config) ==
         "score workers=3 capacity=1024 max_active=99 when_full=drop_oldest max_wait=1500ms "
-        "cpus=[1, 2, 3] nodes=[0] nice=2 stack_size=1048576 smt=false idle_spin=20us\n"
+        "cpus=[1, 2, 3] nodes=[0] nice=2 stack_size=1048576 smt=false pin=cpu idle_spin=20us\n"
         "disk threads=2 depth=64 backend=fallback cpus=[4] nodes=[1] nice=default "
         "stack_size=262144\n"
         "db min_threads=2 max_threads=16 capacity=200 max_active=300 when_full=reject "

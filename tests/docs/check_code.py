@@ -98,7 +98,9 @@ def is_program(block: Block) -> bool:
 
 
 def main() -> int:
-    pages = [blocks_of(page) for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
+    paths = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    paths.remove(ROOT / "docs/libraries.md")  # tests/libraries builds and runs its code.
+    pages = [blocks_of(page) for page in paths]
     sources = [join([[block for block in page if not is_program(block)] for page in pages])]
     sources += [block.mark() + block.text for page in pages for block in page if is_program(block)]
     results = [compiles(source) for source in sources]

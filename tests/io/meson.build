@@ -5,13 +5,19 @@ endif
 
 io_test = executable(
   'io-test',
+  'buffers_test.cpp',
+  'datagram_test.cpp',
   'file_test.cpp',
   'pacing_test.cpp',
   'pool_test.cpp',
+  'process_test.cpp',
+  'reader_test.cpp',
   'shutdown_test.cpp',
+  'signals_test.cpp',
   'socket_test.cpp',
   'stopped_future_test.cpp',
   'stream_test.cpp',
+  'wait_test.cpp',
   dependencies: [bulkhead, test_support, libseccomp],
 )
 # Run this under tools/numa-vm too, for the oldest kernel whose io_uring is used.

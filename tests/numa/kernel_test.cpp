@@ -461,6 +461,37 @@ TEST_CASE("a CPU quota sets the number of workers") {
   }
 }
 
+TEST_CASE("a running runtime follows its cpuset from node to node, and its quota") {
+  if (!may_change_cgroups()) return skip(needs_vm);
+  const Ids all = own_mask();
+  in_cgroup({{"cpuset.cpus", std::to_string(all.front())}}, [&] {
+    bh::Channel<std::string> lines(16);
+    bh::Runtime rt({.log = [&](std::string_view line) {
+      if (line.starts_with("the process now")) static_cast<void>(lines.try_send(std::string(line)));
+    }});
+    const std::size_t indices = rt.cpu().worker_count();
+    // Gives the masks of the workers once those that are not needed have left.
+    const auto resize = [&](const char* file, const std::string& value, std::size_t count) {
+      REQUIRE((std::ofstream(test_cgroup() / file) << value << std::flush).good());
+      rt.run([] {});
+      CHECK(lines.blocking_receive().value_or("").find("has " + std::to_string(count) +
+                                                       " worker") != std::string::npos);
+      until([&] { return masks_of("cpu-").size() == count; });
+      check_work_runs(rt);
+      on_each_worker(rt, [&] { CHECK(bh::this_task::worker_index() < indices); });
+      return masks_of("cpu-");
+    };
+    const std::string every_cpu = std::to_string(all.front()) + '-' + std::to_string(all.back());
+    std::vector<Ids> one_each;
+    for (const int cpu : all) one_each.push_back({cpu});
+    CHECK(resize("cpuset.cpus", every_cpu, all.size()) == one_each);
+    resize("cpu.max", "200000 100000", 2);
+    CHECK(resize("cpu.max", "max 100000", all.size()) == one_each);
+    CHECK(resize("cpuset.cpus", std::to_string(all.back()), 1) == std::vector(1, Ids{all.back()}));
+    CHECK(rt.cpu().worker_count() == indices);
+  });
+}
+
 TEST_CASE("an array works where memory binding is denied") {
   if (!has_nodes()) return skip(needs_nodes);
   with_denied({"mbind", "set_mempolicy", "get_mempolicy"}, EPERM, [] {

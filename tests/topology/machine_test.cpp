@@ -27,7 +27,7 @@ TEST_CASE("a CPU that several nodes cover belongs to the narrowest") {
   REQUIRE(machine.nodes.size() == 5);
   CHECK(machine.cpus[0].node == machine.cpus[1].node);
   CHECK(machine.cpus[1].node != machine.cpus[2].node);
-  CHECK(bh::make_plan(machine, {}).pool("io").threads.size() == 2);
+  CHECK(bh::make_plan(machine, {}).pool("io").threads.size() == 4);
 }
 
 TEST_CASE("an XML file gives sparse ids, distances and a node without memory") {

@@ -10,6 +10,7 @@ topology_tests = executable(
   files(
     'cpu_spread_test.cpp',
     'machine_test.cpp',
+    'neighbours_test.cpp',
     'node_memory_test.cpp',
     'plan_property_test.cpp',
     'plan_test.cpp',

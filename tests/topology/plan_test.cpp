@@ -22,9 +22,11 @@ bh::PoolPlan alone(const bh::Machine& machine, const bh::CpuPoolConfig& pool) {
   return bh::make_plan(machine, compute_only({pool})).pools.at(0);
 }
 
+/// Of an IO pool, those of the threads that take sockets.
 Ids nodes_of(const bh::PoolPlan& pool) {
   Ids nodes;
   for (const auto& thread : pool.threads) nodes.push_back(thread.node);
+  nodes.resize(nodes.size() - pool.file_threads);
   std::ranges::sort(nodes);
   return nodes;
 }
@@ -44,7 +46,8 @@ TEST_CASE("a laptop gets a worker on every CPU and keeps no core for IO") {
   const auto plan = bh::make_plan(laptop(), {});
   CHECK(one_cpu_each(plan.pool("cpu")));
   for (const auto& pool : plan.pools) CHECK(cpus_of(pool) == ids(0, 7));
-  CHECK(plan.pool("io").threads.size() == 1);
+  CHECK(plan.pool("io").threads.size() == 2);
+  CHECK(plan.pool("io").file_threads == 1);
   CHECK(plan.pool("blocking").max_threads == 32);
   CHECK_FALSE(plan.pool("blocking").nice);
 }

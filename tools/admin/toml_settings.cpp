@@ -206,6 +206,8 @@ class TomlReader {
     backend = choice(node, IoBackend::fallback);
   }
 
+  void read(const toml::node& node, Pin& pin) const { pin = choice(node, Pin::none); }
+
   void read(const toml::node& node, Growth& growth) const {
     growth = choice(node, Growth::when_queue_is_full);
   }

@@ -48,7 +48,7 @@ struct Access {
   static auto& state(const auto& future) { return future.state(); }
   static auto release(auto& future) { return future.release(); }
 
-  // Pools
+  // Pools and files
   static auto& core(const auto& pool) noexcept { return pool.core(); }
   static auto& job_pool(const auto& pool) noexcept { return pool.job_pool(); }
   static auto& managed(const auto& pool) noexcept { return pool.managed(); }

@@ -24,16 +24,35 @@ concept OwnsBytes = !std::ranges::enable_borrowed_range<T> &&
                     (!std::is_trivially_copyable_v<T> || std::is_array_v<T> ||
                      requires { std::tuple_size<T>::value; });
 
-/// A parameter that takes whatever a `View` would. Clang loses sight of a container that converts
-/// to a standard view, and can follow it through this.
+template <class T>
+concept ByteLike = std::same_as<T, char> || std::same_as<T, unsigned char> ||
+                   std::same_as<T, signed char> || std::same_as<T, char8_t>;
+
+template <class Range>
+using ElementOf = typename decltype(std::span(std::declval<Range&>()))::element_type;
+
+/// Characters side by side that may stand for a `View` of bytes. What is written to must not be a
+/// temporary. Text that is only read is left to `BorrowedText`, which stops at a literal's zero.
+template <class From, class View>
+concept CharactersFor =
+    ByteLike<std::remove_const_t<ElementOf<From>>> &&
+    (std::is_const_v<typename View::element_type>
+         ? !std::convertible_to<From, std::string_view>
+         : std::convertible_to<From, std::span<std::remove_const_t<ElementOf<From>>>>);
+
+template <class From, class View>
+concept ViewableAs = std::convertible_to<From, View> || CharactersFor<From, View>;
+
+/// A parameter that takes whatever a `View` would, and characters for bytes. Clang loses sight of a
+/// container that converts to a standard view, and can follow it through this.
 template <class View>
 struct Borrowed {
-  template <std::convertible_to<View> From>
+  template <ViewableAs<View> From>
     requires OwnsBytes<std::remove_cvref_t<From>>
-  Borrowed(From&& container BULKHEAD_BORROWED) : view(static_cast<From&&>(container)) {}
+  Borrowed(From&& container BULKHEAD_BORROWED) : view(view_of(static_cast<From&&>(container))) {}
 
-  template <std::convertible_to<View> From>
-  Borrowed(From&& other_view) : view(static_cast<From&&>(other_view)) {}
+  template <ViewableAs<View> From>
+  Borrowed(From&& other_view) : view(view_of(static_cast<From&&>(other_view))) {}
 
   // For a braced list.
   Borrowed() = default;
@@ -45,6 +64,17 @@ struct Borrowed {
   Borrowed(Iterator first, End last) : view(first, last) {}
 
   View view;
+
+ private:
+  template <class From>
+  static View view_of(From&& from) {
+    if constexpr (std::convertible_to<From, View>) {
+      return static_cast<From&&>(from);
+    } else {
+      const std::span characters(from);
+      return {reinterpret_cast<typename View::pointer>(characters.data()), characters.size()};
+    }
+  }
 };
 
 using BorrowedBuffer = Borrowed<std::span<std::byte>>;

@@ -15,7 +15,7 @@ class List {
  public:
   bool empty() const noexcept { return first_ == nullptr; }
   T* front() const noexcept { return first_; }
-  T* after(T& item) const noexcept { return (item.*Link).next; }
+  T* after(const T& item) const noexcept { return (item.*Link).next; }
 
   void push_back(T& item) noexcept {
     item.*Link = {last_, nullptr};

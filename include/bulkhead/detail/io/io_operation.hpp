@@ -31,10 +31,9 @@ class [[nodiscard]] IoOperation : public NativeAwaitable {
  protected:
   /// Gives the bytes that were moved, or throws what ended the operation.
   std::size_t take_outcome();
-
- private:
   OperationCore& core() noexcept;
 
+ private:
   alignas(void*) std::byte core_[312];
 };
 

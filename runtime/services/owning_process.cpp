@@ -1,4 +1,4 @@
-#include "runtime/services/process.hpp"
+#include "runtime/services/owning_process.hpp"
 
 #include <pthread.h>
 
@@ -6,12 +6,12 @@
 
 namespace bulkhead::detail {
 
-Process::Process() noexcept : forks_at_start_(forks_seen.load(relaxed)) {
+OwningProcess::OwningProcess() noexcept : forks_at_start_(forks_seen.load(relaxed)) {
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { forks_seen.fetch_add(1, relaxed); });
 }
 
-void Process::throw_forked() {
+void OwningProcess::throw_forked() {
   throw UsageError("this Runtime belongs to the parent process: make a new one after fork()");
 }
 

@@ -7,9 +7,9 @@
 namespace bulkhead::detail {
 
 /// The process in which a runtime was made. None of its threads exist in the child of a `fork`.
-class Process {
+class OwningProcess {
  public:
-  Process() noexcept;
+  OwningProcess() noexcept;
 
   bool is_current() const noexcept { return forks_at_start_ == forks_seen.load(relaxed); }
 
