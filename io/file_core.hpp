@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "bulkhead/detail/base/assert.hpp"
@@ -33,6 +35,10 @@ class FileCore final : public Descriptor {
   bool appends = false;
   bool only_reads = false;
   bool is_local = false;  ///< It is a regular file on one of the `LocalDevices`.
+
+  /// If an open finds that all of the file fits in here, it may read it and keep no descriptor.
+  std::span<std::byte> room_for_all;
+  std::optional<std::size_t> size_of_all;  ///< Set if it has.
 
   /// Helpers' calls at this file's position. Each holds the kernel's lock on that.
   std::atomic<unsigned> calls_at_position{0};

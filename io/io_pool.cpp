@@ -30,20 +30,35 @@ int flags_of(const OpenOptions& options) {
          (options.follow_symlink ? 0 : O_NOFOLLOW);
 }
 
-Task<File> open_path(detail::IoCore& pool, std::string path, OpenOptions options) {
-  detail::Owned<FileCore> file(new FileCore(pool.share(), std::move(path)));
+Task<> open_core(FileCore& file, OpenOptions options) {
   for (detail::Pauses pauses;;) {
-    co_await IoOperation(pool, {.code = IoCode::open,
-                                .path = file->path.c_str(),
-                                .data = file.get(),
-                                .flags = flags_of(options),
-                                .mode = options.permissions,
-                                .error = detail::path_error(file->path)});
-    if (file->fd >= 0) break;
+    co_await IoOperation(*file.pool, {.code = IoCode::open,
+                                      .path = file.path.c_str(),
+                                      .data = &file,
+                                      .flags = flags_of(options),
+                                      .mode = options.permissions,
+                                      .error = detail::path_error(file.path)});
+    if (file.size_of_all) co_return;
+    if (file.fd >= 0) co_return file.pool->files.add(file);
     co_await pauses.next();  // Another process has a lease, which the kernel has begun to break.
   }
-  pool.files.add(*file);
+}
+
+Task<File> open_path(detail::IoCore& pool, std::string path, OpenOptions options) {
+  detail::Owned<FileCore> file(new FileCore(pool.share(), std::move(path)));
+  co_await open_core(*file, options);
   co_return File(std::move(file));
+}
+
+Task<FileHead> read_from_start(detail::IoCore& pool, std::string path,
+                               std::span<std::byte> buffer) {
+  detail::Owned<FileCore> core(new FileCore(pool.share(), std::move(path)));
+  core->room_for_all = buffer;
+  co_await open_core(*core, {});
+  if (core->size_of_all) co_return FileHead{*core->size_of_all, {}};
+  File file(std::move(core));
+  const std::size_t size = co_await file.read(buffer, 0);
+  co_return FileHead{size, size == buffer.size() ? std::move(file) : File()};
 }
 
 Task<> rename_path(detail::IoCore& pool, std::string from, std::string to) {
@@ -67,6 +82,10 @@ detail::IoCore& IoPool::core() const noexcept { return static_cast<detail::IoCor
 
 Task<File> IoPool::open(std::string path, OpenOptions options) {
   return as_operation(open_path(core(), std::move(path), options));
+}
+
+Task<FileHead> IoPool::read_head(std::string path, detail::BorrowedBuffer buffer) {
+  return as_operation(read_from_start(core(), std::move(path), buffer.view));
 }
 
 Task<FileStatus> IoPool::stat(std::string path) {

@@ -1,6 +1,8 @@
 // The system calls that open and close a file. Either may take any time, so a helper makes them.
 // The commonest case is spared that hand-off: reading a local file whose name is cached.
 
+#include <sys/uio.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -75,6 +77,28 @@ void take_descriptor(const OperationCore& op, int fd, const struct statx& found,
   if ((op.flags & O_DIRECT) != 0) file.alignment = direct_alignment(found);
 }
 
+/// Whether the last close of a local file cannot take long. That of one that has lost its name
+/// frees its pages and blocks. A file may lose it after this look, so only its size bounds that
+/// work.
+bool is_quick_to_close(const struct statx& found) noexcept {
+  constexpr std::uint64_t block_size = 512;
+  return found.stx_nlink != 0 &&
+         std::max<std::uint64_t>(found.stx_size, found.stx_blocks * block_size) <= largest_to_free;
+}
+
+/// True if it has read all of a local file from the cache, and closed it.
+bool try_read_all(OperationCore& op, int fd, const struct statx& found) noexcept {
+  auto& file = *static_cast<FileCore*>(op.data);
+  if (found.stx_size >= file.room_for_all.size() || !is_quick_to_close(found)) return false;
+  // One byte more shows whether it has grown.
+  const iovec room{file.room_for_all.data(), static_cast<std::size_t>(found.stx_size) + 1};
+  const long got = system_call(SYS_preadv2, fd, &room, 1L, 0L, 0L, RWF_NOWAIT);
+  if (got != static_cast<long>(found.stx_size)) return false;
+  system_call(SYS_close, fd);
+  file.size_of_all = op.done = static_cast<std::size_t>(got);
+  return true;
+}
+
 }  // namespace
 
 long open_file(const OperationCore& op) noexcept {
@@ -108,19 +132,13 @@ bool try_open_file(OperationCore& op) noexcept {
     return false;
   }
   system_call(SYS_close, probe);
-  take_descriptor(op, fd, found, true);
+  if (!try_read_all(op, fd, found)) take_descriptor(op, fd, found, true);
   return true;
 }
 
 bool closes_at_once(const OperationCore& op) noexcept {
   const auto& file = *static_cast<const FileCore*>(op.data);
-  if (!file.is_local || !file.only_reads) return false;
-  // The last close of a file that has lost its name frees its pages and blocks. A file may lose it
-  // after this look, so only its size bounds that work.
-  const struct statx found = status_in_memory(op.fd);
-  constexpr std::uint64_t block_size = 512;
-  return found.stx_nlink != 0 &&
-         std::max<std::uint64_t>(found.stx_size, found.stx_blocks * block_size) <= largest_to_free;
+  return file.is_local && file.only_reads && is_quick_to_close(status_in_memory(op.fd));
 }
 
 }  // namespace bulkhead::detail

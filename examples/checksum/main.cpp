@@ -29,11 +29,12 @@ bh::Task<std::string> sha256_of(bh::IoPool& io, bh::BufferPool& buffers,
   const auto buffer = co_await buffers.acquire();
   std::span chunk = buffer.span().first(chunk_size);
   std::span ahead = buffer.span().last(chunk_size);
-  const bh::File file = co_await io.open(entry.path);
-  if (file.type() != bh::FileType::regular) co_return "";  // Replaced since the walk saw it.
+  const bh::FileHead head = co_await io.read_head(entry.path, chunk);
+  const bh::File& file = head.rest;
+  if (file && file.type() != bh::FileType::regular) co_return "";  // Replaced since the walk.
 
   Sha256 hash;
-  std::size_t got = co_await file.read(chunk, 0);
+  std::size_t got = head.size;
   for (std::uint64_t offset = got; got == chunk_size; offset += got) {
     got = std::get<0>(co_await bh::when_all(file.read(ahead, offset), [&] { hash.update(chunk); }));
     std::swap(chunk, ahead);

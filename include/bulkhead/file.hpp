@@ -122,4 +122,10 @@ class File {
   detail::Owned<detail::FileCore> core_;
 };
 
+/// What `IoPool::read_head` gives.
+struct FileHead {
+  std::size_t size = 0;  ///< Of what is in the buffer.
+  File rest;             ///< Open, unless the file ended before the buffer did.
+};
+
 }  // namespace bulkhead

@@ -32,6 +32,9 @@ class IoPool final : public PoolBase {
   /// Opens a file, without waiting for the other end of a FIFO. Throws `UsageError` if the options
   /// neither read nor write.
   Task<File> open(std::string path, OpenOptions options = {});
+  /// Opens a file and fills the buffer from its start. A small file whose data is cached takes one
+  /// trip to the IO thread, where an open, a read and a close take three.
+  Task<FileHead> read_head(std::string path, detail::BorrowedBuffer buffer BULKHEAD_BORROWED);
   /// Examines what a path stands for, following symlinks.
   Task<FileStatus> stat(std::string path);
   /// As `stat`, but of a symlink itself.

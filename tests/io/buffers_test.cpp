@@ -57,6 +57,28 @@ TEST_CASE("a vectored write equals the write of its parts joined") {
   CHECK(error_of(rt, only_read.write_vectored({"a", "b"}, 0)).code().value() == EBADF);
 }
 
+TEST_CASE("read_head gives a file's start, and the file only if there may be more") {
+  const Folder folder;
+  bh::Runtime rt{io_config(each_backend())};
+  const std::string all = random_bytes(5000);
+  std::string buffer(4096, ' ');
+  const std::size_t descriptors = open_descriptors();
+  for (const std::size_t size : {1U, 0U, 100U, 4095U, 4096U, 5000U}) {
+    const std::uint64_t read_before = rt.io().stats().bytes_read;
+    const bh::FileHead head =
+        rt.run(rt.io().read_head(folder.file("a", all.substr(0, size)), buffer));
+    CHECK(buffer.substr(0, head.size) == all.substr(0, std::min(size, buffer.size())));
+    CHECK(bool(head.rest) == (size >= buffer.size()));
+    CHECK(rt.io().stats().bytes_read - read_before == head.size);
+  }
+  // Its size is given as 0.
+  CHECK(
+      buffer.substr(0, rt.run(rt.io().read_head("/proc/self/status", buffer)).size).find("Pid:") !=
+      std::string::npos);
+  CHECK(error_of(rt, rt.io().read_head(folder / "none", buffer)).code().value() == ENOENT);
+  until([&] { return open_descriptors() == descriptors; });
+}
+
 TEST_CASE("send_file sends a range, is short at the end, and says where a stop left it") {
   const Folder folder;
   bh::Runtime rt{io_config(each_backend())};
