@@ -34,6 +34,7 @@ class Sort {
     }
     const std::size_t share = size / pool_size();
     most_to_partition_alone_ = std::clamp(share, 4 * partition_piece, 256 * partition_piece);
+    most_for_leaf_ = std::clamp(share / 8, least_to_fork - 1, most_for_index_sort);
     run_spawning("parallel_sort", [&](SpawnGroup& group) {
       group_ = &group;
       sort(first_, last_, 2 * static_cast<int>(std::bit_width(size)));
@@ -107,6 +108,9 @@ class Sort {
     const auto not_above = [below](auto&& each, auto&& pivot) { return !below(pivot, each); };
 
     while (length_of(first, last) > most_for_small_sort<It>) {
+      if constexpr (CostlyToMove<It>) {
+        if (length_of(first, last) <= most_for_leaf_) return detail::index_sort(first, last, less_);
+      }
       if (depth_left-- == 0) return detail::heap_sort(first, last, less_);
       const It pivot = choose_pivot(first, length_of(first, last));
       if (pivot != first) std::ranges::iter_swap(first, pivot);
@@ -135,6 +139,7 @@ class Sort {
   It first_, last_;
   Less& less_;
   std::size_t most_to_partition_alone_ = 0;
+  std::size_t most_for_leaf_ = 0;  // Of `index_sort`. A short input still needs its forks.
 };
 
 }  // namespace detail

@@ -141,6 +141,33 @@ TEST_CASE("parallel_sort agrees with std::sort on every shape and size") {
   }
 }
 
+TEST_CASE("large elements are sorted whole, and a comparator that throws or lies loses none") {
+  struct Large {
+    int key;
+    std::array<int, 40> copies;
+  };
+  Random random(test::seed());
+  bh::Runtime rt(test::workers(3));
+  for (const Shape shape : shapes) {
+    for (int trial = 0; trial < 30; ++trial) {
+      const Keys keys = make_keys(shape, random() % (trial < 6 ? 20'000 : 600), random);
+      std::vector<Large> items;
+      for (const int key : keys) items.emplace_back(Large{key, {}}).copies.fill(key);
+      std::atomic<std::size_t> calls{0};
+      const auto less = [&](const Large& one, const Large& other) {
+        const std::size_t call = ++calls;
+        if (trial % 3 == 1 && call == 3 * keys.size()) throw std::domain_error("no order");
+        return trial % 3 == 2 ? call % 3 == 0 : one.key < other.key;
+      };
+      const auto sort = [&] { bh::parallel_sort(items.begin(), items.end(), less); };
+      const bool has_ended = rt.run(bh::as_result(sort)).ok();
+      Keys after;
+      for (const Large& item : items) after.push_back(item.copies.back());
+      REQUIRE((has_ended && trial % 3 != 2 ? after : sorted(after)) == sorted(keys));
+    }
+  }
+}
+
 TEST_CASE("the small networks sort every sequence of zeros and ones") {
   const std::less<> less;
   for (unsigned size = 0; size <= 14; ++size) {

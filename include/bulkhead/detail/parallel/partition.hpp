@@ -88,8 +88,9 @@ It partition_by_blocks(It first, It last, IsLow is_low) {
   constexpr std::iter_difference_t<It> block = Strays::block;
   Strays front, back;
   while (last - first >= 2 * block) {
-    if (front.empty())
+    if (front.empty()) {
       front.find([&](int offset) { return first + offset; }, std::not_fn(std::ref(is_low)));
+    }
     if (back.empty()) back.find([&](int offset) { return last - 1 - offset; }, std::ref(is_low));
     while (!front.empty() && !back.empty()) {
       std::ranges::iter_swap(first + front.take(), last - 1 - back.take());

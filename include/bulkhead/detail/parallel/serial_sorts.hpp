@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -7,6 +8,7 @@
 #include <iterator>
 #include <utility>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/parallel/elements.hpp"
 #include "bulkhead/this_task.hpp"
 
@@ -87,6 +89,53 @@ void insertion_sort(It first, It last, Less& less) {
 template <class It, class Less>
 void small_sort(It first, It last, Less& less) {
   detail::insertion_sort(first, last, less);
+}
+
+/// Moving an element costs several times what comparing its key does.
+template <class It>
+concept CostlyToMove =
+    std::is_lvalue_reference_v<std::iter_reference_t<It>> &&
+    sizeof(std::iter_value_t<It>) >
+        cache_line&& std::is_nothrow_move_constructible_v<std::iter_value_t<It>>&&
+            std::is_nothrow_move_assignable_v<std::iter_value_t<It>>;
+
+inline constexpr std::size_t most_for_index_sort = 256;
+
+/// Merges runs of indices, and then moves each element once, along the cycles of that order.
+template <class It, class Less>
+void index_sort(It first, It last, Less& less) {
+  const std::size_t size = length_of(first, last);
+  BULKHEAD_ASSERT(size <= most_for_index_sort);
+  std::array<std::uint8_t, 2 * most_for_index_sort> room;
+  std::uint8_t* order = room.data();
+  std::uint8_t* merged = order + most_for_index_sort;
+  for (std::size_t i = 0; i < size; ++i) order[i] = static_cast<std::uint8_t>(i);
+  for (std::size_t run = 1; run < size; run *= 2, std::swap(order, merged)) {
+    this_task::throw_if_stopped();
+    for (std::size_t out = 0; out < size;) {
+      const std::size_t middle = std::min(out + run, size), end = std::min(middle + run, size);
+      std::size_t left = out, right = middle;
+      while (left < middle && right < end) {
+        const bool takes_right = static_cast<bool>(less(first[order[right]], first[order[left]]));
+        merged[out++] = order[takes_right ? right : left];
+        right += takes_right;
+        left += !takes_right;
+      }
+      while (left < middle) merged[out++] = order[left++];
+      while (right < end) merged[out++] = order[right++];
+    }
+  }
+  for (std::size_t start = 0; start < size; ++start) {
+    if (order[start] == start) continue;
+    std::iter_value_t<It> held(std::ranges::iter_move(advanced(first, start)));
+    std::size_t hole = start;
+    while (order[hole] != start) {
+      *advanced(first, hole) = std::ranges::iter_move(first + order[hole]);
+      hole = std::exchange(order[hole], static_cast<std::uint8_t>(hole));
+    }
+    *advanced(first, hole) = std::move(held);
+    order[hole] = static_cast<std::uint8_t>(hole);
+  }
 }
 
 template <class It, class Less>
