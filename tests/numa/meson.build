@@ -7,6 +7,7 @@ test(
   'numa',
   executable(
     'numa-test',
+    'cgroup_test.cpp',
     'described_test.cpp',
     'kernel_test.cpp',
     'sockets_test.cpp',
