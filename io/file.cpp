@@ -33,8 +33,7 @@ Task<> write_gathered(Ref<FileCore> file, Gather gather, std::uint64_t offset) {
 }
 
 Task<> write_joined(Ref<FileCore> file, Parts parts, std::uint64_t offset) {
-  std::vector<std::byte> all;
-  for (const Part& part : parts.all) all.insert(all.end(), part.begin(), part.end());
+  const std::vector<std::byte> all = parts.joined();
   co_await operation_on(*file, positioned(IoCode::write, *file, all.data(), all.size(), offset));
 }
 

@@ -22,13 +22,14 @@ Status own_stop(const OperationCore& op) noexcept {
 }  // namespace
 
 struct IoCore::Reactors {
-  explicit Reactors(std::size_t for_sockets) : dealer(for_sockets) {}
+  explicit Reactors(std::size_t for_sockets) : for_sockets(for_sockets), dealer(for_sockets) {}
 
   std::vector<Placed<Reactor>> all;
   std::vector<std::uint16_t> nodes;  // Of each, as an `Affinity::node`.
   // By `Affinity::node`: indices into `all`.
   std::vector<std::vector<std::size_t>> nearest;
   std::vector<std::vector<std::size_t>> nearest_for_sockets;
+  const std::size_t for_sockets;  // The first so many take them.
   RingDealer dealer;
 };
 
@@ -118,7 +119,7 @@ std::size_t IoCore::choose_reactor(Reactors& set, OperationCore& op) const noexc
   // Either of two threads that race here may have its way, so the ring orders no memory.
   SocketCore& socket = socket_of(op);
   std::size_t ring = socket.ring.load(relaxed);
-  if (ring >= set.all.size()) {
+  if (ring >= set.for_sockets) {
     ring = set.dealer.deal(nearest, !affinity.strict);
     socket.ring.store(ring, relaxed);
   }

@@ -15,10 +15,10 @@ namespace bulkhead::detail {
 
 const char* verb_of(const OperationCore& op) noexcept {
   constexpr std::array verbs{
-      "open",         "close",   "read",     "write",          "write",      "read",
-      "write",        "stat",    "sync",     "rename",         "unlink",     "make directory",
-      "resize",       "list",    "wait for", "listen on",      "accept on",  "connect to",
-      "receive from", "send to", "send to",  "send a file to", "receive on", "send from"};
+      "open",         "close",   "read",     "write",     "write",      "read",
+      "write",        "stat",    "sync",     "rename",    "unlink",     "make directory",
+      "resize",       "list",    "wait for", "listen on", "accept on",  "connect to",
+      "receive from", "send to", "send to",  "send",      "receive on", "send from"};
   static_assert(verbs.size() == static_cast<std::size_t>(IoCode::send_datagram) + 1);
   if (op.code == IoCode::listen && op.flags < 0) return "bind";
   const bool is_rmdir = op.code == IoCode::remove && op.flags != 0;
@@ -28,6 +28,7 @@ const char* verb_of(const OperationCore& op) noexcept {
 std::string summary_of(const OperationCore& op) {
   std::string text = verb_of(op);
   if (is_on_socket(op)) {
+    if (op.code == IoCode::send_file) text += ' ' + in_quotes(op.path) + " to";
     text += ' ' + in_quotes(socket_of(op).address().to_string());
     if (op.code != IoCode::send_datagram) return text;
     return text + " to " + in_quotes(static_cast<const Message*>(op.data)->peer->to_string());

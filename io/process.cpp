@@ -70,7 +70,7 @@ Task<std::string> drain(const File& pipe, std::size_t most) {
     got = co_await pipe.read_some(std::span(text).subspan(size));
     size += got;
     if (size > most) {
-      throw IoError(EMSGSIZE, "read more than " + std::to_string(most) + " bytes of " +
+      throw IoError(EMSGSIZE, "read more than " + std::to_string(most) + " bytes of the " +
                                   printable(pipe.path()));
     }
   }
@@ -96,10 +96,16 @@ detail::ProcessCore& Process::core() const {
   return *core_;
 }
 
-const File& Process::input() const { return core().pipes[0]; }
-const File& Process::output() const { return core().pipes[1]; }
-const File& Process::errors() const { return core().pipes[2]; }
+const File& Process::input() const { return core().pipe(0); }
+const File& Process::output() const { return core().pipe(1); }
+const File& Process::errors() const { return core().pipe(2); }
 int Process::pid() const { return core().pid; }
+
+int Process::release() {
+  const int released = std::exchange(core().pid, 0);
+  core_.reset();
+  return released;
+}
 
 void Process::kill(int signal) const {
   core().pool->services().process.require_current();
@@ -114,11 +120,8 @@ Task<int> Process::wait() const {
 }
 
 Task<ProcessOutput> Process::communicate(std::string input, std::size_t most) const {
-  if (!input.empty() && !this->input()) {
-    throw UsageError(
-        "communicate was given input for a child that cannot take it: spawn it with .input = "
-        "Stdio::pipe");
-  }
+  if (!input.empty() && !this->input())
+    throw UsageError("communicate was given input after its pipe was closed");
   return detail::as_operation(
       detail::or_kill(core(), detail::exchange_with(core(), std::move(input), most)));
 }

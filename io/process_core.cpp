@@ -2,10 +2,23 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <thread>
+
 #include "io/io_core.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
+
+std::string_view ProcessCore::name_of(int stream) noexcept {
+  return spelling(stream, {"input", "output", "errors"});
+}
+
+const File& ProcessCore::pipe(int stream) const {
+  if (is_piped[stream]) return pipes[stream];
+  throw UsageError(in_quotes(name) + " has no such pipe: spawn it with ." +
+                   std::string(name_of(stream)) + " = Stdio::pipe");
+}
 
 int ProcessCore::signal(int number) noexcept {
   const std::lock_guard locked(lock_);
@@ -37,6 +50,21 @@ std::optional<int> ProcessCore::try_reap() {
   return status_;
 }
 
+/// A child may be beyond the reach of a kill, as one that runs as another user is. It must not hold
+/// up a shutdown for ever.
+void ProcessCore::await_death() noexcept {
+  using namespace std::chrono_literals;
+  const TimePoint patient_until = TimePoint::clock::now() + 2s;
+  for (auto pause = 100us; waitpid(pid, nullptr, WNOHANG) == 0;
+       pause = std::min(2 * pause, 100'000us)) {
+    if (pool->state() != State::running && TimePoint::clock::now() > patient_until) {
+      return pool->services().reporter.log(
+          "a child process did not die when it was killed, and is left running");
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 void ProcessCore::abandon() noexcept {
   if (is_reaped_ || pid == 0 || !pool->services().process.is_current()) {
     delete this;
@@ -46,7 +74,7 @@ void ProcessCore::abandon() noexcept {
   pipes = {};
   run = [](Runnable& runnable) noexcept {
     const std::unique_ptr<ProcessCore> self(&static_cast<ProcessCore&>(runnable));
-    TEMP_FAILURE_RETRY(waitpid(self->pid, nullptr, 0));
+    self->await_death();
   };
   pool->slow_callbacks.post(*this);
 }

@@ -79,6 +79,12 @@ Ring::Ring(std::size_t depth, unsigned most_kernel_threads, int wake_event)
   parking_slots_ = (params.cq_entries - working) / 2;
   has_no_iowait_ = (params.features & feature_no_iowait) != 0;
   ring_.reset(fresh.release());
+  if (ring_->ring_fd <= STDERR_FILENO) {  // As for `private_fd`.
+    const int moved = fcntl(ring_->ring_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    require(moved < 0 ? -errno : 0, "fcntl");
+    close(ring_->ring_fd);
+    ring_->ring_fd = ring_->enter_ring_fd = moved;
+  }
   // A filter may deny any one of the three calls.
   require(io_uring_get_events(ring_.get()), "io_uring_enter");
   unsigned limits[] = {most_kernel_threads, most_kernel_threads};

@@ -68,8 +68,11 @@ Task<std::size_t> send_from(Ref<SocketCore> socket, Ref<FileCore> file, std::uin
   const DescriptorUse use(*file);
   if (!use) throw Cancelled("send " + in_quotes(file->path) + ": the file was closed");
   if (!file->is_seekable) throw IoError(ESPIPE, "send " + in_quotes(file->path));
-  co_return co_await operation_on<IoRead>(
-      *socket, {.code = IoCode::send_file, .size = size, .offset = offset, .flags = file->fd});
+  co_return co_await operation_on<IoRead>(*socket, {.code = IoCode::send_file,
+                                                    .path = file->path.c_str(),
+                                                    .size = size,
+                                                    .offset = offset,
+                                                    .flags = file->fd});
 }
 
 Task<Listener> listen_on(IoCore& pool, Address address, ListenOptions options) {

@@ -2,11 +2,14 @@
 
 #include <spawn.h>
 
+#include <algorithm>
+
 #include "bulkhead/detail/cancel/signal.hpp"
 #include "bulkhead/io_pool.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/unpinned.hpp"
 #include "io/file_core.hpp"
+#include "io/file_status.hpp"
 #include "io/io_core.hpp"
 #include "io/process_core.hpp"
 #include "io/system.hpp"
@@ -73,8 +76,29 @@ class Launch : public Runnable {
   void give(int fd, int as) {
     const int lowest = 3 + static_cast<int>(options_.descriptors.size());
     OwnedFd copy(fcntl(fd, F_DUPFD_CLOEXEC, lowest));
-    check(copy ? posix_spawn_file_actions_adddup2(&actions_.value, copy.get(), as) : errno);
+    if (const int error = copy ? 0 : errno) {
+      throw IoError(error,
+                    "give descriptor " + std::to_string(fd) + " to " + in_quotes(child_.name));
+    }
+    check(posix_spawn_file_actions_adddup2(&actions_.value, copy.get(), as));
     childs_ends_.push_back(std::move(copy));
+  }
+
+  /// Programs expect their streams to block. The flag is shared by all copies of a descriptor, so a
+  /// pipe that has it, as another child's does, is opened anew.
+  void give_blocking(int fd, int stream) {
+    const int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || (flags & O_NONBLOCK) == 0) return give(fd, stream);
+    const unsigned mode = status_in_memory(fd).stx_mode;
+    if (S_ISSOCK(mode)) {
+      throw UsageError(
+          "a child's stream cannot be a non-blocking socket: release it and clear O_NONBLOCK");
+    }
+    if (!S_ISFIFO(mode)) return give(fd, stream);
+    const std::string path = "/proc/thread-self/fd/" + std::to_string(fd);
+    const OwnedFd own(open(path.c_str(), (flags & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC));
+    check(own && fcntl(own.get(), F_SETFL, 0) == 0 ? 0 : errno);
+    give(own.get(), stream);
   }
 
   void give_pipe(int stream) {
@@ -84,8 +108,7 @@ class Launch : public Runnable {
     OwnedFd own = private_fd(ends[stream == 0 ? 1 : 0]);
     check(own && fcntl(own.get(), F_SETFL, O_NONBLOCK) == 0 ? 0 : errno);
     give(childs.get(), stream);
-    const std::string name =
-        std::string(spelling(stream, {"input", "output", "errors"})) + " of " + child_.name;
+    const std::string name = std::string(ProcessCore::name_of(stream)) + " of " + child_.name;
     Owned<FileCore> file(new FileCore(child_.pool, name));
     file->fd = own.release();
     file->type = FileType::fifo;
@@ -93,6 +116,7 @@ class Launch : public Runnable {
     file->is_pollable = file->is_nonblocking = true;
     child_.pool->files.add(*file);
     child_.pipes[stream] = File(std::move(file));
+    child_.is_piped[stream] = true;
   }
 
   void give_stream(Stdio stdio, int stream) {
@@ -102,8 +126,11 @@ class Launch : public Runnable {
             posix_spawn_file_actions_addopen(&actions_.value, stream, "/dev/null", O_RDWR, 0));
       case Stdio::Kind::pipe:
         return give_pipe(stream);
+      case Stdio::Kind::output:
+        if (stream != 2) throw UsageError("Stdio::output is only for a child's errors");
+        return check(posix_spawn_file_actions_adddup2(&actions_.value, 1, 2));
       case Stdio::Kind::descriptor:
-        return give(stdio.fd, stream);
+        return give_blocking(stdio.fd, stream);
       case Stdio::Kind::inherit:
         return;
     }
@@ -122,10 +149,25 @@ class Launch : public Runnable {
                                                 (child_.leads_group ? POSIX_SPAWN_SETPGROUP : 0)));
   }
 
+  std::vector<char*> environment() {
+    for (const std::string& variable : options_.variables) {
+      if (variable.find('=') == std::string::npos) {
+        throw UsageError("a child's variable is written NAME=value, not " + in_quotes(variable));
+      }
+    }
+    std::vector<char*> all = pointers_to(options_.variables);
+    for (char** own = environ; options_.inherits_variables && own != nullptr && *own != nullptr;
+         ++own) {
+      const std::string_view name(*own, std::string_view(*own).find('=') + 1);
+      const auto overrides = [&](const std::string& given) { return given.starts_with(name); };
+      if (std::ranges::none_of(options_.variables, overrides)) all.insert(all.end() - 1, *own);
+    }
+    return all;
+  }
+
   void start() {
     const std::vector<char*> words = pointers_to(command_);
-    std::vector<char*> variables;
-    if (options_.environment) variables = pointers_to(*options_.environment);
+    const std::vector<char*> variables = environment();
     if (options_.directory.find('\0') != std::string::npos) check(EINVAL);
     int number = 3;
     for (const int fd : options_.descriptors) give(fd, number++);
@@ -139,7 +181,7 @@ class Launch : public Runnable {
     const Unpinned unpinned;
     pid_t pid = 0;
     check(posix_spawnp(&pid, words[0], &actions_.value, &attributes_.value, words.data(),
-                       options_.environment ? variables.data() : environ));
+                       variables.data()));
     child_.pid = pid;
     child_.end_notice = private_fd(static_cast<int>(system_call(SYS_pidfd_open, pid, 0)));
   }

@@ -162,7 +162,6 @@ struct Runtime::Parts {
   std::vector<detail::ManagedPool*> awaited;  // A copy for the destructor, which cannot allocate.
   std::optional<detail::Watchdog> watchdog;
   const TimePoint started = TimePoint::clock::now();
-  std::mutex reconfiguring;
   std::function<void()> on_terminated;
   std::atomic<bool> terminated{false};
   int exceptions_at_start = std::uncaught_exceptions();
@@ -196,7 +195,7 @@ Config Runtime::config() const { return parts_->own_settings().config(); }
 
 void Runtime::reconfigure(const Config& config) {
   parts_->services->process.require_current();
-  const std::lock_guard one_at_a_time(parts_->reconfiguring);
+  const std::lock_guard one_at_a_time(parts_->settings->changing_all);
   detail::reconfigure_all(*this, config);
 }
 

@@ -64,9 +64,9 @@ void complete_when_ready(Handler handler, Future<T> future) {
 namespace bulkhead::asio {
 
 /// An Asio operation that ends with `future`, as `(std::exception_ptr, T)`, on the handler's own
-/// executor, whose context must outlive it. A `T` without a default constructor comes as an
-/// `optional`. A terminal cancellation cancels the future, and the operation ends when that does.
-/// Throws `UsageError` unless the future is `valid`.
+/// executor, whose context must outlive it; give a plain callback one with `bind_executor`. A `T`
+/// without a default constructor comes as an `optional`. A terminal cancellation cancels the
+/// future, and the operation ends when that does. Throws `UsageError` unless the future is `valid`.
 template <class T, class Token>
 auto async_wait(Future<T> future, Token&& token) {
   detail::Access::state(future);
@@ -89,8 +89,8 @@ struct UseTask {
 /// object's executor, and gives its values: none, one, or a tuple. It throws a leading `error_code`
 /// as a `std::system_error`, and a leading `exception_ptr` as it is.
 ///
-/// A stop cancels the operation and waits for its end, which keeps a result that came anyway. So
-/// the executor's context must be running; if that is destroyed instead, the task throws
+/// A stop cancels the operation, if Asio can, and waits for its end, which keeps a result that came
+/// anyway. So the executor's context must be running; if that is destroyed instead, the task throws
 /// `Cancelled`.
 inline const UseTask use_task{};
 
@@ -116,7 +116,17 @@ class asio::async_result<bulkhead::asio::UseTask, void(Values...)> {
     return bulkhead::detail::as_operation(Call::run(
         std::move(*executor), [initiation = std::move(initiation),
                                ... arguments = std::move(arguments)](auto handler) mutable {
-          std::move(initiation)(std::move(handler), std::move(arguments)...);
+          // co_spawn is cancelled safely only from the strand that its coroutine runs in.
+          if constexpr (requires {
+                          {
+                            Initiation(handler.strand).get_executor()
+                          } -> std::same_as<any_io_executor>;
+                        }) {
+            Initiation in_strand(handler.strand);
+            std::move(in_strand)(std::move(handler), std::move(arguments)...);
+          } else {
+            std::move(initiation)(std::move(handler), std::move(arguments)...);
+          }
         }));
   }
 };

@@ -3,7 +3,6 @@
 #include <csignal>
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,11 +18,12 @@ struct Stdio {
   static const Stdio null;     ///< /dev/null
   static const Stdio inherit;  ///< This process's own.
   static const Stdio pipe;     ///< A new pipe, whose other end the `Process` has.
+  static const Stdio output;   ///< Only for `errors`: wherever the child's output goes.
 
-  /// A copy of this descriptor, which stays the caller's.
+  /// A copy of this descriptor, which stays the caller's. A socket must be a blocking one.
   static constexpr Stdio descriptor(int fd) noexcept { return {Kind::descriptor, fd}; }
 
-  enum class Kind : unsigned char { null, inherit, pipe, descriptor };
+  enum class Kind : unsigned char { null, inherit, pipe, output, descriptor };
   Kind kind;
   int fd;
 };
@@ -31,6 +31,7 @@ struct Stdio {
 inline constexpr Stdio Stdio::null{Kind::null, -1};
 inline constexpr Stdio Stdio::inherit{Kind::inherit, -1};
 inline constexpr Stdio Stdio::pipe{Kind::pipe, -1};
+inline constexpr Stdio Stdio::output{Kind::output, -1};
 
 /// Of a child process.
 struct ProcessOptions {
@@ -38,10 +39,10 @@ struct ProcessOptions {
   Stdio input = Stdio::null;
   Stdio output = Stdio::inherit;
   Stdio errors = Stdio::inherit;
-  std::vector<int> descriptors{};  ///< The child has copies of these, as 3, 4 and so on.
-  std::string directory{};         ///< Empty: this process's.
-  /// As "NAME=value". Left out: this process's.
-  std::optional<std::vector<std::string>> environment{};
+  std::vector<int> descriptors{};        ///< The child has copies of these, as 3, 4 and so on.
+  std::string directory{};               ///< Empty: this process's.
+  std::vector<std::string> variables{};  ///< As "NAME=value". They override those that it inherits.
+  bool inherits_variables = true;
 };
 
 /// What `Process::communicate` gives.
@@ -61,7 +62,7 @@ class Process {
   /// For the library's own use.
   explicit Process(detail::ProcessCore* core) noexcept : core_(core) {}
 
-  /// The ends of its pipes. Each is empty unless that stream is a `Stdio::pipe`.
+  /// The ends of its pipes. Each throws `UsageError` unless that stream is a `Stdio::pipe`.
   const File& input() const;
   const File& output() const;
   const File& errors() const;
@@ -80,6 +81,9 @@ class Process {
   void kill(int signal = SIGKILL) const;
   /// The kernel's number for it, which may be another's once it has been waited for.
   int pid() const;
+  /// Lets the child run on, closes its pipes, and leaves this empty. Gives its `pid`: if it ends
+  /// before this process does, it is a zombie until `waitpid` is called for that.
+  int release();
 
  private:
   struct Abandon {

@@ -92,6 +92,8 @@ class TlsStream {
   Task<> send_all(detail::BorrowedText text BULKHEAD_BORROWED) const {
     return send_all(detail::bytes_of(text));
   }
+  /// As `send_all` of the parts joined.
+  Task<> send_vectored(const detail::Parts& parts) const;
 
   /// Tells the peer that nothing more will be sent. Receives go on.
   Task<> shutdown() const;

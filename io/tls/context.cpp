@@ -52,15 +52,21 @@ void load_identity(SSL_CTX* native, const TlsOptions& options) {
   const std::string& key = options.key_file.empty() ? certificate : options.key_file;
   require_loaded(SSL_CTX_use_certificate_chain_file(native, certificate.c_str()), "a certificate",
                  certificate);
-  require_loaded(SSL_CTX_use_PrivateKey_file(native, key.c_str(), SSL_FILETYPE_PEM),
-                 "an unencrypted key", key);
-  require_loaded(SSL_CTX_check_private_key(native), "the certificate's key", key);
+  if (SSL_CTX_use_PrivateKey_file(native, key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(native) != 1) {
+    throw TlsError(detail::in_quotes(key) +
+                   " gives no unencrypted key that fits the certificate (" +
+                   detail::take_openssl_error() + ')');
+  }
 }
 
 void load_trust(SSL_CTX* native, const TlsOptions& options, bool is_server) {
   if (!options.ca_file.empty()) {
     require_loaded(SSL_CTX_load_verify_file(native, options.ca_file.c_str()), "authorities",
                    options.ca_file);
+    // So that a client with several certificates can choose.
+    if (is_server)
+      SSL_CTX_set_client_CA_list(native, SSL_load_client_CA_file(options.ca_file.c_str()));
   } else if (is_server || options.trust_anyone) {
     return;
   } else {
@@ -92,7 +98,7 @@ TlsContext::TlsContext(const TlsOptions& options, bool is_server) : is_server_(i
   if (SSL_CTX_get_min_proto_version(native) < TLS1_2_VERSION) {
     SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION);
   }
-  // Without renegotiation, a send never has to wait for a receive.
+  // Without renegotiation, a peer cannot demand one costly handshake after another.
   SSL_CTX_set_options(native, SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_clear_options(native, SSL_OP_IGNORE_UNEXPECTED_EOF);
   if (!options.certificate_file.empty()) load_identity(native, options);

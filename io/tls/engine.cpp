@@ -8,6 +8,12 @@
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
+namespace {
+
+// Far more than a send makes at a time. Only a peer that provokes replies and reads none gets here.
+constexpr std::size_t most_output = std::size_t{1} << 20;
+
+}  // namespace
 
 /// OpenSSL's own memory BIOs would each cost a further copy.
 const BIO_METHOD* TlsEngine::transport() {
@@ -27,6 +33,7 @@ const BIO_METHOD* TlsEngine::transport() {
       std::vector<std::byte>& output = static_cast<TlsEngine*>(BIO_get_data(bio))->output_;
       const auto* first = reinterpret_cast<const std::byte*>(from);
       try {
+        if (output.size() > most_output) throw std::bad_alloc();
         output.insert(output.end(), first, first + size);
       } catch (const std::bad_alloc&) {
         ERR_raise(ERR_LIB_SYS, ENOMEM);
@@ -61,7 +68,8 @@ TlsEngine::TlsEngine(TlsContext context, const std::string& host)
 void TlsEngine::expect_host(const std::string& host) {
   std::string name = host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
   // OpenSSL takes an empty name for "any", and one with a leading dot for a whole domain.
-  bool is_set = !name.empty() && name[0] != '.' && name.find('\0') == std::string::npos;
+  bool is_set = !name.empty() && name[0] != '.' &&
+                std::ranges::none_of(name, [](unsigned char c) { return c <= ' '; });
   if (is_set && X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(native()), name.c_str()) != 1) {
     SSL_set_hostflags(native(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     is_set = SSL_set1_host(native(), name.c_str()) == 1 &&
@@ -77,25 +85,28 @@ void TlsEngine::expect_host(const std::string& host) {
 template <class Call>
 TlsEngine::Step TlsEngine::attempt(Call call) {
   const std::lock_guard locked(lock_);
-  if (!failure_.empty()) return {Step::failed};
+  if (!failure_.empty()) return {how_it_failed_};
   if (ERR_peek_error() != 0) ERR_clear_error();  // Another's error would be taken for this call's.
   std::size_t bytes = 0;
   const int result = call(bytes);
   if (result > 0) return {Step::done, bytes};
   const int error = SSL_get_error(native(), result);
-  if (error == SSL_ERROR_WANT_READ) return {Step::needs_input};
+  if (error == SSL_ERROR_WANT_READ) return {Step::needs_input, 0, !output_.empty()};
   if (error == SSL_ERROR_ZERO_RETURN && ERR_peek_error() == 0) return {Step::ended};
 
   const bool is_untrusted =
       ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
   const bool is_cut = has_input_ended_ && ERR_peek_error() == 0;
   failure_ = take_openssl_error();
-  if (is_cut) failure_ = "the connection ended before the TLS stream did, so that is truncated";
+  if (is_cut) {
+    failure_ = "the connection ended before the TLS stream did, so that is truncated";
+    how_it_failed_ = Step::truncated;
+  }
   if (is_untrusted) {
     failure_ = std::string("its certificate is not trusted: ") +
                X509_verify_cert_error_string(SSL_get_verify_result(native()));
   }
-  return {Step::failed};
+  return {how_it_failed_};
 }
 
 TlsEngine::Step TlsEngine::handshake() {
@@ -121,6 +132,7 @@ TlsEngine::Step TlsEngine::shutdown() {
   return attempt([this](std::size_t& /*bytes*/) {
     // A second call would read, to wait for the peer's own notice.
     const bool was_sent = (SSL_get_shutdown(native()) & SSL_SENT_SHUTDOWN) != 0;
+    if (const int result = was_sent ? 1 : SSL_do_handshake(native()); result <= 0) return result;
     return was_sent || SSL_shutdown(native()) >= 0 ? 1 : -1;
   });
 }
@@ -128,6 +140,11 @@ TlsEngine::Step TlsEngine::shutdown() {
 std::string TlsEngine::failure() {
   const std::lock_guard locked(lock_);
   return failure_.empty() ? "the peer has ended the stream" : failure_;
+}
+
+bool TlsEngine::has_peer_ended() {
+  const std::lock_guard locked(lock_);
+  return failure_.empty() && (SSL_get_shutdown(native()) & SSL_RECEIVED_SHUTDOWN) != 0;
 }
 
 void TlsEngine::give_input(std::span<const std::byte> encrypted) noexcept {

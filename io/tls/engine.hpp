@@ -18,9 +18,10 @@ namespace bulkhead::detail {
 class TlsEngine {
  public:
   struct Step {
-    enum Outcome : unsigned char { done, needs_input, ended, failed };
+    enum Outcome : unsigned char { done, needs_input, ended, truncated, failed };
     Outcome outcome;
     std::size_t bytes = 0;
+    bool has_output = false;
   };
 
   /// `host` is for a client.
@@ -39,6 +40,8 @@ class TlsEngine {
   /// Trades what it has for the peer for `spare`, which is empty.
   void take_output(std::vector<std::byte>& spare) noexcept;
 
+  bool has_peer_ended();
+
   SSL* native() const noexcept { return native_.get(); }
 
  private:
@@ -53,6 +56,7 @@ class TlsEngine {
   bool has_input_ended_ = false;
   std::vector<std::byte> output_;
   std::string failure_;
+  Step::Outcome how_it_failed_ = Step::failed;
   std::unique_ptr<SSL, decltype(&SSL_free)> native_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bulkhead/as_result.hpp"
+#include "bulkhead/sleep.hpp"
 #include "bulkhead/this_task.hpp"
 #include "bulkhead/timeout.hpp"
 #include "runtime/base/text.hpp"
@@ -71,6 +72,21 @@ Task<> TlsSession::flush() {
   }
 }
 
+/// For a step of the sending side that has met half of a message from the peer, such as a ticket.
+Task<Step> TlsSession::retry_with_input(std::function<Step()> call) {
+  for (;;) {
+    // A receive that is under way brings the rest, but may then keep its turn for ever.
+    const auto turn = receiving_.try_lock();
+    const Step step = call();
+    if (step.outcome != Step::needs_input) co_return step;
+    if (turn) {
+      took_input(co_await socket.receive(room_for_input()));
+    } else {
+      co_await sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+}
+
 Task<> TlsSession::handshake() {
   for (;;) {
     const Step step = engine.handshake();
@@ -95,7 +111,14 @@ Task<std::size_t> TlsSession::receive(std::span<std::byte> buffer, std::size_t l
       if (step.outcome == Step::done) continue;
       // A failure lasts, so the next call meets it.
       if (step.outcome == Step::ended || done >= least) break;
-      if (step.outcome == Step::failed) fail("receive TLS from");
+      if (step.outcome != Step::needs_input) fail("receive TLS from");
+      if (step.has_output) {
+        // The peer may wait for this reply. A send that is under way takes it along.
+        if (const auto sending = sending_.try_lock()) {
+          co_await flush();
+          continue;
+        }
+      }
       took_input(co_await socket.receive(room_for_input()));
     }
   } catch (...) {
@@ -112,8 +135,10 @@ Task<> TlsSession::send(std::span<const std::byte> bytes) {
     if (!output_.empty()) co_await flush();
     while (done < bytes.size()) {
       this_task::throw_if_stopped();
-      const Step step =
-          engine.write(bytes.subspan(done, std::min(bytes.size() - done, largest_batch)));
+      const auto part = bytes.subspan(done, std::min(bytes.size() - done, largest_batch));
+      const auto write = [&] { return engine.write(part); };
+      Step step = write();
+      if (step.outcome == Step::needs_input) step = co_await retry_with_input(write);
       if (step.outcome != Step::done) fail("send TLS to");
       done += step.bytes;
       co_await flush();
@@ -125,24 +150,35 @@ Task<> TlsSession::send(std::span<const std::byte> bytes) {
 
 Task<> TlsSession::shutdown() {
   const Mutex::Guard turn = co_await sending_.lock();
-  if (engine.shutdown().outcome != Step::done) fail("shut down TLS to");
+  const Step step = co_await retry_with_input([this] { return engine.shutdown(); });
+  if (step.outcome != Step::done) fail("shut down TLS to");
   co_await flush();
   socket.shutdown();
 }
 
+Task<> TlsSession::drain() {
+  const Mutex::Guard turn = co_await receiving_.lock();
+  for (std::vector<std::byte> dropped(smallest_input);;) {
+    const Step step = engine.read(dropped);
+    // A peer may close without a notice of its own once it has read this side's.
+    if (step.outcome == Step::ended || step.outcome == Step::truncated) co_return;
+    if (step.outcome == Step::failed) fail("close TLS to");
+    if (step.outcome == Step::needs_input) took_input(co_await socket.receive(room_for_input()));
+  }
+}
+
 Task<> TlsSession::close() {
   if (!socket) co_return;
-  co_await shutdown();
-  const Mutex::Guard turn = co_await receiving_.lock();
-  std::vector<std::byte> dropped(smallest_input);
+  bool is_notice_sent = false;
   try {
-    for (Step step{Step::done}; step.outcome == Step::done || step.outcome == Step::needs_input;) {
-      step = engine.read(dropped);
-      if (step.outcome == Step::needs_input) took_input(co_await socket.receive(room_for_input()));
-    }
+    co_await shutdown();
+    is_notice_sent = true;
+    co_await drain();
   } catch (const IoError& error) {
+    socket.close();
     // That is how a peer ends that has closed without reading the notice.
-    if (error.code().value() != ECONNRESET) throw;
+    const bool is_gone = error.code().value() == ECONNRESET || error.code().value() == EPIPE;
+    if (!is_gone || !(is_notice_sent || engine.has_peer_ended())) throw;
   }
   socket.close();
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "bulkhead/mutex.hpp"
 #include "io/tls/engine.hpp"
 
@@ -26,6 +28,8 @@ class TlsSession {
   std::span<std::byte> room_for_input();
   void took_input(std::size_t bytes) noexcept;
   Task<> flush();
+  Task<TlsEngine::Step> retry_with_input(std::function<TlsEngine::Step()> call);
+  Task<> drain();
   [[noreturn]] void fail(const char* action);
 
   Mutex receiving_;  // Guards these two.

@@ -52,6 +52,15 @@ Task<> TlsStream::send_all(detail::BorrowedBytes bytes) const {
   return as_operation(session().send(bytes.view));
 }
 
+Task<> TlsStream::send_vectored(const detail::Parts& parts) const {
+  // Small parts then share a record.
+  const auto send = [](detail::TlsSession& session, detail::Parts all) -> Task<> {
+    const std::vector<std::byte> bytes = all.joined();
+    co_await session.send(bytes);
+  };
+  return as_operation(send(session(), parts));
+}
+
 Task<> TlsStream::shutdown() const { return as_operation(session().shutdown()); }
 Task<> TlsStream::close() const { return as_operation(session().close()); }
 

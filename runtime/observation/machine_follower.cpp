@@ -5,6 +5,7 @@
 #include "runtime/base/text.hpp"
 #include "runtime/topology/layout.hpp"
 #include "runtime/topology/plan_text.hpp"
+#include "runtime/topology/replan.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -21,30 +22,34 @@ MachineFollower::MachineFollower(Services& services, SettingsStore& settings, Po
       settings_(settings),
       pools_(pools.begin(), pools.end()),
       is_wanted_(!settings.config().machine && services.placer.first_machine().is_this_host),
-      followed_(services.placer.first_machine()) {
-  followed_mask_.add_cpus_of(0);
-}
+      followed_(services.placer.first_machine()),
+      followed_mask_(settings.creators_mask) {}
 
-void MachineFollower::look() {
-  if (!is_wanted_ || services_.draining.load()) return;
-  IdMask mask;
-  mask.add_cpus_of(0);
-  Machine machine = Machine::detect();
-  // Programs and OpenMP pin and free the main thread for its own sake, and mean nothing more.
-  if (mask == followed_mask_) machine.cpus = followed_.cpus;
-  if (!machine.is_this_host || summary_of(machine) == summary_of(followed_)) return;
-  machine.caller_node = followed_.caller_node;
+bool MachineFollower::look() {
+  if (!is_wanted_ || services_.draining.load()) return true;
+  IdMask mask = IdMask::of_this_thread();
+  // Programs and OpenMP pin and free the main thread for its own sake, so that alone is no change.
+  const bool has_new_mask = mask != followed_mask_;
+  Machine machine = detect_again(followed_, has_new_mask);
+  // After a failure some pools may be elsewhere, even if the machine is as it was.
+  const bool is_settled = last_failure_.empty();
+  if (!machine.is_this_host || (is_settled && summary_of(machine) == summary_of(followed_)))
+    return true;
   const std::string change = "the process now has " + summary_of(machine);
   try {
-    follow(machine);
+    const std::unique_lock locked(settings_.changing_all, std::try_to_lock);
+    if (!locked) return false;
+    // What changes the witness's mask may have wiped every pin.
+    may_have_lost_pins_ |= has_new_mask;
+    follow(machine, may_have_lost_pins_);
   } catch (const std::exception& failure) {
-    // Each look tries again, since the settings may have been mended.
     const std::string line = change + ", but the pools cannot follow: " + failure.what();
     if (std::exchange(last_failure_, line) != line) services_.reporter.log(line);
-    return;
+    return true;
   }
   followed_ = std::move(machine);
   followed_mask_ = std::move(mask);
+  may_have_lost_pins_ = false;
   last_failure_.clear();
   std::string line = change;
   for (const PoolPlan& pool : settings_.plan().pools) {
@@ -52,13 +57,15 @@ void MachineFollower::look() {
     line += "; pool " + in_quotes(pool.name) + " has " + counted(pool.threads.size(), "worker");
   }
   services_.reporter.log(line);
+  return true;
 }
 
-void MachineFollower::follow(const Machine& machine) {
-  const Plan plan = settings_.follow(machine, [&](const Config& config, const PoolPlan& placed) {
-    ManagedPool& pool = **std::ranges::find(pools_, placed.name, &ManagedPool::name);
-    if (pool.state() == State::running) pool.move_to(config, placed);
-  });
+void MachineFollower::follow(const Machine& machine, bool moves_all) {
+  const Plan plan =
+      settings_.follow(machine, moves_all, [&](const Config& config, const PoolPlan& placed) {
+        ManagedPool& pool = **std::ranges::find(pools_, placed.name, &ManagedPool::name);
+        if (pool.state() == State::running) pool.move_to(config, placed);
+      });
   services_.callback_threads.move_to(plan.service);
   services_.timers.move_to(services_.placer, plan.service);
 }

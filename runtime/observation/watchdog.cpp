@@ -183,7 +183,7 @@ void Watchdog::watch_process(TimePoint now) {
   owes_look_at_process_ = now < next_look_at_process_;
   if (owes_look_at_process_) return;
   next_look_at_process_ = now + std::chrono::milliseconds(200);
-  follower_.look();
+  owes_look_at_process_ = !follower_.look();
   if (settings_.stall_after == Duration::never()) return;
   for (const StrayThreads::Stray& stray : strays_.look(store_.plan())) {
     Watched& watched =
@@ -196,7 +196,7 @@ void Watchdog::watch_process(TimePoint now) {
                "), which may run nowhere else: if a job started it, do that under "
                "bulkhead::Unpinned"});
   }
-  owes_look_at_process_ = strays_.has_suspect();
+  owes_look_at_process_ |= strays_.has_suspect();
 }
 
 void Watchdog::log_pools(TimePoint now) {

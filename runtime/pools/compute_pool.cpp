@@ -14,7 +14,8 @@ bool needs_exact_order(const CpuPoolConfig& config) noexcept {
 
 /// Over all the changes of `machine` that the pool may follow. A worker stays on one node for life.
 std::size_t most_workers(const CpuPoolConfig& config, const Machine& machine) noexcept {
-  if (!machine.is_this_host || !config.cpus.empty()) return 0;
+  if (!machine.is_this_host) return 0;
+  if (!config.cpus.empty()) return config.workers != 0 ? config.workers : config.cpus.size();
   return config.workers != 0 ? config.workers * machine.nodes.size() : machine.host_cpus;
 }
 

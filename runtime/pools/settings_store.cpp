@@ -40,14 +40,18 @@ std::vector<Change> SettingsStore::changes() const {
   return {changes_.begin(), changes_.end()};
 }
 
-Plan SettingsStore::follow(const Machine& machine,
+Plan SettingsStore::follow(const Machine& machine, bool moves_all,
                            const std::function<void(const Config&, const PoolPlan&)>& move) {
   const std::lock_guard locked(lock_);
   Plan next = make_plan(machine, config_);
   for (std::size_t i = 0; i < next.pools.size(); ++i) {
-    next.pools[i].nice = plan_.pools[i].nice;  // Running threads cannot regain priority.
-    move(config_, next.pools[i]);
-    plan_.pools[i] = next.pools[i];
+    PoolPlan& old = plan_.pools[i];
+    PoolPlan& placed = next.pools[i];
+    placed.nice = old.nice;  // Running threads cannot regain priority.
+    const bool stays = placed.threads == old.threads && placed.max_threads == old.max_threads &&
+                       placed.file_threads == old.file_threads;
+    if (moves_all || !stays) move(config_, placed);
+    old = placed;
   }
   return plan_ = std::move(next);
 }

@@ -11,6 +11,7 @@
 #include "bulkhead/config.hpp"
 #include "bulkhead/plan.hpp"
 #include "bulkhead/settings.hpp"
+#include "runtime/topology/id_mask.hpp"
 
 namespace bulkhead::detail {
 
@@ -34,10 +35,16 @@ class SettingsStore {
                           const std::function<void(const PoolPlan&)>& apply,
                           const PoolPlan* placement);
 
-  /// Under one lock: plans anew for `machine`, and calls `move` for each pool. Gives the plan. If
+  /// Under one lock: plans anew for `machine`, and calls `move` for each pool whose place is new,
+  /// or for all if `moves_all`. Gives the plan. If
   /// anything throws, the pools that have moved keep their new places.
-  Plan follow(const Machine& machine,
+  Plan follow(const Machine& machine, bool moves_all,
               const std::function<void(const Config&, const PoolPlan&)>& move);
+
+  /// Held across a change of several pools, which rests on the plan that it began with.
+  std::mutex changing_all;
+  /// That of the thread that made this, just before the machine was read.
+  const IdMask creators_mask = IdMask::of_this_thread();
 
  private:
   mutable std::mutex lock_;

@@ -85,6 +85,7 @@ std::vector<Scheduler::Assignment> Scheduler::enlist(const std::vector<ThreadPla
         if (was == Duty::retiring) worker->duty.compare_exchange_strong(was, Duty::serving);
         if (was == Duty::leaving) continue;  // Its last hook may be waiting for this very call.
         if (was == Duty::hosting_entrants) continue;
+        if (!may_raise_count && worker->index() >= index_count()) continue;  // Of a failed resize.
         if (was == Duty::gone) start(*worker);
         assignments.push_back({worker, node.get(), *next++, was});
       }
@@ -136,8 +137,10 @@ void Scheduler::resize(const std::vector<ThreadPlan>& threads,
   if (first_entrant_index_ == 0) {
     first_entrant_index_ = std::exchange(next_index_, next_index_ + entrant_slots);
   }
-  index_count_.store(
-      std::max({index_count(), next_index_, most_workers.value_or(0) + entrant_slots}), relaxed);
+  if (most_workers) {
+    index_count_.store(std::max({index_count(), next_index_, *most_workers + entrant_slots}),
+                       relaxed);
+  }
   decide(*go, go_ahead);
 }
 

@@ -279,9 +279,8 @@ void Thread::finish_move() noexcept {
 std::function<void()> Thread::unpin() {
   const State::Start* const own = State::own;
   IdMask all = process_cpus(own != nullptr ? own->placer->witness.load(relaxed) : 0);
-  IdMask before;
-  before.add_cpus_of(0);
-  std::function<void()> undo = [before, id = gettid(), process = getpid(),
+  std::function<void()> undo = [before = IdMask::of_this_thread(), id = gettid(),
+                                process = getpid(),
                                 state = own != nullptr ? own->state : nullptr]() mutable {
     if (process != getpid()) return;
     if (!state) return before.give_to(id);

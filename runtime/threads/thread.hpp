@@ -49,7 +49,7 @@ struct ThreadSpec {
   std::size_t stack_size = default_stack_size;
   bool runs_user_code = true;  ///< If not, every signal but a fault is blocked on it.
   int thread_slot = 0;         ///< See `ThreadRegistry::join`.
-  bool is_witness = false;     ///< It has no `where`, and is that of `process_cpus` from now on.
+  bool is_witness = false;     ///< Never pinned: `process_cpus` reads its mask.
 };
 
 /// A thread that has its name, mask, priority and memory policy before its body starts. Those of

@@ -26,6 +26,12 @@ class IdMask {
     }
   }
 
+  static IdMask of_this_thread() {
+    IdMask mask;
+    mask.add_cpus_of(0);
+    return mask;
+  }
+
   /// Leaves `id` alone in the mask, which must have room for it.
   void assign(std::size_t id) noexcept {
     BULKHEAD_ASSERT(id < bits());

@@ -16,6 +16,7 @@
 #include "runtime/topology/id_mask.hpp"
 #include "runtime/topology/pages.hpp"
 #include "runtime/topology/quota.hpp"
+#include "runtime/topology/replan.hpp"
 
 namespace bulkhead {
 namespace {
@@ -151,16 +152,27 @@ void keep_allowed_cpus(Machine& machine) {
   }
 }
 
+const Host& host() {
+  static const Host& loaded = *new Host;  // Never destroyed: static destructors may make runtimes.
+  return loaded;
+}
+
 }  // namespace
 
+Machine detail::detect_again(const Machine& before, bool reads_cpus) {
+  Machine machine = reads_cpus ? Machine::detect() : before;
+  machine.cpu_quota = host().quota.read_or(before.cpu_quota);
+  machine.caller_node = before.caller_node;
+  return machine;
+}
+
 Machine Machine::detect() {
-  static const Host& host = *new Host;  // Never destroyed: static destructors may make runtimes.
-  Machine machine = host.whole;
+  Machine machine = host().whole;
   machine.nice = getpriority(PRIO_PROCESS, getpid());
   if (!machine.is_this_host) return machine;  // HWLOC_SYNTHETIC or HWLOC_XMLFILE is set.
 
   keep_allowed_cpus(machine);
-  machine.cpu_quota = host.quota.read();
+  machine.cpu_quota = host().quota.read();
   const auto here = std::ranges::find(machine.cpus, sched_getcpu(), &Cpu::id);
   machine.caller_node = (here == machine.cpus.end() ? machine.cpus.front() : *here).node;
   if (machine.nodes.size() > 1) {

@@ -44,13 +44,22 @@ double microseconds(std::string_view text) {
   return parsed.ptr == text.data() + text.size() ? static_cast<double>(value) : 0;
 }
 
-std::optional<double> limit_of(const fs::path& folder, bool v2) {
-  const std::string text = read_small_file(folder / (v2 ? "cpu.max" : "cpu.cfs_quota_us"));
+/// Empty if it is not there. If it is there but cannot be read, `is_certain` is cleared too.
+std::string contents_of(const fs::path& path, bool& is_certain) {
+  const OwnedFd file = open_to_read(path.c_str());
+  if (!file && errno == ENOENT) return {};
+  const std::optional<std::string> text = read_rest(file);
+  is_certain &= text.has_value();
+  return text.value_or("");
+}
+
+std::optional<double> limit_of(const fs::path& folder, bool v2, bool& is_certain) {
+  const std::string text = contents_of(folder / (v2 ? "cpu.max" : "cpu.cfs_quota_us"), is_certain);
   std::string_view rest = text;
   const double quota = microseconds(next(rest, ' '));
   if (quota == 0) return std::nullopt;
   const double period =
-      v2 ? microseconds(rest) : microseconds(read_small_file(folder / "cpu.cfs_period_us"));
+      v2 ? microseconds(rest) : microseconds(contents_of(folder / "cpu.cfs_period_us", is_certain));
   if (period == 0) return std::nullopt;
   return quota / period;
 }
@@ -80,13 +89,26 @@ std::optional<double> QuotaReader::read() const {
   return limit ? std::optional(limit->cpus) : std::nullopt;
 }
 
+std::optional<double> QuotaReader::read_or(std::optional<double> otherwise) const {
+  bool is_certain = true;
+  const std::optional<CpuLimit> limit = tightest(is_certain);
+  if (!is_certain) return otherwise;
+  return limit ? std::optional(limit->cpus) : std::nullopt;
+}
+
 std::optional<CpuLimit> QuotaReader::tightest() const {
+  bool unused = true;
+  return tightest(unused);
+}
+
+std::optional<CpuLimit> QuotaReader::tightest(bool& is_certain) const {
   std::optional<CpuLimit> least;
   const auto tighten = [&](const fs::path& folder, bool v2) {
-    const std::optional<double> cpus = limit_of(folder, v2);
+    const std::optional<double> cpus = limit_of(folder, v2, is_certain);
     if (cpus && (!least || *cpus < least->cpus)) least = CpuLimit{*cpus, folder};
   };
   const std::string table = read_small_file(membership_);
+  is_certain = !table.empty();
   for (std::string_view lines = table; !lines.empty();) {
     // hierarchy:controllers:cgroup, where v2 names no controllers
     std::string_view line = next(lines, '\n');

@@ -18,6 +18,8 @@ class QuotaReader {
   /// In CPUs: the tightest limit, v1 or v2, on the process's present cgroup and its parents.
   /// A file that is missing or malformed sets no limit.
   std::optional<double> read() const;
+  /// The same, but `otherwise` if a file that may set one cannot be read, as without descriptors.
+  std::optional<double> read_or(std::optional<double> otherwise) const;
   std::optional<CpuLimit> tightest() const;
 
  private:
@@ -26,6 +28,8 @@ class QuotaReader {
     std::filesystem::path cgroup;  ///< The one that appears at `folder`.
     std::filesystem::path folder;
   };
+
+  std::optional<CpuLimit> tightest(bool& is_certain) const;
 
   std::filesystem::path membership_;
   std::vector<Mount> mounts_;

@@ -7,6 +7,9 @@
 
 namespace bulkhead::detail {
 
+/// This host with its quota as it is now, and if `reads_cpus` its usable CPUs too.
+Machine detect_again(const Machine& before, bool reads_cpus);
+
 /// Empty unless the affinity mask, which is easily set unawares, leaves the workers one core of
 /// many.
 std::string advice_on_mask(const Machine& machine, const Config& config);

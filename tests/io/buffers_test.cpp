@@ -8,9 +8,18 @@ using namespace test;
 
 template <class Buffer>
 concept Receivable = requires(bh::Socket socket) { socket.receive(std::declval<Buffer>()); };
-static_assert(Receivable<std::span<char>> && Receivable<std::vector<unsigned char>&>);
+static_assert(Receivable<std::span<char>> && Receivable<char (&)[4]> &&
+              Receivable<std::vector<unsigned char>&>);
 static_assert(!Receivable<std::string> && !Receivable<const std::string&> &&
               !Receivable<std::string_view> && !Receivable<std::vector<int>&>);
+
+template <class Bytes = std::vector<std::byte>>
+concept TakesBracedSpans =
+    requires(bh::Socket socket, Bytes b, std::vector<std::span<const std::byte>> all) {
+      socket.send_vectored({all.begin(), all.end()});
+      socket.send_vectored({{b.begin(), b.end()}, {b.data(), 3}, b, {}});
+    };
+static_assert(TakesBracedSpans<>);
 
 TEST_CASE("arrays, strings and vectors of characters are buffers") {
   bh::Runtime rt{io_config(each_backend())};
@@ -25,7 +34,7 @@ TEST_CASE("arrays, strings and vectors of characters are buffers") {
   char array[2];
   std::vector<std::uint8_t> vector(2);
   std::string text(6, ' ');
-  rt.run(link.server.receive_all(array));
+  rt.run(link.server.receive_all({array, 2}));
   rt.run(link.server.receive_all(vector));
   rt.run(link.server.receive_all(text));
   CHECK(std::ranges::equal(array, with_zero));

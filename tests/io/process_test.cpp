@@ -39,6 +39,20 @@ TEST_CASE("a child takes and gives more than its pipes hold, and its status come
   CHECK_FALSE(has_children());
 }
 
+TEST_CASE("one child's output is another's input, which blocks as programs expect") {
+  bh::Runtime rt{io_config(each_backend())};
+  const bh::Process first = start_shell(rt, "exec cat");
+  const bh::Process second =
+      start_shell(rt, "grep flags /proc/self/fdinfo/0; exec cat",
+                  {.input = Stdio::descriptor(first.output().fd()), .output = Stdio::pipe});
+  rt.run(first.output().close());
+  bh::Reader reader(second.output());
+  const std::string flags(rt.run(reader.read_line()).value_or(""));
+  CHECK((std::stoi(flags.substr(flags.find('\t')), nullptr, 8) & O_NONBLOCK) == 0);
+  rt.run(first.input().write_all("through\n"));
+  CHECK(rt.run(reader.read_line()) == "through");
+}
+
 TEST_CASE("a deadline kills the child and what it has started, and leaves no zombie") {
   const auto clock = std::make_shared<bh::ManualClock>();
   bh::Config config = io_config(each_backend());
@@ -97,11 +111,40 @@ TEST_CASE("a child gets its directory, its environment and its descriptors, in a
                   {.output = Stdio::descriptor(one.in),
                    .descriptors = {other.in, one.in},
                    .directory = folder.path(),
-                   .environment = std::vector<std::string>{"A=b"}});
+                   .variables = {"A=b"},
+                   .inherits_variables = false});
   CHECK(rt.run(child.wait()) == 0);
   CHECK(one.rest() == "here b\n4\n");
   CHECK(other.rest() == "3\n");
   CHECK_THROWS_AS(static_cast<void>(child.communicate("lost")), bh::UsageError);
+}
+
+TEST_CASE(
+    "a child's variables override those that it inherits, and its errors can join its output") {
+  bh::Runtime rt{io_config(each_backend())};
+  const bh::Process child = start_shell(
+      rt, "env >&2", {.output = Stdio::pipe, .errors = Stdio::output, .variables = {"HOME=/new"}});
+  CHECK_THROWS_AS(static_cast<void>(child.errors()), bh::UsageError);
+  const std::string listed = rt.run(child.communicate()).output;
+  CHECK(listed.find("HOME=/new\n") != std::string::npos);
+  const char* path = std::getenv("PATH");
+  CHECK(listed.find(path != nullptr ? path : "") != std::string::npos);
+  const Link link = rt.run(make_link(rt.io()));
+  CHECK_THROWS_AS(start_shell(rt, "", {.input = Stdio::descriptor(link.client.fd())}),
+                  bh::UsageError);
+}
+
+TEST_CASE("a child that is released outlives its Process and its runtime") {
+  Channel gate;
+  int pid = 0;
+  {
+    bh::Runtime rt{io_config(each_backend())};
+    pid = start_shell(rt, "read x; exit 7", {.input = Stdio::descriptor(gate.out)}).release();
+  }
+  gate.put("\n");
+  int status = 0;
+  CHECK(waitpid(pid, &status, 0) == pid);
+  CHECK(WEXITSTATUS(status) == 7);
 }
 
 TEST_CASE("a child has the process's CPUs, priority and signal mask, whoever asks") {

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 
 #include "tests/io/support.hpp"
+#include "tests/support/seccomp.hpp"
 
 namespace {
 
@@ -84,6 +85,15 @@ TEST_CASE("a listener and a connection pass from one runtime to the next with wh
   CHECK(adopted.peer_address() == first.local_address());
   CHECK(rt.run(rt.io().adopt_listener(listening).accept()).peer_address() ==
         second.local_address());
+}
+
+TEST_CASE("a runtime does not take the number of a standard stream that is closed") {
+  const bh::Config config = io_config(each_backend());
+  in_child([&] {
+    close(STDIN_FILENO);
+    bh::Runtime rt{config};
+    CHECK(error_of(rt, read_text(rt.io(), STDIN_FILENO)).code().value() == EBADF);
+  });
 }
 
 TEST_CASE("adopting sets a socket up, and leaves what it refuses as it was") {

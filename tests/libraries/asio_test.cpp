@@ -91,12 +91,28 @@ TEST_CASE_FIXTURE(BothSides, "a cancel passes through Asio's coroutine to the jo
     awaiting.count_down();
     co_return co_await bh::asio::async_wait(std::move(inner), asio::use_awaitable);
   };
-  auto outer = rt.cpu().submit(asio::co_spawn(asio::make_strand(context), middle, use_task));
+  auto outer = rt.cpu().submit(asio::co_spawn(context, middle, use_task));
   started.wait();
   awaiting.wait();
   outer.cancel();
   CHECK(outer.get() == 7);  // A result that came anyway is kept.
   CHECK(saw_stop);
+}
+
+TEST_CASE_FIXTURE(BothSides, "a cancel does not race a coroutine that is busy on another thread") {
+  for (int round = 0; round < 200; ++round) {
+    std::atomic<int> waits{0};
+    const auto busy_loop = [&]() -> asio::awaitable<void> {
+      for (asio::steady_timer timer(co_await asio::this_coro::executor);; ++waits) {
+        timer.expires_after(0s);
+        co_await timer.async_wait(asio::use_awaitable);
+      }
+    };
+    auto running = rt.cpu().submit(asio::co_spawn(context, busy_loop, use_task));
+    until([&] { return waits > 0; });
+    running.cancel();
+    CHECK(running.result().status() == bh::Status::cancelled);
+  }
 }
 
 TEST_CASE_FIXTURE(BothSides, "a byte is never lost to a cancel that races it") {
@@ -112,6 +128,16 @@ TEST_CASE_FIXTURE(BothSides, "a byte is never lost to a cancel that races it") {
     if (!reading.result()) CHECK(rt.run(read()) == 1);
     CHECK(byte == 'x');
   }
+}
+
+TEST_CASE("a cancel ends a task whose context is not running") {
+  bh::Runtime rt{workers(1)};
+  asio::io_context context;
+  auto waiting = rt.cpu().submit(asio::post(context, use_task));
+  rt.run([] {});
+  waiting.cancel();
+  CHECK(waiting.result().status() == bh::Status::cancelled);
+  context.run();
 }
 
 TEST_CASE("a task is cancelled if Asio's context is destroyed under it") {

@@ -71,13 +71,43 @@ TEST_CASE_FIXTURE(Tls, "both sides send and receive at once") {
 
 TEST_CASE_FIXTURE(Tls, "a stream that is cut short gives what came, and then an error") {
   const Pair pair = rt.run(make_pair(trusting, good));
-  rt.run(pair.server.send_all("half"));
+  rt.run(pair.server.send_vectored({"ha", "lf"}));
   pair.server.socket().shutdown();
   std::array<char, 8> buffer{};
   const auto error = error_of<bh::TlsError>(rt, pair.client.receive_all(buffer));
   CHECK(error.bytes_done() == 4);
   CHECK(mentions(error, "truncated"));
   CHECK(mentions(error_of<bh::TlsError>(rt, pair.client.receive(buffer)), "truncated"));
+}
+
+TEST_CASE_FIXTURE(
+    Tls, "close succeeds after a peer that has ended and gone, and fails after a refusal") {
+  Pair pair = rt.run(make_pair(trusting, good));
+  rt.run(send_and_end(pair.client, "all"));
+  CHECK(rt.run(receive_rest(pair.server)) == "all");
+  pair.client = {};
+  CHECK_NOTHROW(rt.run(pair.server.close()));
+  CHECK_FALSE(pair.server.socket());
+
+  Link link = rt.run(make_link(rt.io()));
+  const bh::Socket keeps_it_open = rt.io().adopt(dup(link.server.fd()));
+  const auto demanding = bh::TlsContext::server(
+      {.certificate_file = good.certificate_file, .ca_file = authority.file});
+  const auto [client, server] = rt.run(bh::when_all(
+      bh::TlsStream::connect(bh::TlsContext::client(trusting), std::move(link.client), "localhost"),
+      bh::as_result(bh::TlsStream::accept(demanding, std::move(link.server)))));
+  CHECK(mentions(error_of<bh::TlsError>(rt, client.close()), "certificate required"));
+}
+
+TEST_CASE_FIXTURE(Tls, "a receive answers a peer that asks to renegotiate") {
+  const bh::Listener listener = rt.run(rt.io().listen(any_port()));
+  const auto client =
+      start_openssl({"s_client", "-connect", listener.local_address().to_string(), "-tls1_2"});
+  if (!client) return;
+  const bh::TlsStream stream =
+      rt.run(bh::TlsStream::accept(bh::TlsContext::server(good), rt.run(listener.accept())));
+  rt.run(client->input().write_all("R\n"));
+  CHECK_THROWS_AS(rt.run(receive_rest(stream)), bh::IoError);  // It gives up at the refusal.
 }
 
 TEST_CASE_FIXTURE(Tls, "stopped sends and receives lose and repeat nothing") {
@@ -106,7 +136,7 @@ TEST_CASE_FIXTURE(Tls, "a client checks the authority and the name unless it is 
   CHECK(mentions(refusal({}, "localhost"), "not trusted"));
   CHECK(mentions(refusal(trusting, "other.test"), "hostname mismatch"));
   CHECK(mentions(refusal(trusting, "127.0.0.2"), "IP address mismatch"));
-  for (const char* host : {"", ".", ".localhost"}) {
+  for (const char* host : {"", ".", ".localhost", "127.0.0.1 x"}) {
     CHECK_THROWS_AS(rt.run(make_pair(trusting, good, host)), bh::UsageError);
   }
   CHECK_NOTHROW(rt.run(make_pair(trusting, good, "127.0.0.1")));

@@ -117,6 +117,23 @@ TEST_CASE("a running runtime follows its process's mask, and not a pin of the ma
   CHECK(rt.run(own_mask).size() == 1);
 }
 
+TEST_CASE("a pool whose CPU is taken away says so, and is pinned again when that comes back") {
+  const Ids all = own_mask();
+  if (all.size() < 2) return skip(needs_two_cpus);
+  bh::Channel<std::string> lines(16);
+  bh::Config config = pinned_to(all[1]);
+  config.log = [&](std::string_view line) { static_cast<void>(lines.try_send(std::string(line))); };
+  bh::Runtime rt{config};
+  const auto fails_to_follow = [&](const Ids& cpus) {
+    confine_every_thread(cpus);
+    rt.run([] {});
+    return lines.blocking_receive().value_or("").find("cannot follow") != std::string::npos;
+  };
+  CHECK(fails_to_follow({all[0]}));
+  CHECK_FALSE(fails_to_follow(all));
+  CHECK(rt.run(own_mask) == Ids{all[1]});
+}
+
 TEST_CASE("a mask that leaves one core of a larger machine is logged, unless the count is given") {
   const bh::Machine whole = bh::Machine::from_description("core:8 pu:2");
   bh::Machine bound = whole;

@@ -31,6 +31,16 @@ TEST_CASE_FIXTURE(Tree, "a cgroup v2 quota is read, and anything malformed is no
   }
 }
 
+TEST_CASE_FIXTURE(Tree, "a quota that cannot be read is not taken for none") {
+  mount("/", "cgroup2", "rw");
+  const bh::detail::QuotaReader reader(path);
+  CHECK(reader.read_or(3) == 3);
+  write("cgroup", "0::/app\n");
+  CHECK_FALSE(reader.read_or(3).has_value());
+  write("c g/app/cpu.max/is-a-folder", "");
+  CHECK(reader.read_or(3) == 3);
+}
+
 TEST_CASE_FIXTURE(Tree, "the tightest of a cgroup and its parents counts") {
   mount("/", "cgroup2", "rw");
   write("cgroup", "0::/pod/a:b/leaf\n");

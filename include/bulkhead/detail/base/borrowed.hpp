@@ -25,8 +25,8 @@ concept OwnsBytes = !std::ranges::enable_borrowed_range<T> &&
                      requires { std::tuple_size<T>::value; });
 
 template <class T>
-concept ByteLike = std::same_as<T, char> || std::same_as<T, unsigned char> ||
-                   std::same_as<T, signed char> || std::same_as<T, char8_t>;
+concept ByteLike =
+    std::same_as<T, char> || std::same_as<T, unsigned char> || std::same_as<T, signed char>;
 
 template <class Range>
 using ElementOf = typename decltype(std::span(std::declval<Range&>()))::element_type;
@@ -59,6 +59,9 @@ struct Borrowed {
   template <class Iterator>
     requires std::constructible_from<View, Iterator, std::size_t>
   Borrowed(Iterator first, std::size_t size) : view(first, size) {}
+  template <ByteLike Character>
+    requires std::same_as<View, std::span<std::byte>>
+  Borrowed(Character* first, std::size_t size) : view(reinterpret_cast<std::byte*>(first), size) {}
   template <class Iterator, std::sentinel_for<Iterator> End>
     requires std::constructible_from<View, Iterator, End>
   Borrowed(Iterator first, End last) : view(first, last) {}

@@ -62,7 +62,7 @@ class AsioCall {
  public:
   using Value = decltype(Split::value_of(std::declval<Arguments&>()...));
 
-  /// `start` takes the handler.
+  /// `start` takes the handler, whose executor is the strand.
   template <class Start>
   static Task<Value> run(::asio::any_io_executor executor, Start start) {
     this_task::throw_if_stopped();
@@ -71,6 +71,7 @@ class AsioCall {
     ::asio::post(
         Strand(*call->strand_), [start = std::move(start), handler = Handler(call)]() mutable {
           const std::shared_ptr<AsioCall> kept = handler.call;
+          if (!kept->begin()) return;
           const Handler until_started(kept);  // An exception from the start is then in time.
           try {
             start(Handler(std::move(handler)));
@@ -118,9 +119,19 @@ class AsioCall {
     Strand strand;
   };
 
+  bool begin() {
+    const std::lock_guard locked(lock_);
+    return has_begun_ = !is_withdrawn_;
+  }
+
   static void cancel(const std::shared_ptr<AsioCall>& call) {
     const std::lock_guard locked(call->lock_);
     if (!call->strand_) return;
+    if (!call->has_begun_) {
+      // It needs no answer from the context, which may not be running.
+      call->is_withdrawn_ = true;
+      return call->has_ended_.raise();
+    }
     ::asio::post(*call->strand_, [call] {
       if (call->strand_) call->signal_.emit(::asio::cancellation_type::terminal);
     });
@@ -132,12 +143,14 @@ class AsioCall {
     {
       const std::lock_guard locked(lock_);
       strand_.reset();
+      if (is_withdrawn_) return;
     }
     signal_.slot().clear();
     has_ended_.raise();
   }
 
   Value take_outcome() {
+    if (is_withdrawn_) this_task::throw_if_stopped();
     if (failure_) std::rethrow_exception(failure_);
     if (!arguments_) throw Cancelled("an Asio operation was destroyed before its end");
     if (const std::exception_ptr error = std::apply(&Split::error_in, *arguments_)) {
@@ -160,6 +173,8 @@ class AsioCall {
 
   std::mutex lock_;
   std::optional<Strand> strand_;  // Until the end. It is reset in the strand, and under the lock.
+  bool has_begun_ = false;        // Under the lock, one of these two is set at most.
+  bool is_withdrawn_ = false;
   ::asio::cancellation_signal signal_;
   std::atomic<int> handlers_{0};
   std::optional<std::tuple<Arguments...>> arguments_;
