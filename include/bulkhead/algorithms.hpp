@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <iterator>
 #include <memory>
@@ -9,6 +8,7 @@
 
 #include "bulkhead/detail/parallel/elements.hpp"
 #include "bulkhead/detail/parallel/indices.hpp"
+#include "bulkhead/detail/parallel/search.hpp"
 #include "bulkhead/detail/parallel/selection.hpp"
 
 // Several workers call the user's function at once. Each of these throws, and may be called, as
@@ -36,30 +36,14 @@ Out parallel_transform(In first, In last, Out out, F&& function) {
 /// no more than a few times as many as lie before it, or a few for each worker.
 template <std::random_access_iterator It, class Predicate>
 It parallel_find_if(It first, It last, Predicate&& predicate) {
-  const std::size_t length = detail::length_of(first, last);
   const auto kept = detail::held<std::iter_reference_t<It>>(std::forward<Predicate>(predicate));
-  alignas(detail::cache_line) std::atomic<std::size_t> found{length};  // The loops' ends order it.
-  detail::where_forks_work("parallel_find_if", [&] {
-    // In rounds that grow, since a thief starts in the middle of what is left.
-    std::size_t from = 0;
-    do {
-      const std::size_t count =
-          std::min(length - from, std::max(3 * from, 4 * detail::pool_size()));
-      const auto chunk = [&found, first, from, kept](std::size_t begin, std::size_t end) {
-        std::size_t best = found.load(detail::relaxed);
-        if (from + begin >= best) return;
-        const It stop = detail::advanced(first, from + end);
-        const It hit = std::find_if(detail::advanced(first, from + begin), stop, kept);
-        const std::size_t index = detail::length_of(first, hit);
-        while (hit != stop && index < best &&
-               !found.compare_exchange_weak(best, index, detail::relaxed)) {
-        }
-      };
-      detail::for_chunks("parallel_find_if", count, detail::BodyKind::by_item, {}, chunk);
-      from += count;
-    } while (from < found.load(detail::relaxed));
-  });
-  return detail::advanced(first, found.load(detail::relaxed));
+  const auto scan = [first, kept](std::size_t begin, std::size_t end) {
+    const It hit = std::find_if(detail::advanced(first, begin), detail::advanced(first, end), kept);
+    return detail::length_of(first, hit);
+  };
+  return detail::advanced(first, detail::where_forks_work("parallel_find_if", [&] {
+                            return detail::Search(detail::length_of(first, last)).run(scan);
+                          }));
 }
 
 /// Copies the elements that satisfy `predicate` to `out`, in their order, and gives the end of the

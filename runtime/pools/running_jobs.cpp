@@ -23,6 +23,7 @@ void RunningJobs::for_each(const std::function<void(Job&)>& visit) const {
   for (const Shard& shard : shards_.in_use()) {
     const Locked locked(shard.lock);
     for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
+    if (shard.newest != nullptr) visit(*shard.newest);
   }
 }
 
@@ -47,7 +48,7 @@ void RunningJobs::add_timings(PoolMetrics& metrics) const {
 Timing* RunningJobs::Shard::add_timing(std::uint8_t name_index) noexcept {
   try {
     if (name_index >= timings.size()) timings.resize(name_index + 1);
-    return (timings[name_index] = std::make_unique<Timing>()).get();
+    return (timings[name_index] = std::make_unique<OwnTiming>()).get();
   } catch (const std::bad_alloc&) {
     return nullptr;
   }

@@ -6,6 +6,7 @@
 
 #include "bulkhead/detail/base/shards.hpp"
 #include "bulkhead/metrics.hpp"
+#include "runtime/base/line_allocator.hpp"
 #include "runtime/jobs/job_extras.hpp"
 #include "runtime/pools/job_queue.hpp"
 #include "runtime/probes/job_names.hpp"
@@ -28,7 +29,7 @@ class RunningJobs {
     const Locked locked(shard.lock);
     if (!may_begin()) return false;
     job.state.begin();
-    shard.jobs.push_back(job);
+    if (Job* older = std::exchange(shard.newest, &job)) shard.jobs.push_back(*older);
     shard.permits += job.permit == PermitKind::owned ? 1 : 0;
     if (Timing* timing = shard.timing_of(job)) timing->wait.add(wait_of(job));
     return true;
@@ -38,7 +39,11 @@ class RunningJobs {
   void remove(Job& job, std::chrono::nanoseconds run, bool frees_permit) noexcept {
     Shard& shard = shards_[job.shard];
     const Locked locked(shard.lock);
-    shard.jobs.remove(job);
+    if (shard.newest == &job) {
+      shard.newest = nullptr;
+    } else {
+      shard.jobs.remove(job);
+    }
     shard.permits -= frees_permit ? 1 : 0;
     if (Timing* timing = shard.timing_of(job)) timing->run.add(run);
   }
@@ -58,6 +63,8 @@ class RunningJobs {
   JobNames names;
 
  private:
+  struct alignas(cache_line) OwnTiming : Timing {};
+
   struct Shard {
     /// Null if there is no memory for it.
     Timing* timing_of(const Job& job) noexcept {
@@ -68,8 +75,11 @@ class RunningJobs {
 
     mutable Lock lock;
     JobList jobs;
+    // Not in the list, so a short job writes to no neighbour, which another worker may be running.
+    Job* newest = nullptr;
     std::int64_t permits = 0;
-    std::vector<std::unique_ptr<Timing>> timings;  // By `Job::name_index`.
+    std::vector<std::unique_ptr<OwnTiming>, LineAllocator<std::unique_ptr<OwnTiming>>>
+        timings;  // By `Job::name_index`.
   };
 
   Shards<Shard> shards_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bulkhead/detail/time/timer.hpp"
+#include "runtime/base/line_allocator.hpp"
 
 namespace bulkhead::detail {
 
@@ -121,7 +122,7 @@ class TimerHeap {
     place(hole, run);
   }
 
-  std::vector<Run> runs_;
+  std::vector<Run, LineAllocator<Run>> runs_;
   std::array<Timer*, 4> ends_{};  // Of the runs that may still grow.
   std::size_t size_ = 0;
   std::uint32_t pushes_ = 0;

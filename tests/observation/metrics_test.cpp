@@ -210,7 +210,8 @@ TEST_CASE("each changed setting is recorded and logged with its before and after
 }
 
 TEST_CASE("a change to several pools is applied wholly or not at all") {
-  bh::Runtime runtime({.cpu = {{.workers = 1}}, .log = [](std::string_view) {}});
+  bh::Runtime runtime(
+      {.cpu = {{.workers = 1}}, .io = {{.threads = 1}}, .log = [](std::string_view) {}});
   bh::Config wanted = runtime.config();
   wanted.cpu[0].workers = 3;
   wanted.blocking[0].capacity = 7;

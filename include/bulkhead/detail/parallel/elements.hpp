@@ -43,6 +43,14 @@ concept CheapToCopy =
     std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T> &&
     std::is_copy_assignable_v<T> && std::is_nothrow_move_assignable_v<T>;
 
+/// Moving an element costs several times what comparing its key does, and cannot fail.
+template <class It>
+concept CostlyToMove =
+    std::is_lvalue_reference_v<std::iter_reference_t<It>> &&
+    sizeof(std::iter_value_t<It>) >
+        cache_line&& std::is_nothrow_move_constructible_v<std::iter_value_t<It>>&&
+            std::is_nothrow_move_assignable_v<std::iter_value_t<It>>;
+
 template <class It>
 It advanced(It from, std::size_t steps) {
   return from + static_cast<std::iter_difference_t<It>>(steps);

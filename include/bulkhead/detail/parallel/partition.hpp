@@ -7,6 +7,7 @@
 #include <functional>
 #include <iterator>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "bulkhead/detail/base/assert.hpp"
@@ -82,6 +83,25 @@ class Strays {
   std::size_t next_ = 0, end_ = 0;
 };
 
+/// Until one side has none left. The offsets of `back` count down from `last`.
+template <class It>
+void exchange_strays(It first, Strays& front, It last, Strays& back) {
+  const auto has_pair = [&] { return !front.empty() && !back.empty(); };
+  if constexpr (CostlyToMove<It>) {
+    // One long cycle takes two moves for a pair, where a swap takes three.
+    if (!has_pair()) return;
+    It hole = first + front.take();
+    std::iter_value_t<It> held(std::ranges::iter_move(hole));
+    for (bool is_front = false; !is_front || has_pair(); is_front = !is_front) {
+      const It next = is_front ? first + front.take() : last - back.take();
+      *std::exchange(hole, next) = std::ranges::iter_move(next);
+    }
+    *hole = std::move(held);
+  } else {
+    while (has_pair()) std::ranges::iter_swap(first + front.take(), last - back.take());
+  }
+}
+
 /// Compares a block at each end without branching, then swaps only the elements that must move.
 template <class It, class IsLow>
 It partition_by_blocks(It first, It last, IsLow is_low) {
@@ -92,9 +112,7 @@ It partition_by_blocks(It first, It last, IsLow is_low) {
       front.find([&](int offset) { return first + offset; }, std::not_fn(std::ref(is_low)));
     }
     if (back.empty()) back.find([&](int offset) { return last - 1 - offset; }, std::ref(is_low));
-    while (!front.empty() && !back.empty()) {
-      std::ranges::iter_swap(first + front.take(), last - 1 - back.take());
-    }
+    detail::exchange_strays(first, front, last - 1, back);
     if (front.empty()) first += block;
     if (back.empty()) last -= block;
   }

@@ -91,14 +91,6 @@ void small_sort(It first, It last, Less& less) {
   detail::insertion_sort(first, last, less);
 }
 
-/// Moving an element costs several times what comparing its key does.
-template <class It>
-concept CostlyToMove =
-    std::is_lvalue_reference_v<std::iter_reference_t<It>> &&
-    sizeof(std::iter_value_t<It>) >
-        cache_line&& std::is_nothrow_move_constructible_v<std::iter_value_t<It>>&&
-            std::is_nothrow_move_assignable_v<std::iter_value_t<It>>;
-
 inline constexpr std::size_t most_for_index_sort = 256;
 
 /// Merges runs of indices, and then moves each element once, along the cycles of that order.
