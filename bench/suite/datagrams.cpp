@@ -21,7 +21,9 @@ using Payload = std::array<char, 64>;
 
 class BulkheadEcho final : public Server {
  public:
-  explicit BulkheadEcho(std::size_t loops) {
+  BulkheadEcho(std::size_t loops, bool try_inline)
+      : socket_(runtime_.run(
+            runtime_.io().bind(bh::Address::ip("127.0.0.1", 0), {.try_inline = try_inline}))) {
     for (; loops > 0; --loops) {
       require(runtime_.cpu().post(echo(), {.daemon = true}) == bh::Status::ok, "cannot serve");
     }
@@ -39,8 +41,7 @@ class BulkheadEcho final : public Server {
   }
 
   bh::Runtime runtime_{{.cpu = {{.workers = two_workers}}, .blocking = {}}};
-  const bh::DatagramSocket socket_ =
-      runtime_.run(runtime_.io().bind(bh::Address::ip("127.0.0.1", 0)));
+  const bh::DatagramSocket socket_;
 };
 
 #ifdef SUITE_HAS_ASIO
@@ -101,11 +102,14 @@ void echo_datagrams(Row& row, std::size_t loops, std::size_t window) {
     contest.sides.push_back(
         {name, [=](std::size_t) { return echoes_from(*server, count, window); }});
   };
-  add("bulkhead", std::make_shared<BulkheadEcho>(loops));
+  add("bulkhead", std::make_shared<BulkheadEcho>(loops, false));
+  add("inline", std::make_shared<BulkheadEcho>(loops, true));
 #ifdef SUITE_HAS_ASIO
   add("asio", std::make_shared<AsioEcho>(loops));
 #endif
-  row.score(row.hold(contest), {"asio"}, at_least(level));
+  const Standings standings = row.hold(contest);
+  row.score(standings, {"asio"}, at_least(level), "asio");
+  row.score(standings, {"inline"}, {}, "inline");
 }
 
 }  // namespace
