@@ -114,7 +114,7 @@ pkgconfig.generate(
   kwargs: pkgconfig_args,
 )
 
-subdir('io/tls')
+subdir('tools/tls')
 subdir('bench')
 subdir('tools')
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "bulkhead/mutex.hpp"
-#include "io/tls/engine.hpp"
+#include "tools/tls/engine.hpp"
 
 namespace bulkhead::detail {
 

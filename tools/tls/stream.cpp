@@ -1,6 +1,6 @@
 // The public face of a TLS connection.
 
-#include "io/tls/session.hpp"
+#include "tools/tls/session.hpp"
 
 namespace bulkhead {
 

@@ -1,4 +1,4 @@
-#include "io/tls/session.hpp"
+#include "tools/tls/session.hpp"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
-#include "io/tls/engine.hpp"
+#include "tools/tls/engine.hpp"
 
 #include <openssl/x509v3.h>
 
 #include <algorithm>
 
-#include "io/tls/openssl_error.hpp"
 #include "runtime/base/text.hpp"
+#include "tools/tls/openssl_error.hpp"
 
 namespace bulkhead::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <cerrno>
 
 #include "bulkhead/tls.hpp"
-#include "io/tls/openssl_error.hpp"
 #include "runtime/base/text.hpp"
+#include "tools/tls/openssl_error.hpp"
 
 namespace bulkhead {
 namespace {
