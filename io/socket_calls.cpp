@@ -42,7 +42,7 @@ bool names_a_file(const void* name) noexcept {
   return local.sun_family == AF_UNIX && local.sun_path[0] != '\0';
 }
 
-Message& message_of(const OperationCore& op) noexcept { return *static_cast<Message*>(op.data); }
+Message& datagram_of(const OperationCore& op) noexcept { return *static_cast<Message*>(op.data); }
 
 long receive_datagram(int fd, Message& message) noexcept {
   message.sender_size = sizeof message.sender;
@@ -79,7 +79,7 @@ void choose_first_call_on_socket(OperationCore& op) noexcept {
   const bool uses_own_name = op.code == IoCode::listen || op.code == IoCode::connect;
   op.needs_helper =
       op.code == IoCode::send_file || (uses_own_name && names_a_file(&socket.name)) ||
-      (op.code == IoCode::send_datagram && names_a_file(message_of(op).peer->native()));
+      (op.code == IoCode::send_datagram && names_a_file(datagram_of(op).peer->native()));
   if (op.code == IoCode::receive && socket.was_drained.load(relaxed)) {
     op.approach = OperationCore::Approach::once_ready;
   }
@@ -102,9 +102,9 @@ long call_on_socket(OperationCore& op) noexcept {
     case IoCode::send_file:
       return send_from_file(op);
     case IoCode::receive_datagram:
-      return receive_datagram(op.fd, message_of(op));
+      return receive_datagram(op.fd, datagram_of(op));
     case IoCode::send_datagram: {
-      const Message& message = message_of(op);
+      const Message& message = datagram_of(op);
       return system_call(SYS_sendto, op.fd, message.bytes.data(), message.bytes.size(),
                          MSG_NOSIGNAL, message.peer->native(), message.peer->native_size());
     }
