@@ -51,7 +51,8 @@ class Search {
     for (const std::size_t end = std::min(at + block, limit); at != end;) {
       this_thread.scope->throw_if_stopped();
       const std::size_t stop = std::min(at + longest_chunk_by_item, end);
-      if ((at = scan(at, stop)) == stop) continue;
+      at = scan(at, stop);
+      if (at == stop) continue;
       while (at < best && !found_.compare_exchange_weak(best, at, relaxed)) continue;
       return false;
     }
