@@ -34,8 +34,11 @@ class Authority {
     ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1);
     X509_gmtime_adj(X509_getm_notBefore(certificate), -10 * day);
     X509_gmtime_adj(X509_getm_notAfter(certificate), days_left * day);
-    X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
+    X509_NAME* subject = X509_NAME_new();
+    X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC,
                                reinterpret_cast<const unsigned char*>(name), -1, -1, 0);
+    X509_set_subject_name(certificate, subject);
+    X509_NAME_free(subject);
     X509_set_issuer_name(certificate, X509_get_subject_name(issuer->certificate.get()));
     X509_set_pubkey(certificate, made.key.get());
     X509_EXTENSION* added = X509V3_EXT_conf_nid(nullptr, nullptr, extension, value.c_str());

@@ -72,7 +72,7 @@ void TlsEngine::expect_host(const std::string& host) {
                 std::ranges::none_of(name, [](unsigned char c) { return c <= ' '; });
   if (is_set && X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(native()), name.c_str()) != 1) {
     SSL_set_hostflags(native(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    is_set = SSL_set1_host(native(), name.c_str()) == 1 &&
+    is_set = X509_VERIFY_PARAM_set1_host(SSL_get0_param(native()), name.data(), name.size()) == 1 &&
              SSL_ctrl(native(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
                       name.data()) == 1;
   }
