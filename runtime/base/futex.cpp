@@ -27,13 +27,24 @@ timespec timespec_of(TimePoint time) noexcept {
   return {.tv_sec = nanoseconds / 1'000'000'000, .tv_nsec = nanoseconds % 1'000'000'000};
 }
 
+bool has_thread_sanitizer() noexcept {
+#ifdef BULKHEAD_TSAN
+  return true;
+#else
+  return __tsan_acquire != nullptr;
+#endif
+}
+
 }  // namespace
 
 bool futex_wait_until(NativeSync::Word& word, std::uint32_t value, TimePoint until) noexcept {
   const timespec when = timespec_of(until);
-  const long result =
-      syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, value,
-              until == TimePoint::max() ? nullptr : &when, nullptr, FUTEX_BITSET_MATCH_ANY);
+  // ThreadSanitizer puts a signal's handler off until the thread next calls the C library, which it
+  // would never do from a wait that is restarted. Only one with a timeout is not.
+  const bool is_timed = until != TimePoint::max() || has_thread_sanitizer();
+  const long result = syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, value,
+                              is_timed ? &when : nullptr, nullptr, FUTEX_BITSET_MATCH_ANY);
+  if (result != 0 && errno == EINTR) return TimePoint::clock::now() < until;
   return result == 0 || errno != ETIMEDOUT;
 }
 
