@@ -264,6 +264,16 @@ void sockets(bh::Runtime& rt) {
 
 [[gnu::noinline]] void planted_race(int& shared) { ++shared; }
 
+/// The signal comes while this thread sleeps, and ThreadSanitizer must still let its handler run.
+void signal_from_child(bh::Runtime& rt) {
+  const bh::Signals signals{rt.io(), {SIGUSR1}};
+  const bh::Process child =
+      rt.run(rt.io().spawn({"sh", "-c", "sleep 0.1; kill -USR1 $PPID; cat"},
+                           {.input = bh::Stdio::pipe, .output = bh::Stdio::pipe}));
+  expect(rt.run(signals.next()) == SIGUSR1, "a signal");
+  expect(rt.run(child.communicate("back")).output == "back", "a child's output");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -275,6 +285,7 @@ int main(int argc, char** argv) {
                             stop_tokens, withdrawal, io, sockets})
       hand_over(rt);
   }
+  signal_from_child(rt);
   if (argc > 1 && std::string_view(argv[1]) == "race") {
     int shared = 0;
     // ThreadSanitizer can miss two accesses in the same instant.
