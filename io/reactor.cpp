@@ -302,7 +302,7 @@ RingMetrics Reactor::metrics() const noexcept {
 }
 
 void Reactor::resume_callers() noexcept {
-  std::array<Runnable*, 4 * batch_size> batch;
+  std::array<Runnable*, 4 * batch_size> batch;  // Mostly all, or the first would wake another CPU.
   std::size_t size = 0;
   ResumeTarget target;
   while (Runnable* runnable = finished_.pop_front()) {

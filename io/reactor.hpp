@@ -55,7 +55,7 @@ class Reactor {
   using Operations = List<OperationCore, &OperationCore::in_reactor>;
   using Inbox = InjectQueue<Runnable, &Runnable::next>;
 
-  /// Operations taken in, started or resumed at a time. Small enough that the workers have one
+  /// Operations taken in or started at a time. Small enough that the workers have one
   /// batch to resume while the kernel has the next.
   static constexpr std::size_t batch_size = 32;
 
