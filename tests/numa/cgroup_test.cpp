@@ -27,7 +27,6 @@ void in_cgroup(const std::map<std::string, std::string>& settings,
   fs::remove(group);
 }
 
-bool may_change_cgroups() { return std::getenv("NUMA_VM_CGROUP") != nullptr && has_nodes(); }
 constexpr const char* needs_vm = "changes cgroups, so it runs only under tools/numa-vm";
 
 TEST_CASE("a cpuset holds every thread and page, even with its CPU and memory on different nodes") {

@@ -19,6 +19,8 @@ inline constexpr const char* needs_nodes = "needs two nodes with memory, as unde
 
 inline bool has_nodes() { return one_cpu_per_node().size() >= 2; }
 
+inline bool may_change_cgroups() { return std::getenv("NUMA_VM_CGROUP") != nullptr && has_nodes(); }
+
 inline int running_node() {
   unsigned cpu = 0;
   unsigned node = 0;
