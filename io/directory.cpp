@@ -10,6 +10,7 @@
 #include "io/calls.hpp"
 #include "io/file_core.hpp"
 #include "io/file_status.hpp"
+#include "io/opening.hpp"
 #include "io/paths.hpp"
 #include "io/system.hpp"
 
@@ -85,10 +86,12 @@ const std::string& Directory::path() const noexcept { return core_->path; }
 
 Task<> Directory::refill() {
   const auto batch = std::make_unique<detail::Listing>();
-  co_await detail::operation_on(*core_, {.code = detail::IoCode::list,
-                                         .path = path().c_str(),
-                                         .data = batch.get(),
-                                         .error = detail::path_error(path())});
+  co_await detail::open_after_closes(*core_->pool, {.code = detail::IoCode::list,
+                                                    .fd = core_->fd,
+                                                    .path = path().c_str(),
+                                                    .data = batch.get(),
+                                                    .error = detail::path_error(path()),
+                                                    .descriptor = core_.get()});
   records_.assign(batch->records.data(), batch->records.data() + batch->size);
   position_ = 0;
   is_last_batch_ = batch->is_last;

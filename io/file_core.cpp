@@ -17,6 +17,7 @@ FileCore& closed_by(Runnable& close) noexcept {
 struct FileCore::AfterClose final : Executor {
   void schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept override {
     for (Runnable* close : batch) {
+      ++closed_by(*close).pool->closes_ended;
       Ref<FileCore>::adopt(&closed_by(*close))->has_closed_.raise();
     }
   }
@@ -52,6 +53,7 @@ void FileCore::close_fd() noexcept {
   close_.fd = fd;
   close_.target = {&after_close, this_thread.target.affinity};
   retain();
+  ++pool->closes_begun;
   pool->submit(close_);
 }
 

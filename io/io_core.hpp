@@ -65,7 +65,10 @@ class IoCore final : public ManagedPool {
   void stop_threads() noexcept override;
 
   FileTable files;
-  LocalDevices local_devices;
+  /// Of files, on all the reactors.
+  alignas(cache_line) std::atomic<std::uint64_t> closes_begun{0};
+  std::atomic<std::uint64_t> closes_ended{0};
+  alignas(cache_line) LocalDevices local_devices;
   /// Whether the log has said that the kernel cut a socket's send buffer, and its receive buffer.
   std::array<std::atomic<bool>, 2> has_logged_cut{};
 

@@ -5,6 +5,7 @@
 #include "io/calls.hpp"
 #include "io/file_core.hpp"
 #include "io/io_core.hpp"
+#include "io/opening.hpp"
 #include "io/paths.hpp"
 #include "io/pauses.hpp"
 
@@ -32,12 +33,12 @@ int flags_of(const OpenOptions& options) {
 
 Task<> open_core(FileCore& file, OpenOptions options) {
   for (detail::Pauses pauses;;) {
-    co_await IoOperation(*file.pool, {.code = IoCode::open,
-                                      .path = file.path.c_str(),
-                                      .data = &file,
-                                      .flags = flags_of(options),
-                                      .mode = options.permissions,
-                                      .error = detail::path_error(file.path)});
+    co_await detail::open_after_closes(*file.pool, {.code = IoCode::open,
+                                                    .path = file.path.c_str(),
+                                                    .data = &file,
+                                                    .flags = flags_of(options),
+                                                    .mode = options.permissions,
+                                                    .error = detail::path_error(file.path)});
     if (file.size_of_all) co_return;
     if (file.fd >= 0) co_return file.pool->files.add(file);
     co_await pauses.next();  // Another process has a lease, which the kernel has begun to break.

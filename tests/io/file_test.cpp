@@ -187,7 +187,9 @@ TEST_CASE("dropped files are closed, and never make an open run out of descripto
   const std::string path = folder.file("a", "text");
   const bh::IoBackend backend = each_backend();
   in_child([&] {
-    bh::Runtime rt(io_config(backend));
+    bh::Config config = io_config(backend);
+    config.io[0].threads = 2;
+    bh::Runtime rt(config);
     const std::size_t before = open_descriptors();
     const int lowest_free = dup(STDERR_FILENO);
     close(lowest_free);

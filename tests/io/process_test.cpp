@@ -156,14 +156,16 @@ TEST_CASE("a child has the process's CPUs, priority and signal mask, whoever ask
   const bh::Process child = rt.run(rt.io().spawn({"cat", "/proc/self/status", "-"}, all_piped()));
   std::signal(SIGPIPE, ignored);
   CHECK(getpriority(PRIO_PROCESS, static_cast<id_t>(child.pid())) == getpriority(PRIO_PROCESS, 0));
+  std::array<cpu_set_t, 2> masks{};
+  sched_getaffinity(child.pid(), sizeof(cpu_set_t), masks.data());
+  sched_getaffinity(0, sizeof(cpu_set_t), &masks[1]);
+  CHECK(CPU_EQUAL(masks.data(), &masks[1]));
   const std::string status = rt.run(child.communicate()).output;
   const auto field = [](const std::string& text, const char* name) {
     const std::size_t start = text.find(name) + std::strlen(name);
     return text.substr(start, text.find('\n', start) - start);
   };
-  for (const char* name : {"Cpus_allowed_list:", "SigBlk:"}) {
-    CHECK(field(status, name) == field(contents_of("/proc/self/status"), name));
-  }
+  CHECK(field(status, "SigBlk:") == field(contents_of("/proc/self/status"), "SigBlk:"));
   CHECK((std::stoull(field(status, "SigIgn:"), nullptr, 16) >> (SIGPIPE - 1) & 1) == 0);
 }
 

@@ -19,7 +19,11 @@
 namespace test {
 
 inline bh::Config io_config(bh::IoBackend backend, std::size_t depth = 256) {
-  return {.cpu = {{.workers = 2}}, .io = {{.threads = 1, .depth = depth, .backend = backend}}};
+  // Tests count descriptors, so the watchdog is given no reason to read files.
+  return {.cpu = {{.workers = 2}},
+          .io = {{.threads = 1, .depth = depth, .backend = backend}},
+          .watch = {.stall_after = bh::Duration::never()},
+          .machine = std::make_shared<bh::Machine>(bh::Machine::detect())};
 }
 
 inline bool has_io_uring() {
