@@ -21,7 +21,7 @@ TEST_CASE("each exception reaches a waiter or on_error, once, and the threads li
   {
     const Blocker blocker(rig.pool);
     rig.pool.submit(boom, {.name = "dropped early"});
-    rig.pool.submit(boom, {.name = "before a dropped step"}).then(add_one);
+    rig.pool.submit(boom, {.name = "before a dropped step"}).then([](int n) { return n + 1; });
   }
   rig.pool.wait_idle();
   rig.pool.submit(boom, {.name = "dropped late"}).wait_for(bh::Duration::never());
@@ -76,7 +76,8 @@ TEST_CASE("context follows a job across forks, awaits, pools and steps, and reac
     const auto guard = trace.set("a1");
     future = rig.pool.submit(request);
   }
-  CHECK(future.then(rig.db, Step([&](int n) { return n + traced("a1")(); })).get() == 7);
+  CHECK(future.then(rig.db, std::function<int(int)>([&](int n) { return n + traced("a1")(); }))
+            .get() == 7);
   CHECK(rig.pool.run(traced("none")) + rig.db.run(traced("none")) == 2);
 }
 
