@@ -6,8 +6,8 @@
 #include "manual_asio.inc"
 
 // An exception that crosses between threads is counted in libstdc++, where ThreadSanitizer cannot
-// see what orders its destruction. NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer's
-// own name
+// see what orders its destruction.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer's own name
 extern "C" const char* __tsan_default_suppressions() {
   return "race:exception_ptr::_M_release\n"
          "race:std::runtime_error::~runtime_error\n"
