@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <iterator>
 #include <optional>
 #include <vector>
 
-#include "bulkhead/detail/cancel/signal.hpp"
+#include "bulkhead/detail/base/rough_ticks.hpp"
+#include "bulkhead/detail/parallel/ordered_window.hpp"
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/when_all.hpp"
 
@@ -34,17 +36,15 @@ namespace detail {
 
 [[noreturn]] void throw_empty_window();
 
-/// How far a `map_ordered` has come. Each member is written in a turn, or by one lane alone.
-struct MapProgress {
-  explicit MapProgress(std::size_t window);
+/// What the user's code has thrown in a `map_ordered`. Each is written by one lane alone.
+struct MapErrors {
+  explicit MapErrors(std::size_t window);
 
   /// Throws `error`, as an `Unconsumed` too if it is the current scope's stop.
-  [[noreturn]] void rethrow(const std::exception_ptr& error) const;
+  [[noreturn]] void rethrow(const std::exception_ptr& error, const OrderedWindow& window) const;
 
-  std::size_t taken = 0;
-  std::size_t consumed = 0;
-  std::vector<std::exception_ptr> lane_errors;  ///< From the input or `produce`.
-  std::exception_ptr consume_error;
+  std::vector<std::exception_ptr> by_slot;  ///< From the input or `produce`.
+  std::exception_ptr of_consume;
 };
 
 /// Awaiting `next()` gives a std::optional, empty at the end.
@@ -86,94 +86,121 @@ class RangeSource {
   bool started_ = false;
 };
 
-/// Lane k of the window handles items k, k + window, and so on. Two batons go round the
-/// lanes: the turn to take an item and the turn to consume one.
+/// Runs as many lanes as the window has slots, since each may suspend with an item.
 template <class Source, class Produce, class Consume>
 class OrderedMap {
  public:
   OrderedMap(Source& source, std::size_t window, Produce& produce, Consume& consume)
-      : source_(source), produce_(produce), consume_(consume), turns_(window), progress_(window) {}
+      : source_(source),
+        produce_(produce),
+        consume_(consume),
+        slots_(window),
+        errors_(window),
+        window_(window) {}
 
   Task<> run() {
     std::vector<Task<>> lanes;
-    lanes.reserve(turns_.size());
-    for (std::size_t k = 0; k < turns_.size(); ++k) {
-      lanes.push_back(lane(turns_[k], turns_[(k + 1) % turns_.size()], progress_.lane_errors[k]));
-    }
-    turns_[0].to_take.raise();
-    turns_[0].to_consume.raise();
+    lanes.reserve(window_.size());
+    for (std::size_t k = 0; k < window_.size(); ++k) lanes.push_back(run_lane(window_.lane(k)));
     try {
       co_await when_all(std::move(lanes));
     } catch (...) {
-      progress_.rethrow(std::current_exception());
+      errors_.rethrow(std::current_exception(), window_);
     }
   }
 
  private:
-  struct Turns {
-    Signal to_take;
-    Signal to_consume;
-  };
-
   using MaybeItem = AwaitResult<decltype(std::declval<Source&>().next())>;
   using Item = std::unwrap_reference_t<typename MaybeItem::value_type>;
   using Produced = WorkResult<decltype(call_async(std::declval<Produce&>(), std::declval<Item>()))>;
 
-  Task<> lane(Turns& mine, Turns& next, std::exception_ptr& failure) {
+  /// The item stays until it is consumed, since what was produced may refer to it.
+  struct alignas(cache_line) alignas(MaybeItem) alignas(Value<Produced>) Slot {
+    MaybeItem item;
+    std::optional<Value<Produced>> produced;
+  };
+
+  Task<> run_lane(OrderedWindow::Lane& lane) {
     for (;;) {
-      MaybeItem item;
-      std::optional<Value<Produced>> produced;
-      co_await mine.to_take.wait("room in the window of map_ordered");
-      mine.to_take.reset();
+      const OrderedWindow::Next next = window_.begin_take(lane);
+      if (next == OrderedWindow::Next::end) co_return;
+      if (next == OrderedWindow::Next::wait) {
+        co_await lane.call.wait("room in the window of map_ordered");
+        lane.call.reset();
+        continue;
+      }
+      const std::size_t index = window_.newest_slot();
+      Slot& slot = slots_[index];
+      std::exception_ptr& failure = errors_.by_slot[index];
       try {
-        if (!exhausted_) item = co_await source_.next();
+        slot.item = co_await source_.next();
       } catch (...) {
         failure = std::current_exception();
       }
-      exhausted_ = !item;
-      if (item) ++progress_.taken;
-      next.to_take.raise();
-      if (!item && !failure) co_return;
+      window_.end_take(slot.item.has_value());
+      if (!slot.item && !failure) co_return;
       try {
-        // The other lanes fill the window first, so that idle workers find many items to take.
-        if (item) co_await yield();
-        if constexpr (std::is_void_v<Produced>) {
-          if (item) co_await call_async(produce_, static_cast<Item&&>(*item));
-        } else {
-          if (item) produced.emplace(co_await call_async(produce_, static_cast<Item&&>(*item)));
+        if (!failure) {
+          this_thread.scope->throw_if_stopped();
+          auto producing = call_async(produce_, static_cast<Item&&>(*slot.item));
+          if constexpr (std::is_void_v<Produced>) {
+            co_await std::move(producing);
+          } else {
+            slot.produced.emplace(co_await std::move(producing));
+          }
         }
       } catch (...) {
         failure = std::current_exception();
       }
-      // A failure waits its turn too, so that all the items before it are consumed.
-      try {
-        co_await mine.to_consume.wait("its turn in map_ordered");
-        mine.to_consume.reset();
-      } catch (...) {
-        if (!failure) throw;
-      }
-      if (failure) std::rethrow_exception(failure);
+      if (failure) co_await fail_in_turn(index, lane);
+      if (window_.deliver(index)) co_await consume_delivered();
+      co_await yield();  // Other jobs get their turn between items.
+    }
+  }
+
+  /// Throws the slot's failure once all the items before it are consumed, or at a stop.
+  Task<> fail_in_turn(std::size_t index, OrderedWindow::Lane& lane) {
+    window_.deliver_failure(index, lane);
+    try {
+      co_await lane.call.wait("its turn in map_ordered");
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the failure says more than the stop
+    }
+    std::rethrow_exception(errors_.by_slot[index]);
+  }
+
+  Task<> consume_delivered() {
+    // A yield puts the consumer behind its worker's other lanes, so only a long run makes one.
+    constexpr std::uint64_t longest_run_ticks = 100'000;
+    for (std::uint64_t since = 0;;) {
+      this_thread.scope->throw_if_stopped();
+      Slot& slot = slots_[window_.oldest_slot()];
       try {
         if constexpr (std::is_void_v<Produced>) {
           co_await call_async(consume_);
         } else {
-          co_await call_async(consume_, std::move(*produced));
+          co_await call_async(consume_, std::move(*slot.produced));
         }
       } catch (...) {
-        progress_.consume_error = std::current_exception();
+        errors_.of_consume = std::current_exception();
         throw;
       }
-      ++progress_.consumed;
-      next.to_consume.raise();
+      slot.produced.reset();
+      slot.item.reset();
+      if (!window_.release_oldest()) co_return;
+      const std::uint64_t now = rough_ticks();
+      if (since == 0) since = now;
+      if (now - since < longest_run_ticks) continue;
+      co_await yield();
+      since = 0;
     }
   }
 
   Source& source_;
   Produce& produce_;
   Consume& consume_;
-  std::vector<Turns> turns_;
-  MapProgress progress_;
-  bool exhausted_ = false;
+  std::vector<Slot> slots_;
+  MapErrors errors_;
+  OrderedWindow window_;
 };
 
 template <class Input, class Produce, class Consume>

@@ -29,12 +29,12 @@ std::optional<std::size_t> bytes_before(const std::exception_ptr& error) noexcep
 
 /// A stop ends every lane, and the `first` to notice is mostly one that only waited for its turn.
 /// The caller learns more from `consume`, or else from the earliest item whose IO was cut short.
-std::exception_ptr most_telling(const MapProgress& progress,
+std::exception_ptr most_telling(const MapErrors& errors, std::size_t oldest,
                                 const std::exception_ptr& first) noexcept {
-  if (bytes_before(progress.consume_error)) return progress.consume_error;
-  const std::size_t window = progress.lane_errors.size();
-  for (std::size_t item = progress.consumed; item < progress.consumed + window; ++item) {
-    const std::exception_ptr& error = progress.lane_errors[item % window];
+  if (bytes_before(errors.of_consume)) return errors.of_consume;
+  const std::size_t window = errors.by_slot.size();
+  for (std::size_t item = oldest; item < oldest + window; ++item) {
+    const std::exception_ptr& error = errors.by_slot[item % window];
     if (bytes_before(error).value_or(0) > 0) return error;
   }
   return first;
@@ -42,23 +42,22 @@ std::exception_ptr most_telling(const MapProgress& progress,
 
 }  // namespace
 
-MapProgress::MapProgress(std::size_t window) { lane_errors.resize(window); }
+MapErrors::MapErrors(std::size_t window) { by_slot.resize(window); }
 
 void throw_empty_window() {
   throw UsageError("the window of map_ordered is 0; it must be 1 or more");
 }
 
-void MapProgress::rethrow(const std::exception_ptr& error) const {
-  BULKHEAD_ASSERT(consumed <= taken);
+void MapErrors::rethrow(const std::exception_ptr& error, const OrderedWindow& window) const {
   // An item's own timeout is a failure like any other.
   if (!this_thread.scope->is_own_stop(error)) std::rethrow_exception(error);
   const Status status = status_of(error);
   try {
-    std::rethrow_exception(most_telling(*this, error));
+    std::rethrow_exception(most_telling(*this, window.oldest_slot(), error));
   } catch (const Stopped& stop) {
     try {
-      if (status == Status::timed_out) throw StoppedMap<TimedOut>(stop, taken - consumed);
-      throw StoppedMap<Cancelled>(stop, taken - consumed);
+      if (status == Status::timed_out) throw StoppedMap<TimedOut>(stop, window.unconsumed());
+      throw StoppedMap<Cancelled>(stop, window.unconsumed());
     } catch (const std::bad_alloc&) {
       std::rethrow_exception(error);  // Better a stop without its count than a failure.
     }

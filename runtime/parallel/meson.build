@@ -5,6 +5,7 @@ core_sources += files(
   'grain.cpp',
   'loop_part.cpp',
   'map_ordered.cpp',
+  'ordered_window.cpp',
   'selection.cpp',
   'spawn_group.cpp',
   'stretches.cpp',

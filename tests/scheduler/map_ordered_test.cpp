@@ -171,3 +171,67 @@ TEST_CASE("an item's own timeout is a failure of map_ordered, and is thrown as i
   CHECK_THROWS_WITH_AS(rt.run(bh::map_ordered(count_to(9), {}, produce, [] {})), "item 2",
                        bh::TimedOut);
 }
+
+TEST_CASE("map_ordered consumes while its input waits for that") {
+  bh::Runtime rt{test::workers(2)};
+  bh::Channel<int> items(1);
+  REQUIRE(items.try_send(0));
+  std::vector<int> seen;
+  auto consume = [&](int item) -> bh::Task<> {
+    seen.push_back(item);
+    if (item == 499) co_return items.close();
+    co_await items.send(item + 1);
+  };
+  rt.run(bh::map_ordered(items, {.window = 4}, [](int item) { return item; }, consume));
+  CHECK(seen == count_to(500));
+}
+
+TEST_CASE("map_ordered keeps an item until it is consumed, and no longer") {
+  bh::Runtime rt{test::workers(2)};
+  struct Source {
+    bh::Task<std::optional<std::shared_ptr<int>>> next() {
+      if (left-- == 0) co_return std::nullopt;
+      co_return std::make_shared<int>(left);
+    }
+    int left;
+  };
+  int alive = 0, outlived = 0;
+  std::weak_ptr<int> previous;
+  auto produce = [](const std::shared_ptr<int>& item) { return std::weak_ptr(item); };
+  auto consume = [&](const std::weak_ptr<int>& item) {
+    alive += !item.expired();
+    outlived += !std::exchange(previous, item).expired();
+  };
+  rt.run(bh::map_ordered(Source{300}, {.window = 8}, produce, consume));
+  CHECK(alive == 300);
+  CHECK(outlived == 0);
+}
+
+TEST_CASE("another job gets its turn between the items of map_ordered") {
+  bh::Runtime rt{test::workers(1)};
+  int produced = 0, produced_before_other = 0;
+  auto produce = [&](int item) {
+    if (item == 10) static_cast<void>(rt.cpu().post([&] { produced_before_other = produced; }));
+    ++produced;
+  };
+  rt.run(bh::map_ordered(count_to(1000), {.window = 2}, produce, [] {}));
+  rt.cpu().wait_idle();
+  CHECK(produced_before_other > 10);
+  CHECK(produced_before_other < 1000);
+}
+
+TEST_CASE("map_ordered throws the earliest of two failures, and reports the other") {
+  test::Errors errors;
+  bh::Runtime rt{errors.watch(test::workers(2))};
+  bh::Event later_began;
+  auto produce = [&](int item) -> bh::Task<> {
+    if (item == 0) {
+      co_await later_began.wait();
+    } else {
+      later_began.set();
+    }
+    throw std::runtime_error("item " + std::to_string(item));
+  };
+  CHECK_THROWS_WITH(rt.run(bh::map_ordered(count_to(2), {}, produce, [] {})), "item 0");
+  CHECK(errors.all().size() == 1);
+}
