@@ -290,7 +290,7 @@ void IoCore::reconfigure(const IoPoolConfig& config) {
 }
 
 void IoCore::move_to(const Config& config, const PoolPlan& plan) {
-  restart(*std::ranges::find(config.io, name(), &IoPoolConfig::name), plan);
+  restart(pool_in<IoPoolConfig>(config, name()), plan);
 }
 
 void IoCore::restart(const IoPoolConfig& config, const PoolPlan& plan) {

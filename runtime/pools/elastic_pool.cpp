@@ -111,7 +111,7 @@ void ElasticPool::reconfigure(const BlockingPoolConfig& config) {
 }
 
 void ElasticPool::move_to(const Config& config, const PoolPlan& plan) {
-  set_sizes(*std::ranges::find(config.blocking, name(), &BlockingPoolConfig::name), plan);
+  set_sizes(pool_in<BlockingPoolConfig>(config, name()), plan);
 }
 
 void ElasticPool::stop_threads() noexcept {

@@ -4,6 +4,7 @@
 #include <list>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/plan.hpp"
@@ -12,10 +13,11 @@
 namespace bulkhead::detail {
 
 /// The settings in `config` of the pool that has this name and kind.
-template <class PoolConfig>
-PoolConfig& pool_in(Config& config, std::string_view name) {
-  auto& pools =
-      std::get<std::vector<PoolConfig>&>(std::tie(config.cpu, config.io, config.blocking));
+template <class PoolConfig, class AnyConfig>
+auto& pool_in(AnyConfig& config, std::string_view name) {
+  using Pools = std::conditional_t<std::is_const_v<AnyConfig>, const std::vector<PoolConfig>,
+                                   std::vector<PoolConfig>>;
+  auto& pools = std::get<Pools&>(std::tie(config.cpu, config.io, config.blocking));
   const auto found = std::ranges::find(pools, name, &PoolConfig::name);
   BULKHEAD_ASSERT(found != pools.end());
   return *found;
