@@ -24,7 +24,7 @@ std::optional<double> median_count(const Series& series, EventIndex event) {
   for (const Round& round : series.rounds) {
     const std::optional<double>& count = round.batch.timed.events[event];
     if (!count) return std::nullopt;
-    counts.push_back(*count / static_cast<double>(series.calls_per_batch));
+    counts.push_back(*count / static_cast<double>(round.calls));
   }
   return bench::summarize(std::move(counts)).median;
 }
@@ -69,6 +69,21 @@ void note_disturbances(Measurement& result, const Series& series, const Conditio
     spoil("migrated to another CPU in " + percent(share(&Round::migrated)) + " of the rounds");
   }
 
+  if (const std::size_t first = series.rounds.front().calls; first != series.calls_per_batch) {
+    spoil("the cost of a call jumped after the warm-up, so the batch was cut from " +
+          std::to_string(first) + " calls");
+  } else if (series.overruns != 0) {
+    spoil("the last batch took far longer than the others: the cost of a call may have jumped");
+  }
+  if (result.threads > 1 && !result.manual_time && result.cpu_ns < 0.75 * result.wall_ns) {
+    result.notes.push_back("the threads ran for " + percent(result.cpu_ns / result.wall_ns) +
+                           " of the time: they waited, or had too few CPUs");
+  }
+  if (series.rounds.back().batch.kept_a_constant) {
+    result.notes.emplace_back(
+        "keep() cannot hide a const variable, and the compiler knew its value: drop the const");
+  }
+
   if (result.cycles < 0.2) {
     result.notes.emplace_back("takes no time: if it should, pass its result to keep()");
     return;
@@ -102,6 +117,43 @@ void note_rare_costs(Measurement& result) {
   }
 }
 
+void add_samples(Measurement& result, const Series& series, const Conditions& conditions) {
+  for (const Round& round : series.rounds) {
+    const TimedBatch& batch = round.batch;
+    if (batch.manual_ns.has_value() != result.manual_time) {
+      throw UsageError("a body that calls set_time must do so on every call");
+    }
+    const double elapsed_ns = batch.timed.ticks / conditions.ticks_per_ns;
+    const double wall_ns = batch.manual_ns.value_or(elapsed_ns);
+    // The CPU clock is the coarser one, and one thread cannot use more time than has passed.
+    const double cpu_ns = conditions.threaded
+                              ? batch.timed.cpu_ns / static_cast<double>(series.threads)
+                              : std::min(batch.timed.cpu_ns, elapsed_ns);
+    const double cycles = result.cycle_source == bench::CycleSource::counted
+                              ? *batch.timed.events[core_cycles]
+                              : wall_ns * conditions.ticks_per_ns / round.ticks_per_cycle;
+    const auto calls = static_cast<double>(round.calls);
+    result.samples.push_back({wall_ns / calls, cpu_ns / calls, cycles / calls});
+  }
+}
+
+void add_counts(Measurement& result, const Series& series) {
+  double calls = 0;
+  for (const Round& round : series.rounds) {
+    calls += static_cast<double>(round.calls * series.threads);
+    for (const auto& [name, is_rate, amount] : round.batch.counters) {
+      (is_rate ? result.rates : result.counters)[name] += amount;
+    }
+  }
+  for (auto& [name, total] : result.counters) total /= calls;
+  for (auto& [name, total] : result.rates) total *= result.calls_per_second / calls;
+  if (series.allocated) {
+    const auto counted_calls = static_cast<double>(series.calls_per_batch * series.threads);
+    result.allocations = static_cast<double>(series.allocated->blocks) / counted_calls;
+    result.allocated_bytes = static_cast<double>(series.allocated->bytes) / counted_calls;
+  }
+}
+
 }  // namespace
 
 Measurement analyse(const Series& series, const Conditions& conditions,
@@ -109,24 +161,10 @@ Measurement analyse(const Series& series, const Conditions& conditions,
   Measurement result{.batch = series.calls_per_batch,
                      .pinned_cpu = conditions.pinned_cpu,
                      .manual_time = series.rounds.front().batch.manual_ns.has_value(),
-                     .notes = conditions.notes};
+                     .notes = conditions.notes,
+                     .threads = series.threads};
   use_perf_events(result, series, conditions);
-
-  const auto calls = static_cast<double>(series.calls_per_batch);
-  for (const auto& [batch, ticks_per_cycle, preempted, migrated] : series.rounds) {
-    if (batch.manual_ns.has_value() != result.manual_time) {
-      throw UsageError("a body that calls set_time must do so on every call");
-    }
-    const double wall_ns = batch.manual_ns.value_or(batch.timed.ticks / conditions.ticks_per_ns);
-    const double cycles = result.cycle_source == bench::CycleSource::counted
-                              ? *batch.timed.events[core_cycles]
-                              : wall_ns * conditions.ticks_per_ns / ticks_per_cycle;
-    result.samples.push_back({wall_ns / calls, batch.timed.cpu_ns / calls, cycles / calls});
-    for (const auto& [name, amount] : batch.counters) result.counters[name] += amount;
-  }
-  for (auto& [name, total] : result.counters) {
-    total /= calls * static_cast<double>(series.rounds.size());
-  }
+  add_samples(result, series, conditions);
 
   result.wall_summary = summarize(result.samples, &Sample::wall_ns);
   result.cycle_summary = summarize(result.samples, &Sample::cycles);
@@ -134,9 +172,11 @@ Measurement analyse(const Series& series, const Conditions& conditions,
   result.cycles = result.cycle_summary.median;
   result.ticks = result.wall_ns * conditions.ticks_per_ns;
   result.cpu_ns = summarize(result.samples, &Sample::cpu_ns).median;
-  result.calls_per_second = result.wall_ns > 0 ? 1e9 / result.wall_ns : 0;
+  result.calls_per_second =
+      result.wall_ns > 0 ? 1e9 * static_cast<double>(series.threads) / result.wall_ns : 0;
   result.items_per_second = options.items * result.calls_per_second;
   result.bytes_per_second = options.bytes * result.calls_per_second;
+  add_counts(result, series);
   note_disturbances(result, series, conditions);
   if (!conditions.threaded) note_rare_costs(result);
   return result;

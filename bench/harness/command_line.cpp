@@ -1,99 +1,115 @@
-#include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <iostream>
+#include <sstream>
 #include <system_error>
 
-#include "bench/harness/output.hpp"
-#include "bulkhead/bench/suite.hpp"
+#include "bench/harness/baseline.hpp"
+#include "bench/harness/flags.hpp"
+#include "bench/harness/gate.hpp"
+#include "bench/harness/other_build.hpp"
 #include "bulkhead/errors.hpp"
 
-namespace bulkhead::bench {
+namespace bulkhead::detail {
 namespace {
 
-struct Flags {
-  Settings settings;
-  std::string json_path;
-  bool list = false, quiet = false;
-};
-
-// The --benchmark_ spellings are the ones that compare.py passes when it runs a program itself.
-void define_flags(CLI::App& app, Flags& flags) {
-  Settings& settings = flags.settings;
-  app.add_option("--filter,--benchmark_filter", settings.filter,
-                 "Run the benchmarks whose names contain this regular expression");
-  app.add_flag("--list", flags.list, "Print the names and run nothing");
-  app.add_option("--json,--benchmark_out", flags.json_path,
-                 "Write Google Benchmark's JSON to this file, or with - in place of the table");
-  const auto set_time = [&](double seconds) {
-    if (!(seconds > 0)) throw UsageError("--time takes a positive number of seconds");
-    settings.time = std::chrono::duration<double>(seconds);
-  };
-  app.add_option_function<double>("--time", set_time, "Seconds to measure each body for");
-  app.add_option("--rounds", settings.rounds, "Take exactly this many rounds")
-      ->check(CLI::Range(1, 10'000'000));
-  app.add_option("--cpu", settings.cpu, "Pin to this CPU")->check(CLI::Range(0, 8191));
-  app.add_flag("--smoke", settings.smoke, "Call each body once, to show that it runs");
-  app.add_flag("--quiet", flags.quiet, "Show no progress");
-  app.add_flag("--benchmark_display_aggregates_only")->group("");
-}
+constexpr int exit_failed = 1, exit_could_not_run = 2;
 
 void show_progress(std::string_view name, std::size_t number, std::size_t total) {
-  std::cerr << '[' << number << '/' << total << "] " << detail::terminal_text(name) << '\n';
+  std::cerr << '[' << number << '/' << total << "] " << terminal_text(name) << '\n';
 }
 
 void check_written(const std::ostream& out, const std::string& path) {
   if (!out) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
 }
 
-int execute(const Suite& suite, Flags flags) {
-  const std::vector<std::string> names = suite.list(flags.settings.filter);
-  if (names.empty()) {
-    throw UsageError("no benchmark matches \"" + flags.settings.filter + "\"; try --list");
+void write_report(std::ostream& out, const bench::Report& report, const ReportFormat& format) {
+  if (format.name == "json") {
+    write_json(out, report, format.layout);
+  } else if (format.name == "csv") {
+    write_csv(out, report, format.layout);
+  } else {
+    out << headline(report.build) << "\n\n" << report;
   }
-  if (flags.list) {
-    for (const std::string& name : names) std::cout << detail::terminal_text(name) << '\n';
-    return 0;
-  }
+}
 
-  const std::string& path = flags.json_path;
-  const bool to_file = !path.empty() && path != "-";
-  // Fails now rather than after a long run. Appending spares the old results until there are new.
-  if (to_file) check_written(std::ofstream(path, std::ios::app), path);
+/// Does nothing without a path. If `write` throws, the old file stays.
+void save_output(const std::string& path, const auto& write) {
+  if (path.empty()) return;
+  std::ostringstream text;
+  write(text);
+  std::ofstream file(path);
+  file << text.str();
+  file.close();
+  check_written(file, path);
+}
+
+int exit_status(const bench::Report& report, const SuiteFlags& flags) {
+  const bool compares = flags.baseline_path || flags.other_program;
+  if (compares && report.failures.empty() && std::ranges::none_of(report.changes, was_compared)) {
+    throw UsageError("nothing was compared: no result has the same name in both builds");
+  }
+  if (!flags.limit) return report.failures.empty() ? 0 : exit_failed;
+  const GateDecision gate = decide_gate(report, *flags.limit, flags.allow_missing);
+  std::cerr << gate.line << '\n';
+  return gate.passed ? 0 : exit_failed;
+}
+
+int run_and_report(const bench::Suite& suite, SuiteFlags flags) {
+  // What can go wrong should do so now, rather than after a long run.
+  std::optional<SavedResults> baseline;
+  std::optional<OtherBuild> other;
+  if (flags.baseline_path) baseline = read_baseline(*flags.baseline_path);
+  if (flags.other_program)
+    other.emplace(*flags.other_program, flags.measuring_flags, flags.timeout);
+  for (const std::string& path : {flags.out_path, flags.chart_path}) {
+    // Appending spares the old results until there are new.
+    if (!path.empty()) check_written(std::ofstream(path, std::ios::app), path);
+  }
 
   if (!flags.quiet) flags.settings.progress = show_progress;
-  const Report report = suite.run(flags.settings);
-  if (path == "-") {
-    write_json(std::cout, report);
-  } else {
-    std::cout << detail::headline(report.build) << "\n\n" << report;
+  bench::Report report = suite.run(flags.settings);
+  for (const auto& [key, value] : flags.context) report.context[key] = value;
+  const double limit = flags.limit.value_or(0.05);
+  if (other) other->compare(report, suite, flags.settings, limit);
+  if (baseline) {
+    report.changes = changes_from_baseline(*baseline, report, suite, flags.settings, limit);
+    for (const std::string& warning : baseline_warnings(*baseline, report.build)) {
+      std::cerr << "warning: " << warning << '\n';
+    }
   }
-  if (to_file) {
-    std::ofstream file(path);
-    write_json(file, report);
-    file.close();
-    check_written(file, path);
-  }
+
+  write_report(std::cout, report, flags.shown);
+  save_output(flags.out_path, [&](std::ostream& out) { write_report(out, report, flags.saved); });
   check_written(std::cout.flush(), "the standard output");
-  return report.failures.empty() ? 0 : 1;
+  const int status = exit_status(report, flags);
+  save_output(flags.chart_path, [&](std::ostream& out) { write_chart(out, report); });
+  return status;
 }
 
 }  // namespace
+}  // namespace bulkhead::detail
 
-int Suite::main(int argc, const char* const* argv) const {
-  constexpr int could_not_run = 2;
-  CLI::App app("Runs benchmarks. Exits with 1 if one of them fails.");
-  Flags flags;
-  define_flags(app, flags);
+int bulkhead::bench::Suite::main(int argc, const char* const* argv) const {
   try {
-    app.parse(argc, argv);
-    return execute(*this, flags);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
+    const std::optional<detail::SuiteFlags> flags = detail::parse_suite_flags(argc, argv);
+    if (!flags) return 0;
+    const std::vector<const Benchmark*> selected = select(flags->settings.filter);
+    if (selected.empty()) {
+      throw UsageError("no benchmark matches \"" + flags->settings.filter + "\"; try --list");
+    }
+    if (flags->list) {
+      for (const Benchmark* each : selected) std::cout << detail::terminal_text(each->name) << '\n';
+      return 0;
+    }
+    const auto in_sweep = [](const Benchmark* each) { return each->sweep.has_value(); };
+    if (!flags->chart_path.empty() && std::ranges::none_of(selected, in_sweep)) {
+      throw UsageError("--chart draws sweeps, and none is selected");
+    }
+    return detail::run_and_report(*this, *flags);
   } catch (const std::exception& error) {
     std::cerr << "error: " << detail::terminal_text(error.what()) << '\n';
-    return could_not_run;
+    return detail::exit_could_not_run;
   }
 }
-
-}  // namespace bulkhead::bench

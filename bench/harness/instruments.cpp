@@ -13,6 +13,7 @@
 #include <system_error>
 #include <thread>
 
+#include "bench/harness/turns.hpp"
 #include "bulkhead/bench/ticks.hpp"
 #include "bulkhead/errors.hpp"
 
@@ -133,11 +134,15 @@ class RealInstruments final : public Instruments {
     return std::nullopt;
   }
 
+  int begin_rounds() override { return turns_ ? turns_->meet(sched_getcpu()) : sched_getcpu(); }
+  bool offer_turn() override { return turns_ && turns_->offer(); }
+
  private:
   static std::string last_error() { return std::generic_category().message(errno); }
 
   const double ticks_per_ns_ = timer_ticks_per_ns();
   PerfEvents events_;
+  std::optional<TurnTaker> turns_ = TurnTaker::from_environment();
   std::int64_t cpu_ns_at_start_ = 0;
   std::optional<CpuMask> callers_mask_;
 };

@@ -45,6 +45,11 @@ class Instruments {
   virtual ThreadUsage thread_usage() = 0;
   /// Holds the calling thread on `cpu` until destruction. Returns the reason if that is refused.
   virtual std::optional<std::string> pin(int cpu) = 0;
+  /// Waits until any build that this one is compared with is ready for its rounds too. Returns the
+  /// CPU on which to take them.
+  virtual int begin_rounds() = 0;
+  /// May let that build take some rounds. Returns whether it did.
+  virtual bool offer_turn() = 0;
 };
 
 /// For use on the calling thread alone.

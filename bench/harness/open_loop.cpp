@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <random>
 #include <thread>
@@ -150,6 +151,7 @@ Latency run_open_loop(const std::shared_ptr<LoadClock>& clock, const bench::Serv
   }
 
   Latency result;
+  const std::int64_t gave_up_at = clock->now();
   double busy_ns = to_ns(load.time);
   for (std::size_t i = first; i < arrivals.size(); ++i) {
     const std::int64_t ending = ledger->ending(i);
@@ -158,6 +160,7 @@ Latency run_open_loop(const std::shared_ptr<LoadClock>& clock, const bench::Serv
     } else if (ending == RequestLedger::pending) {
       ++result.unfinished;
       result.sorted_ns.push_back(forever);
+      result.unfinished_ns.push_back(std::max(since_origin(gave_up_at - arrivals[i]), 0.0));
     } else {
       ++result.completed;
       result.sorted_ns.push_back(since_origin(ending - arrivals[i]));
@@ -189,6 +192,14 @@ void Request::fail() const noexcept {
 double Latency::percentile_ns(double percent) const {
   if (!(percent >= 0 && percent <= 100)) throw UsageError("a percentile lies from 0 to 100");
   return detail::nearest_rank(sorted_ns, percent);
+}
+
+double Latency::lower_bound_ns(double percent) const {
+  Latency censored{.sorted_ns = unfinished_ns};
+  std::ranges::copy_if(sorted_ns, std::back_inserter(censored.sorted_ns),
+                       [](double ns) { return std::isfinite(ns); });
+  std::ranges::sort(censored.sorted_ns);
+  return censored.percentile_ns(percent);
 }
 
 Latency measure_latency(const Service& service, const Load& load) {

@@ -17,6 +17,7 @@ int open_event(EventCode code, bool user_only, int leader) {
   attributes.config = code.config;
   attributes.exclude_kernel = user_only;
   attributes.exclude_hv = user_only;
+  attributes.exclude_guest = user_only;  // Apple's PMU refuses an event without it.
   attributes.read_format =
       PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
   return static_cast<int>(
@@ -52,21 +53,40 @@ PerfEvents::PerfEvents(const std::array<EventCode, event_kinds>& codes) {
     return;
   }
   status_ = user_only ? "counting user space only" : "counting user space and kernel";
-  opened_.push_back({leader, 0});
+  opened_.push_back({OwnedFd(leader), 0});
   for (std::size_t index = 1; index < codes.size(); ++index) {
     const int fd = open_event(codes[index], user_only, leader);
-    if (fd >= 0) opened_.push_back({fd, index});
+    if (fd >= 0) opened_.push_back({OwnedFd(fd), index});
   }
+  if (read_by_rdpmc()) status_ += ", through rdpmc";
 }
 
-PerfEvents::~PerfEvents() {
-  for (const Opened& event : opened_) close(event.fd);
-}
-
+// A system call costs hundreds of cycles, and far more when cold than calibration can allow for.
 std::optional<PerfEvents::Reading> PerfEvents::read() const {
+  if (!available()) return std::nullopt;
+  const std::optional<Reading> direct = read_by_rdpmc();
+  return direct ? direct : read_by_system_call();
+}
+
+std::optional<PerfEvents::Reading> PerfEvents::read_by_rdpmc() const {
   Reading reading{};
-  if (!available() || ::read(opened_[0].fd, &reading, sizeof reading) <= 0) return std::nullopt;
+  for (std::size_t i = 0; i < opened_.size(); ++i) {
+    const std::optional<CounterValue> value = opened_[i].page.read();
+    if (!value) return std::nullopt;
+    reading.values[i] = value->count;
+    if (i == 0) reading.idle_ns = value->idle_ns;
+  }
   return reading;
+}
+
+std::optional<PerfEvents::Reading> PerfEvents::read_by_system_call() const {
+  // The kernel's layout for a group with both times.
+  struct {
+    std::uint64_t events, time_enabled, time_running;
+    std::array<std::uint64_t, event_kinds> values;
+  } group{};
+  if (::read(opened_[0].fd.get(), &group, sizeof group) <= 0) return std::nullopt;
+  return Reading{group.time_enabled - group.time_running, group.values};
 }
 
 void PerfEvents::start() { at_start_ = read(); }
@@ -74,10 +94,7 @@ void PerfEvents::start() { at_start_ = read(); }
 EventCounts PerfEvents::stop() const {
   const std::optional<Reading> now = read();
   EventCounts counts;
-  if (!now || !at_start_) return counts;
-  if (now->time_running - at_start_->time_running != now->time_enabled - at_start_->time_enabled) {
-    return counts;
-  }
+  if (!now || !at_start_ || now->idle_ns != at_start_->idle_ns) return counts;
   for (std::size_t i = 0; i < opened_.size(); ++i) {
     counts[opened_[i].index] = static_cast<double>(now->values[i] - at_start_->values[i]);
   }

@@ -7,6 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "bench/harness/counter_page.hpp"
+#include "runtime/base/owned_fd.hpp"
+
 namespace bulkhead::detail {
 
 enum EventIndex : std::size_t {
@@ -31,9 +34,6 @@ class PerfEvents {
  public:
   PerfEvents();
   explicit PerfEvents(const std::array<EventCode, event_kinds>& codes);
-  PerfEvents(const PerfEvents&) = delete;
-  PerfEvents& operator=(const PerfEvents&) = delete;
-  ~PerfEvents();
 
   bool available() const { return !opened_.empty(); }
   /// What is counted, or why nothing is.
@@ -45,16 +45,18 @@ class PerfEvents {
 
  private:
   struct Opened {
-    int fd;
+    OwnedFd fd;
     std::size_t index;
+    CounterPage page{fd.get()};
   };
-  /// The kernel's layout for a group read with both times.
   struct Reading {
-    std::uint64_t events, time_enabled, time_running;
+    std::uint64_t idle_ns;  ///< For which the group has been off the hardware.
     std::array<std::uint64_t, event_kinds> values;
   };
 
   std::optional<Reading> read() const;
+  std::optional<Reading> read_by_rdpmc() const;
+  std::optional<Reading> read_by_system_call() const;
 
   std::vector<Opened> opened_;
   std::optional<Reading> at_start_;

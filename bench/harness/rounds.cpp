@@ -23,6 +23,7 @@ void validate(const std::vector<Contender>& contenders, const Options& options) 
     if (!names.insert(contender.name).second) {
       throw UsageError("two contenders are named " + in_quotes(contender.name) + "; rename one");
     }
+    if (contender.body.threads() == 0) throw UsageError("a body needs at least one thread");
   }
   if (options.min_rounds == 0) throw UsageError("Options::min_rounds must be at least 1");
   if (std::min({options.time, options.warm_up, options.batch_time}) < Duration{}) {
@@ -38,6 +39,11 @@ void validate(const std::vector<Contender>& contenders, const Options& options) 
   }
 }
 
+/// Threads start some microseconds apart, which must be a small part of a batch.
+double batch_ns(const bench::Body& body, const Options& options) {
+  return std::max(to_ns(options.batch_time), body.threads() > 1 ? 2e6 : 0);
+}
+
 /// Returns the number of calls in a batch.
 std::size_t warm_up(Instruments& instruments, Stopwatch& stopwatch, const bench::Body& body,
                     const Options& options) {
@@ -49,8 +55,11 @@ std::size_t warm_up(Instruments& instruments, Stopwatch& stopwatch, const bench:
     return options.batch;
   }
 
-  constexpr std::size_t most_calls = std::size_t{1} << 30;
-  const double target_ns = to_ns(options.batch_time);
+  const double target_ns = batch_ns(body, options);
+  // A batch cannot be interrupted, so a long one of free calls would last for seconds if their cost
+  // jumped. Fewer are still timed well enough.
+  constexpr double least_call_ns = 4;
+  const auto most_calls = static_cast<std::size_t>(std::clamp(target_ns / least_call_ns, 1.0, 1e9));
   std::size_t calls = 1;
   double quickest_ns = 0;
   // One full batch proves nothing: it may have met a cold start or a preemption.
@@ -62,7 +71,7 @@ std::size_t warm_up(Instruments& instruments, Stopwatch& stopwatch, const bench:
       quickest_ns = full_in_a_row++ == 0 ? timed_ns : std::min(quickest_ns, timed_ns);
     } else {
       full_in_a_row = 0;
-      calls *= 2;
+      calls = std::min(2 * calls, most_calls);
     }
   }
   if (quickest_ns <= target_ns) return calls;
@@ -79,14 +88,7 @@ bool other_threads_worked(const ThreadUsage& before, const ThreadUsage& after) {
   return after.threads > before.threads || others_ns > std::max(own_ns / 50, reading_error_ns);
 }
 
-void pin(Instruments& instruments, const Options& options, Conditions& conditions) {
-  if (!options.cpu && !options.pin) return;
-  // New threads inherit their creator's mask, so a pin would put a parallel body on one CPU.
-  if (!options.cpu && conditions.threaded) {
-    conditions.notes.emplace_back("not pinned, because other threads were at work");
-    return;
-  }
-  const int cpu = options.cpu.value_or(instruments.whereabouts().cpu);
+void pin(Instruments& instruments, int cpu, Conditions& conditions) {
   if (const auto refusal = instruments.pin(cpu)) {
     conditions.notes.push_back("pinning was refused: " + *refusal);
   } else {
@@ -102,9 +104,30 @@ Round take_round(Instruments& instruments, Stopwatch& stopwatch, const bench::Bo
   const Whereabouts after = instruments.whereabouts();
   const double pace_before = std::exchange(pace, instruments.ticks_per_cycle());
   return {.batch = std::move(batch),
+          .calls = calls,
           .ticks_per_cycle = std::min(pace_before, pace),
           .preempted = after.preemptions != before.preemptions,
           .migrated = after.cpu != before.cpu};
+}
+
+/// Cuts the batch if the cost of a call has jumped since the warm-up.
+void refit_batch(Series& series, double target_ns, double ticks_per_ns) {
+  const Round& round = series.rounds.back();
+  const double wall_ns = round.batch.timed.ticks / ticks_per_ns;
+  const double own_ns = round.preempted ? std::min(wall_ns, round.batch.timed.cpu_ns) : wall_ns;
+  series.overruns = round.calls > 1 && own_ns > 100 * target_ns ? series.overruns + 1 : 0;
+  if (series.overruns < 2) return;  // One alone may be a rare cost.
+  series.overruns = 0;
+  series.calls_per_batch =
+      static_cast<std::size_t>(std::ceil(static_cast<double>(round.calls) * target_ns / own_ns));
+}
+
+/// In a batch of its own, because counting takes time.
+std::optional<AllocationTotals> count_allocations(Stopwatch& stopwatch, const bench::Body& body,
+                                                  std::size_t calls) {
+  const AllocationCounting counting;
+  if (!counting.works()) return std::nullopt;
+  return stopwatch.time(body, calls).allocated;
 }
 
 }  // namespace
@@ -117,14 +140,24 @@ bench::Comparison run_rounds(Instruments& instruments, const std::vector<Contend
   Stopwatch stopwatch(instruments);
   std::vector<Series> series(contenders.size());
 
-  if (options.cpu) pin(instruments, options, conditions);
+  if (options.cpu) pin(instruments, *options.cpu, conditions);
   const ThreadUsage when_cold = instruments.thread_usage();
   for (std::size_t i = 0; i < contenders.size(); ++i) {
     series[i].calls_per_batch = warm_up(instruments, stopwatch, contenders[i].body, options);
+    series[i].threads = contenders[i].body.threads();
+    conditions.threaded |= series[i].threads > 1;
   }
   const ThreadUsage when_warm = instruments.thread_usage();
-  conditions.threaded = other_threads_worked(when_cold, when_warm);
-  if (!options.cpu) pin(instruments, options, conditions);
+  conditions.threaded |= other_threads_worked(when_cold, when_warm);
+  const int cpu = instruments.begin_rounds();
+  if (options.pin && !options.cpu) {
+    // New threads inherit their creator's mask, so a pin would put a parallel body on one CPU.
+    if (conditions.threaded) {
+      conditions.notes.emplace_back("not pinned, because other threads were at work");
+    } else {
+      pin(instruments, cpu, conditions);
+    }
+  }
   stopwatch.calibrate();
 
   std::vector<std::size_t> order(contenders.size());
@@ -137,9 +170,14 @@ bench::Comparison run_rounds(Instruments& instruments, const std::vector<Contend
        ++round) {
     std::ranges::shuffle(order, random);
     for (const std::size_t i : order) {
+      const bench::Body& body = contenders[i].body;
       series[i].rounds.push_back(
-          take_round(instruments, stopwatch, contenders[i].body, series[i].calls_per_batch, pace));
+          take_round(instruments, stopwatch, body, series[i].calls_per_batch, pace));
+      if (options.batch == 0) {
+        refit_batch(series[i], batch_ns(body, options), conditions.ticks_per_ns);
+      }
     }
+    if (instruments.offer_turn()) pace = instruments.ticks_per_cycle();
   }
   if (other_threads_worked(when_warm, instruments.thread_usage())) {
     conditions.threaded = true;
@@ -151,6 +189,8 @@ bench::Comparison run_rounds(Instruments& instruments, const std::vector<Contend
   bench::Comparison comparison;
   auto& measurements = comparison.measurements;
   for (std::size_t i = 0; i < contenders.size(); ++i) {
+    series[i].allocated =
+        count_allocations(stopwatch, contenders[i].body, series[i].calls_per_batch);
     measurements.push_back(analyse(series[i], conditions, options));
     measurements[i].name = contenders[i].name;
     if (i == 0) continue;

@@ -12,6 +12,7 @@ namespace bulkhead::detail {
 
 struct Round {
   TimedBatch batch;
+  std::size_t calls;
   double ticks_per_cycle;
   bool preempted, migrated;
 };
@@ -19,7 +20,10 @@ struct Round {
 /// All that was recorded of one contender.
 struct Series {
   std::size_t calls_per_batch = 0;
+  std::size_t threads = 1;
   std::vector<Round> rounds{};
+  std::size_t overruns = 0;  ///< How many of the latest batches took far too long.
+  std::optional<AllocationTotals> allocated{};  ///< By one batch of `calls_per_batch`.
 };
 
 /// What held for all the contenders.

@@ -1,3 +1,5 @@
+#include "bench/harness/statistics.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -7,6 +9,8 @@
 
 namespace bulkhead::bench {
 namespace {
+
+using detail::resolution_ns;
 
 double median_of_sorted(const std::vector<double>& values) {
   return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
@@ -32,9 +36,6 @@ Trim narrowest_interval(std::size_t values, double confidence) {
   }
   return {k, 1 - 2 * tail};
 }
-
-/// What the timing loop itself may add to a call, and so the least difference worth a verdict.
-constexpr double resolution_ns = 0.05;
 
 Verdict judge(const Summary& difference, double margin) {
   if (difference.confidence < 0.95) return Verdict::unclear;

@@ -46,8 +46,17 @@ void Stopwatch::calibrate() {
 TimedBatch Stopwatch::time(const bench::Body& body, std::size_t calls) {
   batch_ = {};
   batch_.timed.events.fill(0);
+  kept_a_constant.store(false, std::memory_order_relaxed);
   body.run(*this, calls);
   pause();
+  batch_.kept_a_constant = kept_a_constant.load(std::memory_order_relaxed);
+  batch_.counters = take_counters();
+  for (const CounterTotal& counter : batch_.counters) {
+    if (!std::isfinite(counter.amount)) {
+      throw UsageError("counter " + in_quotes(counter.name) +
+                       " was given an amount that is not finite");
+    }
+  }
   if (batch_.intervals == 0 && !batch_.manual_ns) {
     throw UsageError("the loop timed nothing: it starts paused, so call resume() before the work");
   }
@@ -63,10 +72,16 @@ TimedBatch Stopwatch::time(const bench::Body& body, std::size_t calls) {
   return std::move(batch_);
 }
 
-void Stopwatch::on_resume() { instruments_.start(); }
+void Stopwatch::on_resume() {
+  allocated_at_resume_ = allocation_totals();
+  instruments_.start();
+}
 
 void Stopwatch::on_pause(std::int64_t ticks) {
   const Interval interval = instruments_.stop(ticks);
+  const AllocationTotals allocated = allocation_totals();
+  batch_.allocated.blocks += allocated.blocks - allocated_at_resume_.blocks;
+  batch_.allocated.bytes += allocated.bytes - allocated_at_resume_.bytes;
   ++batch_.intervals;
   batch_.timed.ticks += interval.ticks;
   batch_.timed.cpu_ns += interval.cpu_ns;
@@ -82,14 +97,11 @@ void Stopwatch::set_time(Duration time) {
   batch_.manual_ns = batch_.manual_ns.value_or(0) + to_ns(time);
 }
 
-void Stopwatch::count(std::string_view name, double amount) {
-  const bool was_running = running();
+}  // namespace bulkhead::detail
+
+void bulkhead::bench::Call::add_counter(std::string_view name, bool is_rate, double amount) {
+  const bool was_running = running_;
   pause();
-  if (!std::isfinite(amount)) {
-    throw UsageError("counter " + in_quotes(name) + " was given an amount that is not finite");
-  }
-  batch_.counters[std::string(name)] += amount;
+  counters_.push_back({std::string(name), is_rate, amount});
   if (was_running) resume();
 }
-
-}  // namespace bulkhead::detail

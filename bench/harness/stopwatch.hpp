@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <map>
 #include <optional>
-#include <string>
+#include <vector>
 
+#include "bench/harness/allocations.hpp"
 #include "bench/harness/instruments.hpp"
 #include "bulkhead/bench/body.hpp"
 
@@ -18,7 +17,9 @@ struct TimedBatch {
   Interval timed{};
   std::size_t intervals = 0;
   std::optional<double> manual_ns{};
-  std::map<std::string, double, std::less<>> counters{};
+  std::vector<CounterTotal> counters{};
+  AllocationTotals allocated{};  ///< Zero unless an `AllocationCounting` exists.
+  bool kept_a_constant = false;
 };
 
 /// Times batches, and subtracts what reading the instruments costs.
@@ -34,11 +35,11 @@ class Stopwatch final : private bench::Call {
   void on_resume() override;
   void on_pause(std::int64_t ticks) override;
   void set_time(Duration time) override;
-  void count(std::string_view name, double amount) override;
 
   Instruments& instruments_;
   Interval overhead_;
   TimedBatch batch_;
+  AllocationTotals allocated_at_resume_;
 };
 
 }  // namespace bulkhead::detail

@@ -3,18 +3,31 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <regex>
+#include <span>
 
+#include "bench/harness/curves.hpp"
+#include "bench/harness/name_filter.hpp"
 #include "bulkhead/errors.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::bench {
 namespace {
 
+/// What `Run::skip` throws.
+struct SkipSignal {
+  std::string reason;
+};
+
 Options overridden(Options options, const Settings& settings) {
   if (settings.time) options.time = *settings.time;
+  if (settings.warm_up) options.warm_up = *settings.warm_up;
+  if (settings.batch) options.batch = *settings.batch;
   if (settings.rounds) options.min_rounds = options.max_rounds = *settings.rounds;
   if (settings.cpu) options.cpu = settings.cpu;
+  if (settings.repetitions > 1) {
+    options.time = options.time.chrono() * static_cast<double>(settings.repetitions);
+    options.min_rounds = std::max(options.min_rounds, settings.repetitions);
+  }
   if (settings.smoke) {
     options.min_rounds = options.max_rounds = options.batch = 1;
     options.warm_up = {};
@@ -25,20 +38,12 @@ Options overridden(Options options, const Settings& settings) {
 
 Load overridden(Load load, const Settings& settings) {
   if (settings.time) load.time = *settings.time;
+  if (settings.warm_up) load.warm_up = *settings.warm_up;
   if (settings.smoke) {
     load.time = std::chrono::nanoseconds(1);
     load.warm_up = {};
   }
   return load;
-}
-
-std::regex compile_filter(const std::string& filter) {
-  try {
-    return std::regex(filter);
-  } catch (const std::regex_error& error) {
-    throw UsageError("the filter " + detail::in_quotes(filter) +
-                     " is not a regular expression: " + error.what());
-  }
 }
 
 }  // namespace
@@ -90,12 +95,26 @@ Latency Run::measure_latency(std::string_view label, const Service& service, con
   return report_.latencies.emplace_back(std::move(latency));
 }
 
+void Run::skip(std::string reason) { throw SkipSignal{std::move(reason)}; }
+
 void Suite::add(std::string name, std::function<void(Run&)> benchmark) {
   if (name.empty() || !benchmark) throw UsageError("a benchmark needs a name and a function");
   if (std::ranges::count(benchmarks_, name, &Benchmark::name) != 0) {
     throw UsageError("two benchmarks are named " + detail::in_quotes(name) + "; rename one");
   }
   benchmarks_.push_back({std::move(name), std::move(benchmark)});
+}
+
+void Suite::fit(const std::string& sweep, std::optional<Complexity> complexity) {
+  const auto has_size = [&](const Benchmark& each) {
+    return each.sweep == sweep && each.value > 0;
+  };
+  const auto values = std::ranges::count(benchmarks_, std::optional(sweep), &Benchmark::sweep);
+  if (values < 2 || std::ranges::count_if(benchmarks_, has_size) != values) {
+    throw UsageError("fit needs a sweep over two positive numbers or more, and " +
+                     detail::in_quotes(sweep) + " is not one");
+  }
+  fits_.insert_or_assign(sweep, complexity);
 }
 
 void Suite::set_context(std::string key, std::string value) {
@@ -108,10 +127,10 @@ std::string Suite::shortest_text(double value) {
 }
 
 std::vector<const Suite::Benchmark*> Suite::select(const std::string& filter) const {
-  const std::regex pattern = compile_filter(filter);
+  const detail::NameFilter selects(filter);
   std::vector<const Benchmark*> selected;
   for (const Benchmark& benchmark : benchmarks_) {
-    if (std::regex_search(benchmark.name, pattern)) selected.push_back(&benchmark);
+    if (selects(benchmark.name)) selected.push_back(&benchmark);
   }
   return selected;
 }
@@ -122,28 +141,47 @@ std::vector<std::string> Suite::list(const std::string& filter) const {
   return names;
 }
 
+void Suite::run_one(const Benchmark& benchmark, const Settings& settings, Report& report) {
+  const std::size_t measurements = report.measurements.size(), ratios = report.ratios.size(),
+                    latencies = report.latencies.size();
+  // The time taken to compute a wrong answer is no result.
+  const auto fail = [&](std::string message) {
+    report.measurements.resize(measurements);
+    report.ratios.resize(ratios);
+    report.latencies.resize(latencies);
+    report.failures.push_back({benchmark.name, std::move(message)});
+  };
+  try {
+    Run run(benchmark.name, settings, report);
+    benchmark.function(run);
+    if (report.measurements.size() == measurements && report.latencies.size() == latencies) {
+      report.skips.push_back({benchmark.name, "returned without measuring anything"});
+    }
+  } catch (const SkipSignal& skip) {
+    report.skips.push_back({benchmark.name, skip.reason});
+  } catch (const std::exception& error) {
+    fail(error.what());
+  } catch (...) {
+    fail("threw something that is not a std::exception");
+  }
+  if (benchmark.sweep) {
+    detail::extend_curves(report.curves, {*benchmark.sweep, benchmark.name, benchmark.value},
+                          std::span(report.measurements).subspan(measurements),
+                          std::span(report.latencies).subspan(latencies));
+  }
+}
+
 Report Suite::run(const Settings& settings) const {
   Report report{.build = build_, .context = context_};
   const std::vector<const Benchmark*> selected = select(settings.filter);
   for (std::size_t i = 0; i < selected.size(); ++i) {
-    const auto& [name, function] = *selected[i];
-    if (settings.progress) settings.progress(name, i + 1, selected.size());
-    const std::size_t measurements = report.measurements.size(), ratios = report.ratios.size(),
-                      latencies = report.latencies.size();
-    // The time taken to compute a wrong answer is no result.
-    const auto fail = [&](std::string message) {
-      report.measurements.resize(measurements);
-      report.ratios.resize(ratios);
-      report.latencies.resize(latencies);
-      report.failures.push_back({selected[i]->name, std::move(message)});
-    };
-    try {
-      Run run(name, settings, report);
-      function(run);
-    } catch (const std::exception& error) {
-      fail(error.what());
-    } catch (...) {
-      fail("threw something that is not a std::exception");
+    if (settings.progress) settings.progress(selected[i]->name, i + 1, selected.size());
+    run_one(*selected[i], settings, report);
+  }
+  for (Curve& curve : report.curves) {
+    const auto wanted = fits_.find(curve.sweep);
+    if (wanted != fits_.end() && detail::can_fit(curve.points)) {
+      curve.fit = fit_complexity(curve.points, wanted->second);
     }
   }
   return report;

@@ -2,14 +2,18 @@
 //   c++ -std=c++20 -O2 main.cpp $(pkg-config --cflags --libs bulkhead-bench)
 
 #include <algorithm>
+#include <atomic>
 #include <bulkhead/bench.hpp>
 #include <cstdint>
 #include <numeric>
 #include <random>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 namespace bench = bulkhead::bench;
+
+BULKHEAD_BENCH_COUNT_ALLOCATIONS();
 
 namespace {
 
@@ -47,6 +51,22 @@ void searching(bench::Run& run, std::int64_t size) {
                {"binary", [&] { return std::lower_bound(keys.begin(), keys.end(), wanted); }}});
 }
 
+void growing(bench::Run& run) {
+  run.measure([](bench::Call& call) {
+    std::vector<int> keys;
+    for (int key = 0; key < 1000; ++key) keys.push_back(key);  // NOLINT(performance-*)
+    call.count_rate("keys", 1000);
+    return keys;
+  });
+}
+
+void contending(bench::Run& run, std::int64_t threads) {
+  if (threads > std::thread::hardware_concurrency()) run.skip("there are too few CPUs");
+  std::atomic<long> shared = 0;
+  run.measure(bench::on_threads(static_cast<std::size_t>(threads), [&] { ++shared; }),
+              {.items = 1});
+}
+
 void serving(bench::Run& run) {
   const std::vector<int> keys = ascending(10'000);
   run.measure_latency([&] { return std::accumulate(keys.begin(), keys.end(), 0L); },
@@ -59,7 +79,10 @@ int main(int argc, char** argv) {
   bench::Suite suite;
   suite.add("hash", hashing);
   suite.sweep("sort", bench::powers(100, 10'000, 10), sorting);
-  suite.sweep("search", {8, 1024}, searching);
+  suite.fit("sort");
+  suite.sweep("search", {8, 128, 2048}, searching);
+  suite.add("grow", growing);
+  suite.sweep("contend", {1, 2, 4}, contending);
   suite.add("serve", serving);
   return suite.main(argc, argv);
 }

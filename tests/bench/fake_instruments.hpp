@@ -13,7 +13,7 @@ struct FakeInstruments final : bulkhead::detail::Instruments {
   bulkhead::detail::Whereabouts where{.cpu = 5};
   bulkhead::detail::ThreadUsage usage{.threads = 1};
   std::optional<std::string> pin_refusal;
-  std::optional<int> pinned_to;
+  std::optional<int> pinned_to, agreed_cpu;
 
   void work(double ns) {
     time_ns += ns;
@@ -55,6 +55,9 @@ struct FakeInstruments final : bulkhead::detail::Instruments {
     if (!pin_refusal) pinned_to = cpu;
     return pin_refusal;
   }
+
+  int begin_rounds() override { return agreed_cpu.value_or(where.cpu); }
+  bool offer_turn() override { return false; }
 
  private:
   double cpu_ns() const { return usage.own_cpu_ns + usage.others_cpu_ns; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <thread>
 
@@ -92,8 +93,29 @@ TEST_CASE("lost and failed requests are counted, and the first ending stands") {
   CHECK(result.unfinished == 50);
   CHECK(result.p90_ns == 0);
   CHECK(std::isinf(result.p99_ns));
-  CHECK(prints(result, "never"));
   straggler->done();
+}
+
+TEST_CASE("percentiles of hung requests are shown as lower bounds") {
+  const auto hang_at_the_end = [](const Request& request) {
+    if (request.index() < 950) request.done();
+  };
+  Latency result = run_open_loop(std::make_shared<FakeClock>(), hang_at_the_end, each_millisecond);
+  result.name = "serve";
+  // The run gives up after 6 s, and the hung requests arrived from 950 to 999 ms.
+  CHECK(result.lower_bound_ns(90) == 0);
+  CHECK(result.lower_bound_ns(99) == 5040e6);
+  CHECK(prints(result, "≥ 5.050 s"));
+
+  std::stringstream text;
+  write_json(text, {.latencies = {result}});
+  const nlohmann::json document = nlohmann::json::parse(text), &rows = document["benchmarks"];
+  REQUIRE(rows.size() == 5);
+  CHECK(!rows[1].contains("lower_bound"));
+  CHECK(rows[4]["name"] == "serve_max");
+  CHECK(rows[4]["real_time"] == 5050e6);
+  CHECK(rows[4]["lower_bound"] == true);
+  CHECK(document["latencies"][0]["max_ns"].is_null());
 }
 
 TEST_CASE("an overloaded service is given up on after the drain time") {

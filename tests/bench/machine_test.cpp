@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <barrier>
 #include <latch>
 #include <memory>
+#include <set>
 #include <thread>
 
 #include "bench/harness/perf_events.hpp"
@@ -110,6 +112,69 @@ TEST_CASE("perf events that cannot be opened count nothing and say why") {
   events.start();
   CHECK(!events.stop()[0]);
   CHECK((events.status().starts_with("unavailable") || events.status().starts_with("refused")));
+}
+
+TEST_CASE("rdpmc is used only where the kernel's page allows it") {
+  using bulkhead::detail::read_counter;
+  perf_event_mmap_page page{};
+  page.pmc_width = 48, page.offset = 1000, page.time_enabled = 70, page.time_running = 50;
+  int reads = 0;
+  const auto minus_five = [&](std::uint32_t counter) {
+    CHECK(counter == 2);
+    // The first read is interrupted, and the kernel moves the offset.
+    if (++reads == 1) page.lock += 2, page.offset = 2000;
+    return (std::uint64_t{1} << 48) - (reads == 1 ? 900 : 5);
+  };
+  page.index = 3;
+  CHECK(!read_counter(page, minus_five));
+  page.cap_user_rdpmc = 1, page.index = 0;
+  CHECK(!read_counter(page, minus_five));
+  CHECK(reads == 0);
+
+  page.index = 3;
+  const auto value = read_counter(page, minus_five);
+  REQUIRE(value);
+  CHECK(value->count == 1995);
+  CHECK(value->idle_ns == 20);
+}
+
+TEST_CASE("hardware counters count a loop's instructions through rdpmc") {
+  PerfEvents events;
+  if (!events.status().ends_with("rdpmc")) return test::skip("perf events " + events.status());
+  events.start();
+  for (int i = 0; i < 100'000; ++i) keep(i);
+  const auto instructions = events.stop()[bulkhead::detail::instructions];
+  if (!instructions) return test::skip("the kernel did not count instructions throughout");
+  CHECK(*instructions >= 100'000);
+  CHECK(*instructions < 1e9);
+}
+
+TEST_CASE("threads run each batch together, and make the same calls") {
+  constexpr std::size_t threads = 3;
+  std::barrier together(threads);
+  std::array<int, threads> calls{};
+  std::array<std::set<std::thread::id>, threads> ids;
+  const Body body = on_threads(threads, [&](std::size_t thread) {
+    together.arrive_and_wait();
+    ++calls.at(thread);
+    ids.at(thread).insert(std::this_thread::get_id());
+  });
+  const Measurement result = measure(body, {.time = 0s, .warm_up = 0s, .batch = 9, .pin = false});
+  CHECK(result.threads == threads);
+  CHECK(calls == std::array{90, 90, 90});
+  CHECK(ids[0] == std::set{std::this_thread::get_id()});
+  CHECK((ids[1].size() == 1 && ids[2].size() == 1 && ids[1] != ids[2]));
+}
+
+TEST_CASE("what one of the threads throws reaches the caller") {
+  bool throws = true;
+  const Body body = on_threads(2, [&](std::size_t thread) {
+    if (thread == 1 && throws) throw std::range_error("helper");
+  });
+  CHECK_THROWS_AS(measure(body, brief), std::range_error);
+  throws = false;
+  CHECK(!measure(body, brief).pinned_cpu);
+  CHECK_THROWS_AS(on_threads(0, [] {}), bulkhead::UsageError);
 }
 
 TEST_CASE("real sleeps count as wall time and not as CPU time") {

@@ -7,6 +7,7 @@
 #include "bulkhead/bench.hpp"
 #include "tests/bench/fake_instruments.hpp"
 #include "tests/bench/printed.hpp"
+#include "tests/support/skip.hpp"
 
 using namespace bulkhead::bench;
 using namespace std::chrono_literals;
@@ -41,6 +42,29 @@ TEST_CASE("a slow first call affects neither the batch nor the result") {
   const Measurement result = machine.measure([&] { machine.work(std::exchange(next_ns, 1000)); });
   CHECK(result.batch == 50);
   CHECK(result.wall_summary.max == Approx(1000));
+}
+
+TEST_CASE("a cost that jumps after the warm-up does not hold up the run") {
+  FakeInstruments machine;
+  int slow_calls = 0;
+  const auto fills_up = [&] {
+    const bool is_full = machine.time_ns > 1.1e6;
+    slow_calls += is_full;
+    machine.work(is_full ? 20'000 : 0.25);
+  };
+  SUBCASE("the time runs out") {
+    const Measurement result = machine.measure(fills_up, {.time = 50ms, .warm_up = 1ms});
+    CHECK(slow_calls <= 12'500);
+    CHECK(prints(result, "the cost of a call may have jumped"));
+    CHECK(result.spoiled);
+  }
+  SUBCASE("more rounds are owed") {
+    const Measurement result = machine.measure(fills_up, {.warm_up = 1ms, .min_rounds = 500});
+    CHECK(slow_calls < 30'000);
+    CHECK(result.batch == 3);
+    CHECK(result.wall_ns == Approx(20'000));
+    CHECK(prints(result, "the batch was cut from 12500"));
+  }
 }
 
 TEST_CASE("calls during the warm-up are not reported") {
@@ -108,6 +132,62 @@ TEST_CASE("a body can pause the clocks and count") {
   });
   CHECK(result.wall_ns == Approx(120));
   CHECK(result.counters.at("steals") == Approx(3));
+}
+
+TEST_CASE("a body that only counts does not read the clocks on each call") {
+  FakeInstruments machine;
+  const auto counting = [&](Call& call) {
+    machine.work(2);
+    call.count(std::string("odd"), 3);
+    call.count_rate("odd", 4);
+  };
+  const Measurement result =
+      machine.measure(counting, {.time = 0s, .warm_up = 0s, .batch = 10'000});
+  CHECK(machine.time_ns < 1.1 * 11 * 20'000);
+  CHECK(result.wall_ns == Approx(2));
+  CHECK(result.counters.at("odd") == Approx(3));
+  CHECK(result.rates.at("odd") == Approx(2e9));
+  CHECK(prints(result, "odd=3.000 odd=2.000G/s"));
+  CHECK(!result.allocations);
+}
+
+TEST_CASE("a const variable that keep cannot hide is pointed out") {
+#ifdef __OPTIMIZE__
+  FakeInstruments machine;
+  const auto with_const = [&] {
+    const std::uint64_t divisor = 7;
+    keep(divisor);
+    machine.work(1e6);
+  };
+  const auto without = [&] {
+    std::uint64_t divisor = 7;
+    keep(divisor);
+    machine.work(1e6);
+  };
+  const Comparison result = run_rounds(machine, {{"const", with_const}, {"plain", without}}, {});
+  CHECK(prints(result["const"], "drop the const"));
+  CHECK(result["plain"].notes.empty());
+#else
+  test::skip("an unoptimised build folds no constants");
+#endif
+}
+
+TEST_CASE("the calls of several threads add up in the rates") {
+  FakeInstruments machine;
+  const auto loop = [&](Call& call, std::size_t calls) {
+    call.resume();
+    machine.work(1000 * static_cast<double>(calls));
+    machine.usage.others_cpu_ns += 1000 * static_cast<double>(calls);
+    call.pause();
+  };
+  const Measurement result = machine.measure(Body::from_loop(loop, 4), {.items = 2});
+  CHECK(result.threads == 4);
+  CHECK(result.batch == 2000);
+  CHECK(result.wall_ns == Approx(1000));
+  CHECK(result.cpu_ns == Approx(500));
+  CHECK(result.items_per_second == Approx(8e6));
+  CHECK(!machine.pinned_to);
+  CHECK(prints(result, "the threads ran for 50% of the time"));
 }
 
 TEST_CASE("manual time replaces wall time, and is labelled") {
@@ -178,6 +258,8 @@ TEST_CASE("the thread is pinned where it is, and a refusal is a note") {
   CHECK(!machine.measure(machine.body_taking(1e4), {.pin = false}).pinned_cpu);
   CHECK(machine.measure(machine.body_taking(1e4)).pinned_cpu == 5);
   CHECK(machine.measure(machine.body_taking(1e4), {.cpu = 2}).pinned_cpu == 2);
+  machine.agreed_cpu = 3;
+  CHECK(machine.measure(machine.body_taking(1e4)).pinned_cpu == 3);
   machine.pin_refusal = "not here";
   const Measurement result = machine.measure(machine.body_taking(1e4));
   CHECK(!result.pinned_cpu);

@@ -1,52 +1,31 @@
 #include <doctest/doctest.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "bulkhead/bench.hpp"
 #include "tests/bench/fake_instruments.hpp"
 #include "tests/bench/printed.hpp"
+#include "tests/bench/run_main.hpp"
 #include "tests/support/skip.hpp"
 
 using namespace bulkhead::bench;
 using bulkhead::UsageError;
 using doctest::Approx;
 using nlohmann::json;
+using test::Outcome;
 using test::prints;
+using test::run_main;
+using test::Scratch;
 using Names = std::vector<std::string>;
 
 namespace {
 
 constexpr const char* odd_name = "a \"b\" \\ \n\x1b[2J \xff\x9b é";
 constexpr const char* odd_name_as_utf8 = "a \"b\" \\ \n\x1b[2J \uFFFD\uFFFD é";
-
-struct Scratch {
-  std::string path = std::filesystem::temp_directory_path() / "bulkhead-bench-XXXXXX";
-
-  Scratch() { REQUIRE(mkdtemp(path.data()) != nullptr); }
-  ~Scratch() { std::filesystem::remove_all(path); }
-};
-
-struct Outcome {
-  int status;
-  std::string out, err;
-};
-
-Outcome run_main(const Suite& suite, std::vector<const char*> arguments) {
-  arguments.insert(arguments.begin(), "program");
-  const std::ostringstream out, err;
-  auto* const real_out = std::cout.rdbuf(out.rdbuf());
-  auto* const real_err = std::cerr.rdbuf(err.rdbuf());
-  const int status = suite.main(static_cast<int>(arguments.size()), arguments.data());
-  std::cout.rdbuf(real_out);
-  std::cerr.rdbuf(real_err);
-  return {status, out.str(), err.str()};
-}
 
 Suite small_suite() {
   Suite suite;
@@ -108,6 +87,26 @@ TEST_CASE("a benchmark that throws loses its results, and the others still run")
   CHECK(run_main(suite, {"--smoke"}).status == 1);
 }
 
+TEST_CASE("a benchmark that skips or returns early is reported, and is no failure") {
+  Suite suite;
+  suite.add("device", [](Run& run) {
+    run.measure("emulated", [] {});
+    try {
+      run.skip("no GPU");
+    } catch (const std::exception&) {
+      FAIL("a benchmark's own handler caught the skip");
+    }
+  });
+  suite.add("early", [](Run&) {});
+  const Report report = suite.run({.smoke = true});
+  CHECK(report.measurements.size() == 1);
+  CHECK(prints(report, "skipped device: no GPU"));
+  CHECK(prints(report, "skipped early: returned without measuring"));
+  const Outcome outcome = run_main(suite, {"--smoke", "--json=-"});
+  CHECK(outcome.status == 0);
+  CHECK(json::parse(outcome.out)["skips"][0]["reason"] == "no GPU");
+}
+
 TEST_CASE("the command line lists, filters, shows progress and writes JSON") {
   const Suite suite = small_suite();
   CHECK(run_main(suite, {"--list", "--filter", "pair"}).out == "pair/1\npair/20\n");
@@ -121,8 +120,7 @@ TEST_CASE("the command line lists, filters, shows progress and writes JSON") {
 
   const Scratch scratch;
   const std::string path = scratch.path + "/out.json", flag = "--benchmark_out=" + path;
-  const Outcome saved =
-      run_main(suite, {"--benchmark_filter=one", "--rounds=3", "--quiet", flag.c_str()});
+  const Outcome saved = run_main(suite, {"--benchmark_filter=one", "--rounds=3", "--quiet", flag});
   CHECK(saved.status == 0);
   CHECK(saved.err.empty());
   CHECK(prints(saved.out, "process CPU"));
@@ -139,9 +137,16 @@ TEST_CASE("a bad command line is explained before anything runs") {
       {"--time=-1", "--time"},
       {"--time=nan", "--time"},
       {"--fast", "--fast"},
+      {"--benchmark_min_time=1.5x", "100x"},
+      {"--benchmark_min_time=fast", "number of seconds"},
+      {"--benchmark_format=xml", "xml"},
+      {"--benchmark_context=commit", "key=value"},
+      {"--fail-if-slower=5%", "needs --baseline"},
+      {"--fail-if-slower=0.05", "such as 5%"},
+      {"--fail-if-slower=-5%", "such as 5%"},
       {unwritable, "No such file"}};
   for (const auto& [flag, explanation] : explanations) {
-    const Outcome outcome = run_main(small_suite(), {flag.c_str()});
+    const Outcome outcome = run_main(small_suite(), {flag});
     REQUIRE(outcome.err.starts_with("error: "));
     CHECK(prints(outcome.err, explanation));
     CHECK(outcome.status == 2);

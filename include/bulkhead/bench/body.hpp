@@ -4,13 +4,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "bulkhead/bench/keep.hpp"
 #include "bulkhead/bench/ticks.hpp"
 #include "bulkhead/duration.hpp"
+
+namespace bulkhead::detail {
+
+/// What a body has added to one of its counters in one batch.
+struct CounterTotal {
+  std::string name;
+  bool is_rate;
+  double amount;
+};
+
+}  // namespace bulkhead::detail
 
 namespace bulkhead::bench {
 
@@ -33,15 +46,34 @@ class Call {
   /// Manual timing: this call took `time`, whatever the clocks say. Throws `UsageError` if it is
   /// negative.
   virtual void set_time(Duration time) = 0;
-  /// Adds to a counter, which is reported as a mean per call. Throws `UsageError` unless `amount`
-  /// is finite.
-  virtual void count(std::string_view name, double amount = 1) = 0;
+  /// Adds to a counter, which is reported as a mean per call. It takes a few cycles, which are
+  /// timed. The measurement throws `UsageError` unless `amount` is finite.
+  [[gnu::always_inline]] void count(std::string_view name, double amount = 1) {
+    add(name, false, amount);
+  }
+  /// As `count`, for a counter that is reported per second of wall time.
+  [[gnu::always_inline]] void count_rate(std::string_view name, double amount = 1) {
+    add(name, true, amount);
+  }
 
  protected:
   ~Call() = default;
-  bool running() const { return running_; }
+  /// The totals since the last time.
+  std::vector<detail::CounterTotal> take_counters() { return std::exchange(counters_, {}); }
 
  private:
+  // Stopping the clocks would disturb a small body far more than this search does.
+  [[gnu::always_inline]] void add(std::string_view name, bool is_rate, double amount) {
+    for (detail::CounterTotal& counter : counters_) {
+      if (counter.is_rate == is_rate && std::string_view(counter.name) == name) [[likely]] {
+        counter.amount += amount;
+        return;
+      }
+    }
+    add_counter(name, is_rate, amount);
+  }
+  void add_counter(std::string_view name, bool is_rate, double amount);
+
   // The timer is read inline, inside these two. A call between the reads would overlap with the
   // body, and subtracting its cost would then make the body look cheaper than it is.
   virtual void on_resume() = 0;
@@ -49,6 +81,7 @@ class Call {
 
   std::uint64_t resumed_at_ = 0;
   bool running_ = false;
+  std::vector<detail::CounterTotal> counters_;
 };
 
 }  // namespace bulkhead::bench
@@ -97,30 +130,38 @@ class Body {
     requires(!std::invocable<F>)
   Body(F function)
       : Body(from_loop([function = std::move(function)](Call& call, std::size_t calls) mutable {
+          // The timer is read between calls only if the body pauses.
           for (; calls != 0; --calls) {
             call.resume();
             detail::call_and_keep(function, call);
-            call.pause();
           }
+          call.pause();
         })) {}
 
-  /// For a loop of your own. `loop(call, calls)` starts paused and does the work `calls` times.
+  /// For a loop of your own. `loop(call, calls)` starts paused and does the work `calls` times, on
+  /// each of `threads` threads.
   template <std::invocable<Call&, std::size_t> Loop>
-  static Body from_loop(Loop loop) {
-    return {std::make_shared<Loop>(std::move(loop)), [](void* self, Call& call, std::size_t calls) {
-              (*static_cast<Loop*>(self))(call, calls);
-            }};
+  static Body from_loop(Loop loop, std::size_t threads = 1) {
+    const Runner run = [](void* self, Call& call, std::size_t calls) {
+      (*static_cast<Loop*>(self))(call, calls);
+    };
+    return {std::make_shared<Loop>(std::move(loop)), run, threads};
   }
+
+  /// How many threads make each call.
+  std::size_t threads() const { return threads_; }
 
   /// For the harness: does the work `calls` times. Passes on what the callable throws.
   void run(Call& call, std::size_t calls) const { run_(loop_.get(), call, calls); }
 
  private:
   using Runner = void (*)(void*, Call&, std::size_t);
-  Body(std::shared_ptr<void> loop, Runner run) : loop_(std::move(loop)), run_(run) {}
+  Body(std::shared_ptr<void> loop, Runner run, std::size_t threads)
+      : loop_(std::move(loop)), run_(run), threads_(threads) {}
 
   std::shared_ptr<void> loop_;
   Runner run_;
+  std::size_t threads_;
 };
 
 /// Runs `setup` before each call of `body`, outside the timed part. If `setup` returns an input,

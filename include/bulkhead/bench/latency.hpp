@@ -88,10 +88,14 @@ struct Latency {
   double start_lag_p99_ns = 0;  ///< How late requests were handed to the service.
   std::vector<double> sorted_ns{};
   std::vector<std::string> notes{};
+  std::vector<double> unfinished_ns{};  ///< How long each unfinished request had waited.
 
   /// By nearest rank, for `percent` from 0 to 100. Infinite if every request failed. Throws
   /// `UsageError` for any other `percent`.
   double percentile_ns(double percent) const;
+  /// The least that the percentile can be: as if each unfinished request had ended when the run
+  /// did. Throws as `percentile_ns` does.
+  double lower_bound_ns(double percent) const;
 };
 
 /// Starts requests from the calling thread, which is not pinned and spins before each arrival.

@@ -80,6 +80,12 @@ struct Measurement {
   bool manual_time = false;
   bool spoiled = false;  ///< By noise or migration, as `notes` explains.
   std::vector<std::string> notes{};
+
+  /// Each of them makes a call in `wall_ns`. The rates are those of all together.
+  std::size_t threads = 1;
+  std::map<std::string, double, std::less<>> rates{};  ///< Of `Call::count_rate`, per second.
+  /// Means. Present in a program that has `BULKHEAD_BENCH_COUNT_ALLOCATIONS`.
+  std::optional<double> allocations{}, allocated_bytes{};
 };
 
 /// How a contender compares with its baseline.

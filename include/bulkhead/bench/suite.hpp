@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "bulkhead/bench/curve.hpp"
 #include "bulkhead/bench/latency.hpp"
 #include "bulkhead/bench/measure.hpp"
 
@@ -37,6 +38,22 @@ struct Failure {
   std::string name, message;
 };
 
+/// A benchmark that chose not to run, or measured nothing, and why.
+struct Skip {
+  std::string name, reason;
+};
+
+/// One figure against the same one of another build, from `--baseline` or `--against`.
+struct TimeChange {
+  std::string name{};
+  /// If one is absent, so was the figure in that build, and nothing was compared.
+  std::optional<double> baseline_ns{}, wall_ns{};
+  Summary time{};  ///< This build's time over the other's: above 1 is slower.
+  /// `slower` and `faster` are by more than the gate's limit; `same` is no slower than that.
+  Verdict verdict = Verdict::unclear;
+  bool hangs = false;  ///< Requests were left unfinished, and in the other build none were.
+};
+
 /// All that a run of a suite found.
 struct Report {
   Build build{};
@@ -45,6 +62,9 @@ struct Report {
   std::vector<Ratio> ratios{};
   std::vector<Latency> latencies{};
   std::vector<Failure> failures{};
+  std::vector<Skip> skips{};
+  std::vector<Curve> curves{};  ///< Of the sweeps.
+  std::vector<TimeChange> changes{};
 };
 
 /// Tables for a terminal.
@@ -52,6 +72,9 @@ std::ostream& operator<<(std::ostream& out, const Report& report);
 
 /// Google Benchmark's format, with a description of this machine.
 void write_json(std::ostream& out, const Report& report);
+
+/// An SVG image with a panel for each sweep. Throws `UsageError` if the report has no curves.
+void write_chart(std::ostream& out, const Report& report);
 
 /// What the command line decides. A value given here overrides every benchmark's own.
 struct Settings {
@@ -61,6 +84,9 @@ struct Settings {
   std::optional<int> cpu{};
   bool smoke = false;  ///< Calls each body once, to show that it runs.
   std::function<void(std::string_view name, std::size_t number, std::size_t total)> progress{};
+  std::optional<Duration> warm_up{};
+  std::optional<std::size_t> batch{};
+  std::size_t repetitions = 1;  ///< Measures this many times as long, and at least as many rounds.
 };
 
 /// Takes measurements for one benchmark and adds them to the report, under the benchmark's name
@@ -74,6 +100,9 @@ class Run {
   Comparison compare(const std::vector<Contender>& contenders, const Options& options = {});
   Latency measure_latency(const Service& service, const Load& load = {});
   Latency measure_latency(std::string_view label, const Service& service, const Load& load = {});
+  /// Leaves the benchmark, by an exception that is no `std::exception`, and reports it as skipped.
+  /// What it has measured so far stays.
+  [[noreturn]] void skip(std::string reason);
 
  private:
   friend class Suite;
@@ -103,8 +132,16 @@ class Suite {
     for (const auto& value : values) {
       add(name + '/' + label_of(value),
           [benchmark, value](Run& run) mutable { benchmark(run, value); });
+      benchmarks_.back().sweep = name;
+      if constexpr (std::is_arithmetic_v<std::remove_cvref_t<decltype(value)>>) {
+        benchmarks_.back().value = static_cast<double>(value);
+      }
     }
   }
+
+  /// Fits each curve of a sweep to `complexity`, or to the one that suits it best. Throws
+  /// `UsageError` unless a sweep of this name has been added, over two positive numbers or more.
+  void fit(const std::string& sweep, std::optional<Complexity> complexity = {});
 
   /// Adds a fact, such as a commit, to the report's context.
   void set_context(std::string key, std::string value);
@@ -122,6 +159,8 @@ class Suite {
   struct Benchmark {
     std::string name;
     std::function<void(Run&)> function;
+    std::optional<std::string> sweep{};
+    std::optional<double> value{};  ///< In a sweep over numbers.
   };
 
   static std::string shortest_text(double value);
@@ -138,10 +177,12 @@ class Suite {
   }
 
   std::vector<const Benchmark*> select(const std::string& filter) const;
+  static void run_one(const Benchmark& benchmark, const Settings& settings, Report& report);
 
   Build build_;
   std::map<std::string, std::string> context_;
   std::vector<Benchmark> benchmarks_;
+  std::map<std::string, std::optional<Complexity>> fits_;
 };
 
 /// `first`, `first * factor` and so on, ending with `last`. Throws `UsageError` unless 1 <= `first`

@@ -1,0 +1,117 @@
+#include "bench/harness/changes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "bench/harness/statistics.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+using bench::TimeChange;
+using bench::Verdict;
+
+/// High, because a suite has many figures and any one of them can fail the gate.
+constexpr double gate_confidence = 0.99;
+
+double time_ratio(double ns, double baseline_ns) {
+  if (std::abs(ns - baseline_ns) <= resolution_ns) return 1;
+  return std::max(ns, resolution_ns) / std::max(baseline_ns, resolution_ns);
+}
+
+// The best estimate decides whether the limit is passed, and the interval whether there is any
+// change at all. Asking the whole interval to pass the limit would let noise hide a regression.
+Verdict verdict_on(const bench::Summary& ratio, double limit) {
+  if (ratio.median > 1 + limit && ratio.low > 1) return Verdict::slower;
+  if (ratio.median < 1 / (1 + limit) && ratio.high < 1) return Verdict::faster;
+  return ratio.high <= 1 + limit ? Verdict::same : Verdict::unclear;
+}
+
+/// Repetitions of the same number cover the same stretch of time, and so met the same noise.
+double paired_ratio(const GatedTime& baseline, const GatedTime& current) {
+  if (baseline.repetitions.size() != current.repetitions.size()) {
+    return time_ratio(current.ns, baseline.ns);
+  }
+  std::vector<double> ratios;
+  for (std::size_t i = 0; i < current.repetitions.size(); ++i) {
+    ratios.push_back(time_ratio(current.repetitions[i], baseline.repetitions[i]));
+  }
+  return bench::summarize(std::move(ratios)).median;
+}
+
+/// This build's first.
+std::vector<std::string> names_in(const std::vector<PairedResults>& pairs) {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  for (const auto side : {&PairedResults::current, &PairedResults::baseline}) {
+    for (const PairedResults& pair : pairs) {
+      for (const GatedTime& time : (pair.*side).times) {
+        if (seen.insert(time.name).second) names.push_back(time.name);
+      }
+    }
+  }
+  return names;
+}
+
+std::optional<double> median_if_any(std::vector<double> values) {
+  if (values.empty()) return std::nullopt;
+  return bench::summarize(std::move(values)).median;
+}
+
+TimeChange change_of(const std::string& name, const std::vector<PairedResults>& pairs,
+                     double limit) {
+  std::vector<double> before, now, ratios;
+  bool hangs = true;
+  for (const PairedResults& pair : pairs) {
+    const GatedTime *baseline = pair.baseline.find(name), *current = pair.current.find(name);
+    if (baseline != nullptr) before.push_back(baseline->ns);
+    if (current != nullptr) now.push_back(current->ns);
+    if (baseline == nullptr || current == nullptr) continue;
+    ratios.push_back(paired_ratio(*baseline, *current));
+    hangs = hangs && current->hung && !baseline->hung;
+  }
+  TimeChange change{.name = name, .baseline_ns = median_if_any(before)};
+  if (before.empty() || !ratios.empty()) change.wall_ns = median_if_any(now);
+  if (ratios.empty()) return change;
+  change.time = bench::summarize(std::move(ratios), gate_confidence);
+  change.hangs = hangs;
+  change.verdict = hangs ? Verdict::slower : verdict_on(change.time, limit);
+  return change;
+}
+
+}  // namespace
+
+std::vector<TimeChange> paired_changes(const std::vector<PairedResults>& pairs, double limit) {
+  std::vector<TimeChange> changes;
+  for (const std::string& name : names_in(pairs)) changes.push_back(change_of(name, pairs, limit));
+  return changes;
+}
+
+std::vector<TimeChange> unpaired_changes(const SavedResults& baseline, const SavedResults& current,
+                                         double limit) {
+  std::vector<TimeChange> changes = paired_changes({{baseline, current}}, limit);
+  for (TimeChange& change : changes) {
+    if (!was_compared(change)) continue;
+    // Nothing pairs up, so the interval runs between the far ends of the two medians' intervals.
+    const bench::Summary before = bench::summarize(baseline.find(change.name)->repetitions);
+    const bench::Summary now = bench::summarize(current.find(change.name)->repetitions);
+    change.time = bench::summarize({time_ratio(*change.wall_ns, *change.baseline_ns)});
+    change.time.low = std::min(change.time.median, time_ratio(now.low, before.high));
+    change.time.high = std::max(change.time.median, time_ratio(now.high, before.low));
+    change.time.confidence = before.confidence * now.confidence;
+    change.time.min = time_ratio(now.min, before.max);
+    change.time.max = time_ratio(now.max, before.min);
+    if (!change.hangs) change.verdict = verdict_on(change.time, limit);
+  }
+  return changes;
+}
+
+bool is_settled(const TimeChange& change, double limit) {
+  if (!was_compared(change)) return true;
+  const bench::Summary& ratio = change.time;
+  return ratio.confidence >= gate_confidence &&
+         (change.hangs || ratio.high <= 1 + limit || ratio.low > 1 + limit);
+}
+
+}  // namespace bulkhead::detail
