@@ -33,10 +33,8 @@ double paired_ratio(const GatedTime& baseline, const GatedTime& current) {
   if (baseline.repetitions.size() != current.repetitions.size()) {
     return time_ratio(current.ns, baseline.ns);
   }
-  std::vector<double> ratios;
-  for (std::size_t i = 0; i < current.repetitions.size(); ++i) {
-    ratios.push_back(time_ratio(current.repetitions[i], baseline.repetitions[i]));
-  }
+  std::vector<double> ratios(current.repetitions.size());
+  std::ranges::transform(current.repetitions, baseline.repetitions, ratios.begin(), time_ratio);
   return bench::summarize(std::move(ratios)).median;
 }
 

@@ -13,7 +13,7 @@ namespace {
 constexpr const char* measuring_group = "Measuring";
 
 /// The number before `suffix`, if that is all of `text` and it is neither negative nor infinite.
-std::optional<double> number_before(std::string_view suffix, std::string_view text) {
+std::optional<double> number_before(std::string_view suffix, const std::string& text) {
   double number = 0;
   const char* const end = text.data() + text.size();
   const auto [rest, error] = std::from_chars(text.data(), end, number);

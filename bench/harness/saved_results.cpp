@@ -55,10 +55,10 @@ SavedResults results_in(const Json& document) {
     throw std::invalid_argument("it has no array \"benchmarks\"");
   }
   const Json context = document.value("context", Json::object());
-  if (const int version = context.value("bulkhead_format_version", 1);
-      version > json_format_version) {
-    throw std::invalid_argument("it has format version " + std::to_string(version) +
-                                ", which needs a newer harness");
+  const Json version = context.value("bulkhead_format_version", Json(1));
+  if (!version.is_number() || version > json_format_version) {
+    throw std::invalid_argument("it has format version " + version.dump() +
+                                ", which this harness does not know");
   }
   SavedResults results{.times = gated_times(document["benchmarks"]),
                        .cpu_model = context.value("cpu_model", "")};

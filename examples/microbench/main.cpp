@@ -51,6 +51,7 @@ void searching(bench::Run& run, std::int64_t size) {
                {"binary", [&] { return std::lower_bound(keys.begin(), keys.end(), wanted); }}});
 }
 
+// The vector grows without a reserve, which the allocation counts show.
 void growing(bench::Run& run) {
   run.measure([](bench::Call& call) {
     std::vector<int> keys;

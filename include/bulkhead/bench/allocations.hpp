@@ -27,6 +27,7 @@ void counted_delete(void* block) noexcept;
 #ifdef BULKHEAD_BENCH_SANITIZED
 #define BULKHEAD_BENCH_COUNT_ALLOCATIONS() static_assert(true)
 #else
+// NOLINTBEGIN(bugprone-macro-parentheses): these are definitions.
 #define BULKHEAD_BENCH_COUNT_ALLOCATIONS()                                                \
   void* operator new(std::size_t size) { return bulkhead::detail::counted_new(size, 1); } \
   void* operator new(std::size_t size, std::align_val_t alignment) {                      \
@@ -43,4 +44,5 @@ void counted_delete(void* block) noexcept;
     bulkhead::detail::counted_delete(block);                                              \
   }                                                                                       \
   static_assert(true)
+// NOLINTEND(bugprone-macro-parentheses)
 #endif
