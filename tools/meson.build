@@ -14,6 +14,18 @@ subdir('admin')
 
 command_cli11 = dependency('CLI11', include_type: 'system', required: admin_option)
 libdw = dependency('libdw', include_type: 'system', required: admin_option)
-if command_cli11.found() and libdw.found()
+# The demangler of libstdc++ fails on the constraints that Clang writes into names from version 18.
+# Meson's dependency('llvm') knows no llvm-config that is newer than Meson itself.
+llvm_config = find_program(
+  ['llvm-config-19', 'llvm-config-20', 'llvm-config-21', 'llvm-config'],
+  version: '>=18',
+  required: admin_option,
+)
+if not llvm_config.found()
+  subdir_done()
+endif
+llvm_folders = run_command(llvm_config, '--includedir', '--libdir', check: true).stdout().split('\n')
+llvm_demangle = cxx.find_library('LLVMDemangle', dirs: llvm_folders[1], static: true, required: admin_option)
+if command_cli11.found() and libdw.found() and llvm_demangle.found()
   subdir('command')
 endif

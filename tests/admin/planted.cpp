@@ -10,6 +10,7 @@
 #include <array>
 #include <bulkhead/admin.hpp>
 #include <bulkhead/bulkhead.hpp>
+#include <concepts>
 #include <iostream>
 #include <optional>
 #include <thread>
@@ -24,7 +25,12 @@ const std::array<std::string, 7> odd_names{
     "say \"hi\"\n# HELP x", "\x1b[2J\x1b]0;title\a", "\xff", "\\xff", "\xc2\x85", "\x85",
     "日本 a&b=c+d"};
 
-[[gnu::noinline]] void take_a_nap() { std::this_thread::sleep_for(300ms); }
+// Clang writes the constraint into the symbol's name, which not every demangler can read.
+template <std::integral Count>
+[[gnu::noinline]] void take_a_nap(Count milliseconds) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+}
+
 void query() { std::this_thread::sleep_for(200ms); }
 
 void compute() {
@@ -71,7 +77,7 @@ void plant(bh::Runtime& runtime, const std::string& fault, int silent_pipe) {
     cpu.reconfigure(sleepy);
     keep_going(runtime, cpu, 2, {.name = "tick"}, [] {});
   } else if (fault == "sleep") {
-    keep_going(runtime, cpu, 4, {.name = "nap"}, [] { take_a_nap(); });
+    keep_going(runtime, cpu, 4, {.name = "nap"}, [] { take_a_nap(300); });
   } else if (fault == "undersized") {
     keep_going(runtime, db, 24, {.name = "query"}, [] { query(); });
   } else if (fault == "hung-call") {

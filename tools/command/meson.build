@@ -24,7 +24,8 @@ bulkhead_command = executable(
   'terminal.cpp',
   'topo.cpp',
   cpp_args: '-DBULKHEAD_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [command_logic, admin_json, command_cli11, libdw],
+  include_directories: include_directories(llvm_folders[0], is_system: true),
+  dependencies: [command_logic, admin_json, command_cli11, libdw, llvm_demangle],
   kwargs: installed_program,
 )
 installed_programs += bulkhead_command

@@ -1,7 +1,7 @@
 #include "tools/command/stacks.hpp"
 
-#include <cxxabi.h>
 #include <elfutils/libdwfl.h>
+#include <llvm/Demangle/Demangle.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -76,14 +76,6 @@ Unwinding unwind(Dwfl* session, pid_t thread) {
   return result;
 }
 
-std::string demangled(const char* symbol) {
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      std::strncmp(symbol, "_Z", 2) == 0 ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr)
-                                         : nullptr,
-      std::free);
-  return printable(plain ? plain.get() : symbol);
-}
-
 Frame frame_at(Dwfl* session, Dwarf_Addr address) {
   Frame frame;
   frame.address = address;
@@ -93,8 +85,9 @@ Frame frame_at(Dwfl* session, Dwarf_Addr address) {
           dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr)) {
     frame.module = printable(std::filesystem::path(path).filename().string());
   }
-  if (const char* symbol = dwfl_module_addrname(module, address))
-    frame.function = demangled(symbol);
+  if (const char* symbol = dwfl_module_addrname(module, address)) {
+    frame.function = printable(llvm::demangle(symbol));
+  }
   if (Dwfl_Line* line = dwfl_module_getsrc(module, address)) {
     int number = 0;
     if (const char* file = dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr)) {

@@ -12,7 +12,7 @@ reference_compiler=clang++-19
 build_tools=(meson ninja-build pkg-config)
 libraries=(libhwloc-dev liburing-dev libssl-dev libcli11-dev nlohmann-json3-dev zlib1g-dev
   libhttp-parser-dev)
-admin_libraries=(libtomlplusplus-dev libcpp-httplib-dev prometheus-cpp-dev libdw-dev)
+admin_libraries=(libtomlplusplus-dev libcpp-httplib-dev prometheus-cpp-dev libdw-dev llvm-19-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
 test_tools=(cmake git mergerfs libpq-dev libcurl4-openssl-dev)
 benchmark_peers=(libtbb-dev libuv1-dev libasio-dev wrk fio openssl pigz time)
