@@ -1,11 +1,8 @@
 #include "bulkhead/admin.hpp"
 
-#include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 
-#include <array>
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -14,6 +11,7 @@
 #include "bulkhead/runtime.hpp"
 #include "runtime/base/owned_fd.hpp"
 #include "runtime/threads/create_thread.hpp"
+#include "tools/admin/connections.hpp"
 #include "tools/admin/http.hpp"
 #include "tools/admin/routes.hpp"
 #include "tools/admin/sockets.hpp"
@@ -22,7 +20,9 @@
 namespace bulkhead {
 
 using detail::OwnedFd;
+using detail::admin::Connections;
 using detail::admin::HttpServer;
+using detail::admin::is_trusted;
 using detail::admin::Request;
 
 namespace {
@@ -81,34 +81,34 @@ struct Admin::Parts {
   }
 
   void start() {
+    Connections& owners = listeners.emplace_back(socket.fd(), closing.get(), is_trusted);
     for (int i = 0; i < threads_for_owner; ++i) {
-      add_thread(socket.fd(), [this](const Request& asked) { return routes.for_owner(asked); });
+      add_thread(owners, [this](const Request& asked) { return routes.for_owner(asked); });
     }
-    for (int i = 0; tcp && i < threads_for_tcp; ++i) {
-      add_thread(tcp.get(), [this](const Request& asked) { return routes.for_anyone(asked); });
+    if (!tcp) return;
+    Connections& anyones = listeners.emplace_back(tcp.get(), closing.get(), nullptr);
+    for (int i = 0; i < threads_for_tcp; ++i) {
+      add_thread(anyones, [this](const Request& asked) { return routes.for_anyone(asked); });
     }
   }
 
-  void add_thread(int listener, std::function<detail::admin::Reply(const Request&)> route) {
-    HttpServer& server = servers.emplace_back(std::move(route), closing.get());
+  void add_thread(Connections& clients, std::function<detail::admin::Reply(const Request&)> route) {
+    HttpServer& server = servers.emplace_back(std::move(route));
     threads.emplace_back("bh-admin-" + std::to_string(threads.size()),
                          plan.machine.is_this_host ? plan.service.cpus : std::vector<int>{},
-                         [this, listener, &server] { serve(listener, server); });
+                         [this, &clients, &server] { serve(clients, server); });
   }
 
-  void serve(int listener, HttpServer& server) const noexcept {
-    std::array<pollfd, 2> watched{{{closing.get(), POLLIN, 0}, {listener, POLLIN, 0}}};
-    while (::poll(watched.data(), watched.size(), -1) <= 0 || watched[0].revents == 0) {
-      const OwnedFd client(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-      if (!client) {
-        // With no descriptor to spare, the listener stays readable.
-        if (errno != EAGAIN) ::poll(watched.data(), 1, 100);
-      } else if (listener == tcp.get() || detail::admin::is_trusted(client)) {
-        try {
-          server.answer(client);
-        } catch (...) {
-          runtime.log("the admin endpoint could not answer a request");
-        }
+  void serve(Connections& clients, HttpServer& server) const noexcept {
+    while (true) {
+      try {
+        std::optional<Connections::Client> client = clients.next_request();
+        if (!client) return;
+        const auto pause = [&](auto time) { return clients.pause(*client, time); };
+        client->bytes = server.answer(std::move(client->bytes), pause);
+        clients.reply(std::move(*client));
+      } catch (...) {
+        runtime.log("the admin endpoint could not answer a request");
       }
     }
   }
@@ -121,6 +121,7 @@ struct Admin::Parts {
   OwnedFd tcp;
   std::uint16_t port = 0;
   OwnedFd closing;
+  std::deque<Connections> listeners;
   std::deque<HttpServer> servers;
   std::deque<AdminThread> threads;
   Parts* next_left_behind = nullptr;

@@ -1,24 +1,21 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 
-#include "runtime/base/owned_fd.hpp"
-
 namespace bulkhead::detail::admin {
 
-inline constexpr std::size_t largest_request = 8192;
+/// Sleeps; false if the client left or the endpoint is closing.
+using Pause = std::function<bool(std::chrono::milliseconds)>;
 
 struct Request {
   std::string method;
   std::string path;
   std::multimap<std::string, std::string> parameters;
-  /// Sleeps; false if the client left or the endpoint is closing.
-  std::function<bool(std::chrono::milliseconds)> pause;
+  Pause pause;
 };
 
 struct Reply {
@@ -27,14 +24,13 @@ struct Reply {
   std::string body{};
 };
 
-/// Speaks HTTP on connections that another has accepted, one at a time, with one request each.
+/// Turns the bytes of an HTTP request into those of its reply, for one thread. It does no IO.
 class HttpServer {
  public:
-  /// Every wait ends once the descriptor `closing` is readable.
-  HttpServer(std::function<Reply(const Request&)> route, int closing);
+  explicit HttpServer(std::function<Reply(const Request&)> route);
   ~HttpServer();
 
-  void answer(const OwnedFd& connection);
+  std::string answer(std::string request, Pause pause);
 
  private:
   class Parser;

@@ -22,6 +22,7 @@ admin_parts = static_library(
   'admin-parts',
   'admin.cpp',
   'config.cpp',
+  'connections.cpp',
   'http.cpp',
   'prometheus.cpp',
   'quantities.cpp',

@@ -24,7 +24,7 @@ namespace bulkhead::detail::admin {
 namespace {
 
 constexpr int stream_flags = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
-constexpr int backlog = 64;
+constexpr int backlog = SOMAXCONN;
 
 /// Checks that a directory is the user's alone, and locks it. Under the lock nobody is between
 /// `bind` and `listen`, so a socket that refuses connections is dead.
