@@ -4,6 +4,7 @@
 
 #include "runtime/jobs/job_extras.hpp"
 #include "runtime/pools/permits.hpp"
+#include "runtime/pools/stepwise_walk.hpp"
 #include "runtime/pools/ticket.hpp"
 
 namespace bulkhead::detail {
@@ -192,10 +193,8 @@ std::size_t Admission::stalled_permits() const noexcept {
 }
 
 void Admission::for_each(const std::function<void(Job&)>& visit) const {
-  const Locked locked(lock_);
-  for (const JobList* list : {&delayed_, &parked_}) {
-    for (Job* job = list->front(); job != nullptr; job = list->after(*job)) visit(*job);
-  }
+  walk_stepwise(lock_, delayed_, Phase::delayed, delayed(), visit);
+  walk_stepwise(lock_, parked_, Phase::parked, parked(), visit);
 }
 
 }  // namespace bulkhead::detail

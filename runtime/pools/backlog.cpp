@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/pools/stepwise_walk.hpp"
+
 namespace bulkhead::detail {
 
 Backlog::Backlog(Scheduler& scheduler) : scheduler_(scheduler) {
@@ -175,12 +177,11 @@ void Backlog::for_each(const std::function<void(Job&)>& visit) {
     } catch (...) {
       failure = std::current_exception();
     }
-    return false;
   };
   gather();
-  Fifo<Job, &Job::next_queued> none;
+  const Locked locked(walking_);
   for (std::vector<Jobs>& queues : nodes_) {
-    for (Jobs& jobs : queues) jobs.sweep(look_at, none);
+    for (Jobs& jobs : queues) jobs.walk(jobs_per_step, look_at, pause_between_steps);
   }
   if (failure) std::rethrow_exception(failure);
 }

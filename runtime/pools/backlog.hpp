@@ -74,6 +74,7 @@ class Backlog {
   std::atomic<bool> keeps_order_{false};
   alignas(cache_line) std::atomic<std::int64_t> tombstones_{0};
   Lock gathering_;
+  Lock walking_;
 };
 
 }  // namespace bulkhead::detail

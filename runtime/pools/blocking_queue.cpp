@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/jobs/blocked_waiters.hpp"
+#include "runtime/pools/stepwise_walk.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 #include "runtime/scheduler/turn_timer.hpp"
 
@@ -225,10 +226,8 @@ Job* BlockingQueue::take_oldest() noexcept {
 }
 
 void BlockingQueue::for_each(const std::function<void(Job&)>& visit) {
-  const Locked locked(lock_);
-  for (const JobList& list : queued_) {
-    for (Job* job = list.front(); job != nullptr; job = list.after(*job)) visit(*job);
-  }
+  const auto length = static_cast<std::size_t>(std::max<std::int64_t>(admission_.queued(), 0));
+  for (const JobList& list : queued_) walk_stepwise(lock_, list, Phase::queued, length, visit);
 }
 
 }  // namespace bulkhead::detail

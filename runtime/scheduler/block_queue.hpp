@@ -89,12 +89,13 @@ class BlockQueue {
   }
   bool is_held() const noexcept { return (head_.position.load(seq_cst) & held) != 0; }
 
-  /// Holder only. Takes each item that was pushed before this call, oldest first.
-  template <class Take>
-  void drain(Take&& take) noexcept {
+  /// Every item that was pushed before this call lies before this position.
+  std::uint64_t end() const noexcept { return tail_.position.load(seq_cst); }
+
+  /// Holder only. Takes the oldest item, if it lies before `end`.
+  T* pop_held(std::uint64_t end) noexcept {
     BULKHEAD_ASSERT(is_held());
-    const std::uint64_t end = tail_.position.load(seq_cst);
-    while (T* item = pop_before(end, held)) take(*item);
+    return pop_before(end, held);
   }
 
  private:

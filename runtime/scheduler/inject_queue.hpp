@@ -11,7 +11,8 @@
 namespace bulkhead::detail {
 
 /// Carries work from any thread to any other, first in, first out. It never refuses an item, and
-/// its memory follows its length. Only a sweep or a lack of memory makes anybody take a lock.
+/// its memory follows its length. Only a sweep, a walk or a lack of memory makes anybody take a
+/// lock.
 ///
 /// Invariant: the items in `aside_` are older than those in `blocks_`, which is held whenever there
 /// are any. So the queue never looks empty while it holds an item, and no consumer overtakes a
@@ -48,16 +49,42 @@ class InjectQueue {
     if (empty()) return;
     const std::lock_guard locked(lock_);
     set_all_aside();
+    visited_ = nullptr;
     for (auto all = std::exchange(aside_, {}); T* item = all.pop_front();) {
       (dead(*item) ? removed : aside_).push_back(*item);
     }
     if (aside_.empty()) blocks_.let_go();
   }
 
+  /// Visits each item that was pushed before this call and is not taken first, some perhaps twice.
+  /// Consumers wait for at most `step` visits, after which it calls `pause` without the lock. One
+  /// thread at a time may call this, and `visit` must not use the queue.
+  template <class Visit, class Pause>
+  void walk(std::size_t step, Visit&& visit, Pause&& pause) noexcept {
+    if (empty()) return;
+    for (const std::uint64_t end = blocks_.end(); visit_next(step, end, visit);) pause();
+  }
+
  private:
+  /// False once there is no more to visit.
+  bool visit_next(std::size_t count, std::uint64_t end, auto& visit) noexcept {
+    const std::lock_guard locked(lock_);
+    if (aside_.empty()) blocks_.hold();
+    for (; count != 0; --count) {
+      T* next = visited_ != nullptr ? visited_->*Next : aside_.front();
+      if (next == nullptr && (next = blocks_.pop_held(end)) != nullptr) aside_.push_back(*next);
+      visited_ = next;
+      if (next == nullptr) break;
+      visit(*next);
+    }
+    if (aside_.empty()) blocks_.let_go();
+    return count == 0;
+  }
+
   void set_all_aside() noexcept {
     if (aside_.empty()) blocks_.hold();
-    blocks_.drain([this](T& item) { aside_.push_back(item); });
+    const std::uint64_t end = blocks_.end();
+    while (T* item = blocks_.pop_held(end)) aside_.push_back(*item);
   }
 
   [[gnu::noinline]] void push_aside(std::span<T* const> items) noexcept {
@@ -73,13 +100,15 @@ class InjectQueue {
     const std::lock_guard locked(lock_);
     T* item = aside_.pop_front();
     if (item == nullptr) return blocks_.pop();
+    if (item == visited_) visited_ = nullptr;
     if (aside_.empty()) blocks_.let_go();
     return item;
   }
 
   BlockQueue<T, Sync, Traits> blocks_;
-  typename Traits::Mutex lock_;  // Guards `aside_`, and the holding of `blocks_`.
+  typename Traits::Mutex lock_;  // Guards the next two, and the holding of `blocks_`.
   Fifo<T, Next> aside_;
+  T* visited_ = nullptr;  // How far a walk has come in `aside_`. Null: it goes on at the front.
 };
 
 }  // namespace bulkhead::detail

@@ -60,6 +60,34 @@ TEST_CASE("a sweep removes the dead, and the rest stay ahead of later items") {
   CHECK(queue.empty());
 }
 
+TEST_CASE("consumers go on between the steps of a walk, which sees every item that stays") {
+  // Slower than the walk, and faster.
+  for (const std::size_t pops_per_pause : {3, 25}) {
+    std::vector<Message> messages(200);
+    MessageQueue queue;
+    for (Message& message : std::span(messages).first(100)) queue.push(message);
+    std::size_t popped = 0, pushed = 100, visits_in_step = 0;
+    const auto pop = [&] {
+      if (Message* message = queue.pop()) CHECK(message == &messages[popped++]);
+    };
+    queue.walk(
+        10,
+        [&](Message& message) {
+          CHECK(++visits_in_step <= 10);
+          ++message.takers;
+        },
+        [&] {
+          visits_in_step = 0;
+          queue.push(messages[pushed++]);
+          for (std::size_t i = 0; i < pops_per_pause; ++i) pop();
+        });
+    CHECK(popped > 0);
+    for (std::size_t i = popped; i < pushed; ++i) CHECK(messages[i].takers == (i < 100 ? 1 : 0));
+    while (!queue.empty()) pop();
+    CHECK(popped == pushed);
+  }
+}
+
 TEST_CASE("threads that push, pop and sweep at once take each item once and in order") {
   constexpr std::size_t threads = 6;
   constexpr std::size_t each = 20'000;
