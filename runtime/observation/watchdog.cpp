@@ -143,22 +143,24 @@ void Watchdog::watch_workers(TimePoint now) {
     if (watched == pools_.end() || thread.doing != ThreadSnapshot::working) continue;
     const auto before = earlier.find(thread.id);
     if (before != earlier.end() && before->second.number == thread.turn) {
-      watch_turn(*watched, thread, turns_[thread.id] = before->second, now);
+      watch_turn(*watched, thread, turns_.insert(*before).first->second, now);
     } else {
-      turns_[thread.id] = {.number = thread.turn, .since = now};
+      turns_.emplace(thread.id, Turn{.number = thread.turn, .looks = {now, thread.cpu_time}});
     }
   }
 }
 
 void Watchdog::watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& turn,
                           TimePoint now) {
-  // The last few samples vote, since one alone may catch a computing job in a page fault.
   const KernelView kernel(worker.id);
-  turn.asleep_less_awake = std::clamp(turn.asleep_less_awake + (kernel.is_asleep ? 1 : -1), -4, 4);
-  const bool is_blocked = turn.asleep_less_awake > 0;
+  turn.looks.add({.time = now,
+                  .cpu_time = worker.cpu_time,
+                  .is_asleep = kernel.is_asleep,
+                  .waits_for_lock = kernel.is_asleep && is_waiting_for_lock(worker.id)});
+  const bool is_blocked = turn.looks.is_blocked();
   const Kind kind = is_blocked ? Kind::worker_blocked : Kind::worker_computing;
   bool& told = turn.told[static_cast<std::size_t>(kind)];
-  if (told || now < settings_.stall_after.after(turn.since)) return;
+  if (told || now < settings_.stall_after.after(turn.looks.since())) return;
   // A long computation that holds nobody up is what a compute pool is for.
   if (!is_blocked && !settings_.on_alert && watched.pool->pressure().due == 0) return;
 
@@ -166,7 +168,7 @@ void Watchdog::watch_turn(Watched& watched, const ThreadSnapshot& worker, Turn& 
   if (!job || !may_raise(watched, kind, now)) return;
   told = true;
   std::string text = "has lost worker " + printable(worker.name) + " for " +
-                     rounded_time(now - turn.since) + " to " + job_label(job->name) +
+                     rounded_time(now - turn.looks.since()) + " to " + job_label(job->name) +
                      context_label(job->context.entries());
   if (!is_blocked) {
     text += ", which is computing";

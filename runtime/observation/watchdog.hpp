@@ -7,6 +7,7 @@
 
 #include "bulkhead/metrics.hpp"
 #include "bulkhead/watch.hpp"
+#include "runtime/observation/long_turn.hpp"
 #include "runtime/observation/machine_follower.hpp"
 #include "runtime/observation/stray_threads.hpp"
 #include "runtime/pools/shutdown.hpp"
@@ -47,8 +48,7 @@ class Watchdog {
   /// A worker that has been seen in one turn.
   struct Turn {
     std::uint64_t number = 0;
-    TimePoint since;
-    int asleep_less_awake = 0;
+    LongTurn looks;
     std::array<bool, 2> told{};  // By `Alert::Kind`.
   };
 

@@ -12,6 +12,11 @@ static_assert(sizeof(Piece) == cache_line);
 
 namespace {
 
+/// Tells the `ForkTimer` whether chunks have enough items to hide a fork, however cheap they are.
+void note_chunks(WorkQueues& queues, const Piece& rest) noexcept {
+  queues.long_chunked = rest.loop->limits.most >= 64 ? &rest : nullptr;
+}
+
 /// A part's `rest` is stolen only during a slow chunk, of which its hint knows nothing. Any piece
 /// may be older than the discovery of a set-up.
 Grain::Hint hint_of(const Piece& piece) noexcept {
@@ -42,6 +47,7 @@ void LoopPart::split(WorkQueues& queues) noexcept {
   const GrainLimits& limits = rest.loop->limits;
   const std::uint64_t began = limits.is_fixed() ? 0 : rough_ticks();
   const unsigned offered_before = offered_;
+  note_chunks(queues, rest);
   do {
     const std::size_t middle = rest.begin + grain.kept(rest.end - rest.begin, limits);
     try {
@@ -91,6 +97,7 @@ bool LoopPart::measure() noexcept {
   const std::uint64_t now = rough_ticks();
   grain.measure(now, rest.loop->limits, queues != nullptr ? queues->steal_ticks() : 0);
   rest.hint = grain.hint();
+  if (queues != nullptr) note_chunks(*queues, rest);
   if (queues != nullptr && !grain.is_reluctant()) queues->forks.reopen();
   return source_ != nullptr && queues->must_step_out(now);
 }
@@ -131,6 +138,7 @@ void LoopPart::gather() noexcept {
 
 void LoopPart::await_and_gather() noexcept {
   if (!count_in_thieves()) this_thread.queues->await_stolen(*rest.origin().latch);
+  this_thread.queues->note_join();
   gather();
 }
 

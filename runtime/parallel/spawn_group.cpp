@@ -32,6 +32,8 @@ void SpawnGroup::run(void (*first)(void*), void* argument) {
     frame.queues->spawn_frame = outer;
     if (!is_last_out(credit_, frame.credit - frame.offered)) {
       frame.queues->await_stolen(*origin().latch);
+    } else if (frame.offered != 0) {
+      frame.queues->note_join();
     }
   }
   rethrow_failure();

@@ -70,6 +70,7 @@ void BranchGroup::end_branch(Runnable& runnable) noexcept {
   if (branch.credit != group.branches_.size()) {
     if (group.has_next(branch) && take_next(branch)) return begin_branch((&branch)[1]);
     if (!is_last_out(group.unfinished_, branch.credit)) return;
+    if (this_thread.queues != nullptr) this_thread.queues->note_join();
   }
   this_thread.scope = group.scope_.parent();
   this_thread.resume_next = group.parent_;

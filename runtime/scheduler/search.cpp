@@ -160,6 +160,7 @@ Worker::Found Worker::steal_on(Node& node, const ForkLatch<>* under, std::size_t
     };
     if (any_busy_worker(node, group_index(), groups, slot_ + turn_, steals)) break;
   }
+  if (found) counters.stole_at.store(rough_ticks(), relaxed);
   return found;
 }
 

@@ -58,6 +58,7 @@ void Worker::serve(Intake& intake) noexcept {
   intake_ = &intake;
   record_ = ThreadRecord::own();
   record_->work();
+  counters.fork_timer.adopt_thread();
   own = this;
   this_thread.queues = this;
   this_thread.target = {&scheduler_, {node_.index, false}};
@@ -162,7 +163,19 @@ bool Worker::run_fork(Fork& fork) noexcept {
   return fork.run_stolen();
 }
 
-void WorkQueues::answer_demand() noexcept { static_cast<Worker*>(this)->wake_for_push(); }
+void WorkQueues::answer_demand() noexcept {
+  Worker& worker = *static_cast<Worker*>(this);
+  ForkTimer& timer = worker.counters.fork_timer;
+  if (!timer.is_requested()) return worker.wake_for_push();
+  timer.end_gap(!forks.empty() && forks.newest() == long_chunked);
+  worker.wake_for_push();
+  if (timer.begin_gap()) demand.arm();
+}
+
+void WorkQueues::note_join() noexcept {
+  Worker& worker = *static_cast<Worker*>(this);
+  if (!worker.is_under_stolen_fork()) worker.counters.joined_at.store(rough_ticks(), relaxed);
+}
 
 void WorkQueues::invite_thieves() noexcept {
   static_cast<Worker*>(this)->notice_.invite(forks.bottom());
@@ -189,6 +202,7 @@ void WorkQueues::await_stolen(ForkLatch<>& latch) noexcept {
   const auto outer = std::exchange(next_look_around, std::numeric_limits<std::uint64_t>::max());
   SpawnFrame* const outer_frame = std::exchange(spawn_frame, nullptr);  // Not for what it steals.
   static_cast<Worker*>(this)->leapfrog(latch);
+  note_join();
   spawn_frame = outer_frame;
   next_look_around = outer;
 }

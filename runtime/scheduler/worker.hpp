@@ -8,6 +8,7 @@
 
 #include "bulkhead/detail/scheduler/work_queues.hpp"
 #include "runtime/base/wait_forecast.hpp"
+#include "runtime/probes/fork_timer.hpp"
 #include "runtime/probes/probes.hpp"
 #include "runtime/scheduler/fork_notice.hpp"
 #include "runtime/scheduler/node.hpp"
@@ -84,7 +85,11 @@ class Worker : public WorkQueues,
     std::atomic<std::uint64_t> node_steals{0};
     std::atomic<std::uint64_t> remote_steals{0};
     std::atomic<std::uint64_t> sleeps{0};
+    // In `rough_ticks`. An observer tells a split's last part from serial code by their order.
+    std::atomic<std::uint64_t> stole_at{0};
+    std::atomic<std::uint64_t> joined_at{0};
     ResumptionWaits resumption_waits;
+    ForkTimer fork_timer;  // An observer writes its request here.
   } counters;
 
   alignas(cache_line) std::atomic<Duty> duty{Duty::gone};
@@ -102,6 +107,9 @@ class Worker : public WorkQueues,
   void adopt(const Found& found) noexcept;
   bool give_turn(std::coroutine_handle<> next) noexcept;
   bool does_other_work_wait() const noexcept;
+  bool is_under_stolen_fork() const noexcept {
+    return ancestry_.any_of([](const auto*) { return true; });
+  }
 
   // search.cpp: finding work.
   Found take_next() noexcept;

@@ -6,17 +6,12 @@
 #include <algorithm>
 
 #include "bulkhead/detail/base/assert.hpp"
+#include "runtime/base/cpu_clock.hpp"
 #include "runtime/base/stopwatch_clock.hpp"
 #include "runtime/threads/thread.hpp"
 
 namespace bulkhead::detail {
 namespace {
-
-std::int64_t nanoseconds_on(clockid_t clock) noexcept {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
 
 void operator+=(ThreadTimes& sum, const ThreadTimes& more) noexcept {
   sum.busy += more.busy;
@@ -27,12 +22,16 @@ void operator+=(ThreadTimes& sum, const ThreadTimes& more) noexcept {
 
 void ThreadRecord::work() noexcept {
   Thread::finish_move();
-  busy_.store(busy_.load(relaxed) - 2 * StopwatchClock::now().count() + 1, relaxed);
+  const auto now = StopwatchClock::now();
+  work_began_.store(now, relaxed);
+  busy_.store(busy_.load(relaxed) - 2 * now.count() + 1, relaxed);
   doing_.store(ThreadSnapshot::working, seq_cst);  // Before the thread looks at the `Parker`.
 }
 
 void ThreadRecord::rest(ThreadSnapshot::Doing why) noexcept {
-  busy_.store(busy_.load(relaxed) + 2 * StopwatchClock::now().count() - 1, relaxed);
+  const auto now = StopwatchClock::now();
+  work_ended_.store(now, relaxed);
+  busy_.store(busy_.load(relaxed) + 2 * now.count() - 1, relaxed);
   doing_.store(why, relaxed);
   rests_.store(rests_.load(relaxed) + 1, release);  // With `snapshots`, which then sees `why`.
 }
@@ -42,7 +41,7 @@ ThreadTimes ThreadRecord::times() noexcept {
   const std::int64_t busy = (code >> 1) + ((code & 1) != 0 ? StopwatchClock::now().count() : 0);
   // A look just as the work ends counts a little too much, and a counter must never go back.
   busy_seen_ = std::max(busy_seen_, std::chrono::nanoseconds(busy));
-  return {busy_seen_, std::chrono::nanoseconds(nanoseconds_on(cpu_clock_))};
+  return {busy_seen_, cpu_time_on(cpu_clock_)};
 }
 
 void ThreadRegistry::join(ThreadRecord& record, std::string_view name, std::string_view pool,
@@ -73,9 +72,11 @@ std::vector<ThreadSnapshot> ThreadRegistry::snapshots() const {
   std::vector<ThreadSnapshot> all;
   const std::lock_guard locked(lock_);
   for (ThreadRecord* one = records_.front(); one != nullptr; one = records_.after(*one)) {
+    const ThreadTimes times = one->times();
     all.push_back({one->id_, std::string(one->name_), std::string(one->pool_),
                    one->rests_.load(acquire), one->doing_.load(seq_cst), one->turn_.load(relaxed),
-                   one->job_.load(relaxed), one->times().cpu});
+                   one->job_.load(relaxed), times.cpu, times.busy, one->work_began_.load(relaxed),
+                   one->work_ended_.load(relaxed)});
   }
   return all;
 }

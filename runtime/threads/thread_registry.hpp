@@ -32,6 +32,9 @@ struct ThreadSnapshot {
   std::uint64_t turn;  ///< The same in two snapshots if the thread has had one thing to do since.
   const void* job;     ///< Only to compare with: it may have ended.
   std::chrono::nanoseconds cpu_time;
+  std::chrono::nanoseconds busy;
+  std::chrono::nanoseconds work_began;  ///< The last time of each, on the `StopwatchClock`.
+  std::chrono::nanoseconds work_ended;
 };
 
 /// A thread's own account of itself, on its stack. It alone writes; the registry reads.
@@ -62,6 +65,8 @@ class ThreadRecord {
   std::atomic<const void*> job_{nullptr};
   // Twice the busy nanoseconds. In work: twice (those less the time it began), plus one.
   std::atomic<std::int64_t> busy_{0};
+  std::atomic<std::chrono::nanoseconds> work_began_{};
+  std::atomic<std::chrono::nanoseconds> work_ended_{};
 
   // Under the registry's lock.
   int id_ = 0;

@@ -15,6 +15,7 @@
 #include "tests/admin/support.hpp"
 #include "tests/support/runtime.hpp"
 #include "tests/support/skip.hpp"
+#include "tools/admin/connections.hpp"
 #include "tools/admin/sockets.hpp"
 #include "tools/admin/wire.hpp"
 
@@ -54,15 +55,19 @@ void say(const OwnedFd& client, const std::string& request, const std::string& h
   send(client.get(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
-std::string ask(const OwnedFd& client, const std::string& request,
-                const std::string& headers = "") {
-  say(client, request, headers);
+std::string read_to_end(const OwnedFd& client) {
   std::string reply;
   std::array<char, 4096> block;
   for (ssize_t got = 0; (got = read(client.get(), block.data(), block.size())) > 0;) {
     reply.append(block.data(), got);
   }
   return reply;
+}
+
+std::string ask(const OwnedFd& client, const std::string& request,
+                const std::string& headers = "") {
+  say(client, request, headers);
+  return read_to_end(client);
 }
 
 template <class Message>
@@ -146,8 +151,8 @@ TEST_CASE_FIXTURE(Served, "a snapshot arrives as it was taken") {
 TEST_CASE_FIXTURE(Served,
                   "TCP serves the metrics alone, and its clients cannot hold up the owner") {
   CHECK_HAS(ask(connect_by_tcp(endpoint), "GET /metrics"), "bulkhead_pool_threads");
-  for (const char* request : {"GET /status", "GET /dump", "GET /changes", "POST /trace",
-                              "POST /reload", "POST /set?pool=cpu&capacity=1"}) {
+  for (const char* request : {"GET /status", "GET /dump", "GET /samples", "GET /changes",
+                              "POST /trace", "POST /reload", "POST /set?pool=cpu&capacity=1"}) {
     CHECK_HAS(ask(connect_by_tcp(endpoint), request), "HTTP/1.1 404");
   }
   CHECK(runtime.changes().empty());
@@ -184,6 +189,55 @@ TEST_CASE_FIXTURE(Served,
   CHECK(pool.stats.parked == 2);
   CHECK(pool.resumption_wait.count() == 1);
   later.cancel();
+}
+
+TEST_CASE_FIXTURE(Served, "clients that are silent or slow to ask hold no thread") {
+  // Threads that gave each of these its time to ask would run far past the case's time limit.
+  for (const bool by_tcp : {false, true}) {
+    const auto connect = [&] { return by_tcp ? connect_by_tcp(endpoint) : connect_to(endpoint); };
+    std::vector<OwnedFd> stalled(admin::most_waiting_clients + 40);
+    for (std::size_t i = 0; i < stalled.size(); ++i) {
+      stalled[i] = connect();
+      if (i % 2 == 1) send(stalled[i].get(), "GET /met", 8, MSG_NOSIGNAL);
+    }
+    CHECK_HAS(ask(connect(), "GET /metrics"), "bulkhead_pool_threads");
+    CHECK(read_to_end(stalled.front()).empty());
+
+    const OwnedFd halting = connect();
+    send(halting.get(), "GET /met", 8, MSG_NOSIGNAL);
+    CHECK_HAS(ask(halting, "rics"), "bulkhead_pool_threads");
+  }
+}
+
+TEST_CASE_FIXTURE(Served, "clients that are slow to read hold no thread, and get the whole reply") {
+  const test::Blocker worker(runtime.cpu());
+  // Far more than a socket's buffer holds.
+  const std::string name(100'000, 'x');
+  for (int i = 0; i < 8; ++i) REQUIRE(runtime.cpu().post([] {}, {.name = name}) == bh::Status::ok);
+  std::vector<OwnedFd> slow(4);
+  for (OwnedFd& client : slow) {
+    client = connect_to(endpoint);
+    say(client, "GET /dump");
+    char byte = 0;
+    REQUIRE(recv(client.get(), &byte, 1, MSG_PEEK) == 1);
+  }
+  for (const OwnedFd& client : slow) {
+    const std::string reply = read_to_end(client);
+    CHECK(reply.size() > 8 * name.size());
+    CHECK(reply.ends_with("}\n"));
+  }
+}
+
+TEST_CASE_FIXTURE(Served, "samples of a pool arrive with its workers and its queue") {
+  const test::Blocker worker(runtime.cpu());
+  for (int i = 0; i < 5; ++i) REQUIRE(runtime.cpu().post([] {}) == bh::Status::ok);
+  const auto runs = fetch<admin::SampleRuns>(endpoint, "GET /samples?ms=1");
+  REQUIRE(runs.pools.size() == 1);
+  REQUIRE(runs.pools[0].samples.size() >= 2);
+  const bh::detail::PoolSample& sample = runs.pools[0].samples.back();
+  CHECK(sample.submitted == 6);
+  CHECK(sample.queued == 5);
+  CHECK(sample.workers.at(0).state >= bh::detail::WorkerSample::State::computing);
 }
 
 TEST_CASE_FIXTURE(Served, "a request past a limit is refused") {

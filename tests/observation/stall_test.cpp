@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <sstream>
 
+#include "runtime/observation/long_turn.hpp"
 #include "tests/pools/rig.hpp"
 
 namespace test {
@@ -246,6 +247,53 @@ TEST_CASE("dumps and metrics taken under load lose no job and keep the order") {
   runtime.cpu().wait_idle();
   CHECK(order.size() == jobs);
   CHECK(std::ranges::is_sorted(order));
+}
+
+TEST_CASE("a dump lists each job of a queue that takes it many steps") {
+  constexpr std::size_t each = 1000;
+  const Rig rig(each_kind(), {.capacity = 2 * each});
+  Blocker blocker(rig.pool);
+  for (std::size_t i = 0; i < each; ++i) {
+    REQUIRE(rig.pool.post(one) == Status::ok);
+    REQUIRE(rig.pool.post(one, {.delay = 1s}) == Status::ok);
+  }
+  for (int again = 0; again < 2; ++again) {
+    const bh::Dump dump = rig.runtime.dump();
+    CHECK(std::ranges::count(dump.jobs, bh::JobStage::queued, &bh::JobInfo::stage) == each);
+    CHECK(std::ranges::count(dump.jobs, bh::JobStage::delayed, &bh::JobInfo::stage) == each);
+  }
+  blocker.open();
+  rig.clock->advance(1s);
+  rig.pool.wait_idle();
+  CHECK(rig.pool.stats().ok == 2 * each + 1);
+}
+
+TEST_CASE("a worker that takes turns at a busy mutex is not lost, and one that is stuck on it is") {
+  const bh::TimePoint start{};
+  // How long it has been held after ten looks, a second apart, that each find it asleep.
+  const auto held = [&](bool waits_for_lock, auto cpu_time_at) {
+    bh::detail::LongTurn turn(start, 0s);
+    for (int look = 1; look <= 10; ++look) {
+      turn.add({start + look * 1s, cpu_time_at(look), true, waits_for_lock});
+    }
+    CHECK(turn.is_blocked());
+    return start + 10s - turn.since();
+  };
+  CHECK(held(true, [](int look) { return look * 100ms; }) == 0s);
+  CHECK(held(true, [](int look) { return look / 3 * 10us; }) == 1s);
+  CHECK(held(true, [](int) { return 0ms; }) == 10s);
+  CHECK(held(false, [](int look) { return look * 10us; }) == 10s);  // It polls, with sleeps.
+}
+
+TEST_CASE("the watchdog names a job that is stuck on a mutex") {
+  Heard heard;
+  bh::Runtime runtime(heard.logging(impatient(workers(1))));
+  std::mutex lock;
+  std::unique_lock held(lock);
+  auto stuck = runtime.cpu().submit([&] { const std::lock_guard locked(lock); }, {.name = "stuck"});
+  CHECK(mentions(heard.await("blocked in the kernel").text, R"(job "stuck")"));
+  held.unlock();
+  stuck.get();
 }
 
 TEST_CASE("the watchdog names a job that blocks a worker, once, and logs it by default") {

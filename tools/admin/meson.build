@@ -27,6 +27,7 @@ admin_parts = static_library(
   'prometheus.cpp',
   'quantities.cpp',
   'routes.cpp',
+  'sampling.cpp',
   'sockets.cpp',
   'toml_settings.cpp',
   'wire.cpp',

@@ -11,6 +11,7 @@
 #include "runtime/base/text.hpp"
 #include "tools/admin/config.hpp"
 #include "tools/admin/prometheus.hpp"
+#include "tools/admin/sampling.hpp"
 #include "tools/admin/wire.hpp"
 
 namespace bulkhead::detail::admin {
@@ -74,11 +75,13 @@ Reply Routes::route(const Request& request) {
   if (call == "GET /metrics") return for_anyone(request);
   if (call == "GET /status") return status();
   if (call == "GET /dump") return dump(request);
+  if (call == "GET /samples") return samples(request);
   if (call == "GET /changes") return {.body = encode(Changes{runtime_.changes()})};
   if (call == "POST /trace") return trace(request);
   if (call == "POST /set") return set(request);
   if (call == "POST /reload") return reload();
-  return refusal(404, "GET /metrics, /status, /dump or /changes, or POST /trace, /set or /reload");
+  return refusal(
+      404, "GET /metrics, /status, /dump, /samples or /changes, or POST /trace, /set or /reload");
 }
 
 Reply Routes::status() const {
@@ -112,6 +115,11 @@ Reply Routes::dump(const Request& request) const {
   listing.jobs_left_out = listing.dump.jobs.size() - kept.size();
   listing.dump.jobs = std::move(kept);
   return {.body = encode(listing)};
+}
+
+Reply Routes::samples(const Request& request) const {
+  const std::chrono::milliseconds length(parameter(request, "ms", 100, longest_sampling_ms));
+  return {.body = encode(sample_compute_pools(runtime_, length, request.pause))};
 }
 
 Reply Routes::trace(const Request& request) {

@@ -26,6 +26,7 @@ class Routes {
   Reply route(const Request& request);
   Reply status() const;
   Reply dump(const Request& request) const;
+  Reply samples(const Request& request) const;
   Reply trace(const Request& request);
   Reply set(const Request& request);
   Reply reload();

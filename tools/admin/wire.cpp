@@ -1,5 +1,6 @@
 #include "tools/admin/wire.hpp"
 
+#include <array>
 #include <concepts>
 #include <nlohmann/json.hpp>
 #include <type_traits>
@@ -159,10 +160,59 @@ void fields(Is<Change> auto& change, auto& field) {
 
 void fields(Is<Changes> auto& changes, auto& field) { field("changes", changes.changes); }
 
+void fields(Is<WorkerSample> auto& worker, auto& field) {
+  field("thread", worker.thread);
+  field("state", worker.state);
+  field("is_joining", worker.is_joining);
+  field("rests", worker.rests);
+  field("turns", worker.turns);
+  field("job", worker.job);
+  field("job_age_ns", worker.job_age);
+  field("since_work_began_ns", worker.since_work_began);
+  field("since_work_ended_ns", worker.since_work_ended);
+  field("busy_ns", worker.busy);
+  field("cpu_time_ns", worker.cpu_time);
+  field("system_time_ns", worker.system_time);
+  field("cpu_wait_ns", worker.cpu_wait);
+}
+
+void fields(Is<OwnThreadSample> auto& own, auto& field) {
+  field("thread", own.thread);
+  field("name", own.name);
+  field("cpu_time_ns", own.cpu_time);
+}
+
+void fields(Is<PoolSample> auto& sample, auto& field) {
+  field("time_ns", sample.time);
+  field("process_cpu_time_ns", sample.process_cpu_time);
+  field("workers", sample.workers);
+  field("own_thread", sample.own_thread);
+  field("last_steal", sample.last_steal);
+  field("last_join", sample.last_join);
+  field("fork_bursts", sample.fork_bursts);
+  field("fork_gaps_ns", sample.fork_gaps);
+  field("submitted", sample.submitted);
+  field("finished", sample.finished);
+  field("queued", sample.queued);
+  field("parked", sample.parked);
+}
+
+void fields(Is<SampleRun> auto& run, auto& field) {
+  field("pool", run.pool);
+  field("cpus", run.cpus);
+  field("samples", run.samples);
+  field("cpus_idle_time_ns", run.cpus_idle_time);
+}
+
+void fields(Is<SampleRuns> auto& runs, auto& field) { field("pools", runs.pools); }
+
 template <class Enum>
 std::string enum_name(Enum value) {
   if constexpr (Is<Enum, PoolKind> || Is<Enum, IoBackend>) {
     return name_of(value);
+  } else if constexpr (Is<Enum, WorkerSample::State>) {
+    constexpr std::array names{"idle", "searching", "computing", "locked", "blocked"};
+    return names.at(static_cast<std::size_t>(value));
   } else {
     return std::string(to_string(value));
   }
@@ -174,6 +224,7 @@ constexpr State last_of(State) { return State::stopped; }
 constexpr Status last_of(Status) { return Status::cancelled; }
 constexpr Activity last_of(Activity) { return Activity::joining; }
 constexpr JobStage last_of(JobStage) { return JobStage::suspended; }
+constexpr WorkerSample::State last_of(WorkerSample::State) { return WorkerSample::State::blocked; }
 
 using WallTime = std::chrono::system_clock::time_point;
 
@@ -293,6 +344,7 @@ struct JsonReader {
 std::string encode(const Snapshot& snapshot) { return JsonWriter::write(snapshot).dump() + '\n'; }
 std::string encode(const Listing& listing) { return JsonWriter::write(listing).dump() + '\n'; }
 std::string encode(const Changes& changes) { return JsonWriter::write(changes).dump() + '\n'; }
+std::string encode(const SampleRuns& runs) { return JsonWriter::write(runs).dump() + '\n'; }
 
 void decode(std::string_view json, Snapshot& snapshot) {
   JsonReader::read(Json::parse(json), snapshot);
@@ -303,5 +355,6 @@ void decode(std::string_view json, Listing& listing) {
 void decode(std::string_view json, Changes& changes) {
   JsonReader::read(Json::parse(json), changes);
 }
+void decode(std::string_view json, SampleRuns& runs) { JsonReader::read(Json::parse(json), runs); }
 
 }  // namespace bulkhead::detail::admin

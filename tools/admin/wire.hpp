@@ -4,6 +4,7 @@
 // out and stays so. A reader skips what it does not know and leaves what is missing as it was, so
 // the two may be of different versions.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bulkhead/detail/observation/pool_sampler.hpp"
 #include "bulkhead/dump.hpp"
 #include "bulkhead/metrics.hpp"
 #include "bulkhead/settings.hpp"
@@ -48,12 +50,27 @@ struct Changes {
   std::vector<Change> changes;
 };
 
+/// One compute pool, sampled every few milliseconds for a while.
+struct SampleRun {
+  std::string pool;
+  std::size_t cpus = 1;  ///< That its workers may use between them.
+  std::vector<PoolSample> samples;
+  /// Of those CPUs since the boot, at the last sample. Null if the kernel does not say.
+  std::optional<std::chrono::nanoseconds> cpus_idle_time{};
+};
+
+struct SampleRuns {
+  std::vector<SampleRun> pools;
+};
+
 std::string encode(const Snapshot& snapshot);
 std::string encode(const Listing& listing);
 std::string encode(const Changes& changes);
+std::string encode(const SampleRuns& runs);
 
 void decode(std::string_view json, Snapshot& snapshot);
 void decode(std::string_view json, Listing& listing);
 void decode(std::string_view json, Changes& changes);
+void decode(std::string_view json, SampleRuns& runs);
 
 }  // namespace bulkhead::detail::admin

@@ -24,6 +24,7 @@ struct WorkQueues {
   // Private to the owner.
   alignas(cache_line) SpawnFrame* spawn_frame = nullptr;
   std::uint64_t next_look_around = 0;  ///< In `rough_ticks`.
+  const Fork* long_chunked = nullptr;  ///< The rest of a loop with long chunks. Only to compare.
 
   /// Owner only. Throws bad_alloc, with nothing offered, if the deque cannot grow.
   template <class T>
@@ -57,6 +58,8 @@ struct WorkQueues {
 
   /// Returns once thieves have opened `latch`. Meanwhile runs only work forked under it.
   void await_stolen(ForkLatch<>& latch) noexcept;
+  /// Tells observers that the caller goes on after work that thieves had a part in.
+  void note_join() noexcept;
 
   /// For a thief inside `Fork::run_stolen`: whether it should set the fork aside and return,
   /// because other work waits.
