@@ -2,109 +2,19 @@
 
 #include <random>
 
+#include "tests/admin/scene.hpp"
 #include "tests/admin/support.hpp"
 #include "tests/support/seed.hpp"
 #include "tools/command/view.hpp"
 
-namespace {
+using namespace test::advice;
 
-using namespace bulkhead;
-using namespace bulkhead::detail::command;
-using namespace std::chrono_literals;
-using std::chrono::nanoseconds;
-
-/// Ten made-up seconds of one pool, "p", in a process that has 8 CPUs.
-struct Scene {
-  Scene(PoolKind kind, std::size_t threads) {
-    PoolMetrics pool;
-    pool.name = "p";
-    pool.kind = kind;
-    pool.max_threads = threads;
-    pool.capacity = 1000;
-    seen.before.cpus = 8;
-    seen.before.metrics = {100s, {pool}};
-    seen.after = seen.before;
-    seen.after.metrics.uptime += 10s;
-    seen.samples.resize(10);
-  }
-
-  PoolMetrics& now() { return seen.after.metrics.pools[0]; }
-
-  /// Jobs that ran before the ten seconds.
-  Scene& history(int jobs, nanoseconds run) {
-    for (int i = 0; i < jobs; ++i) seen.before.metrics.pools[0].timing.run.add(run);
-    now().timing = seen.before.metrics.pools[0].timing;
-    return *this;
-  }
-
-  Scene& ran(int jobs, nanoseconds wait, nanoseconds run, nanoseconds cpu,
-             std::uint64_t Stats::* outcome = &Stats::ok) {
-    for (int i = 0; i < jobs; ++i) now().timing.wait.add(wait), now().timing.run.add(run);
-    now().busy += jobs * run;
-    now().cpu_time += jobs * cpu;
-    return ended(jobs, outcome);
-  }
-
-  Scene& ended(int jobs, std::uint64_t Stats::* outcome) {
-    now().stats.submitted += jobs;
-    now().stats.*outcome += jobs;
-    return *this;
-  }
-
-  Scene& threads(int count, Activity activity, const std::string& name = "work",
-                 std::optional<nanoseconds> time_left = {}) {
-    for (Dump& sample : seen.samples) {
-      for (int i = 0; i < count; ++i) {
-        JobInfo& job = add_job(sample, JobStage::running);
-        job.name = name;
-        job.time_left = time_left;
-        ThreadInfo& thread = sample.threads.emplace_back();
-        thread.pool = "p";
-        thread.activity = activity;
-        thread.job = job.id;
-      }
-    }
-    return *this;
-  }
-
-  Scene& queue(std::uint64_t length) {
-    for (Dump& sample : seen.samples) add_job(sample, JobStage::queued);
-    now().stats.queued = now().stats.most_queued = length;
-    return *this;
-  }
-
-  static JobInfo& add_job(Dump& sample, JobStage stage) {
-    JobInfo& job = sample.jobs.emplace_back();
-    job.id = sample.jobs.size();
-    job.pool = "p";
-    job.stage = stage;
-    return job;
-  }
-
-  /// Such as "undersized_pool work max_threads=25".
-  std::string verdict() const {
-    std::string text;
-    for (const Finding& finding : advise(seen).findings) {
-      text += finding.kind + (finding.job.empty() ? "" : ' ' + finding.job);
-      for (const Setting& setting : finding.settings)
-        text += ' ' + setting.key + '=' + setting.value;
-    }
-    return text;
-  }
-
-  std::string text() const { return advice_text(advise(seen), "42"); }
-
-  Observation seen;
-};
-
-}  // namespace
-
-TEST_CASE("advice says when all is well, and when it saw nothing") {
-  CHECK_HAS(Scene(PoolKind::cpu, 4).text(), "no work was seen");
-  Scene busy(PoolKind::cpu, 4);
-  busy.ran(40000, 2ms, 1ms, 1ms).threads(4, Activity::computing).queue(8);
-  CHECK_HAS(busy.text(), "All is well: no pool is held up");
-  CHECK_HAS(busy.text(), "capacity = 4000 jobs/s served x 100ms tolerable wait = 400");
+TEST_CASE("advice does not vouch for what it did not see") {
+  CHECK_HAS(Scene(PoolKind::cpu, 4).text(), "Cannot tell. No work was seen");
+  Scene unsampled(PoolKind::cpu, 4);
+  unsampled.ran(40000, 2ms, 1ms, 1ms).threads(4, Activity::computing).queue(8);
+  CHECK(unsampled.verdict() == "");
+  CHECK_HAS(unsampled.text(), "Cannot tell. Pool \"p\" gave no samples");
   // Such as a thread that listens for ever.
   CHECK(Scene(PoolKind::blocking, 1).threads(1, Activity::blocked).verdict() == "");
 }
@@ -203,9 +113,9 @@ TEST_CASE("a ring is deepened to hold what waits for it") {
 TEST_CASE("reads that time out name the job that waits") {
   Scene scene(PoolKind::io, 1);
   scene.ran(100, 0ms, 10us, 0ms).ended(2, &Stats::timed_out);
-  for (Dump& sample : scene.seen.samples) {
+  for (Dump& dump : scene.seen.dumps) {
     for (const char* wait : {"a sleep", "a sleep", "read descriptor 7"}) {
-      JobInfo& job = Scene::add_job(sample, JobStage::suspended);
+      JobInfo& job = Scene::add_job(dump, JobStage::suspended);
       job.pool = "cpu";
       job.name = wait[0] == 'a' ? "tick" : "fetch";
       job.waits_on = {wait};

@@ -31,6 +31,9 @@ COMMAND, PLANTED = (os.path.abspath(path) for path in sys.argv[1:3])
 HERE = Path(__file__).resolve().parent
 ODD_NAMES = {'say "hi"\\x0a# HELP x', "\\x1b[2J\\x1b]0;title\\x07", "\\xff", "\\\\xff",
              "\\xc2\\x85", "\\x85", "日本 a&b=c+d"}
+# These depend on the machine's quota, load and speed, so made-up evidence tests them instead.
+BY_MACHINE = {"throttled", "workers_off_cpu", "serial_section", "imbalanced_split",
+              "contended_lock", "too_fine", "resumption_backlog"}
 TIME_SCALE = int(os.environ.get("BULKHEAD_TIME_SCALE", "1"))
 
 
@@ -101,8 +104,7 @@ class Faults(Case):
     def findings(self, *options: str) -> list[Any]:
         advice = self.json("advise", "--for", "2s", *options, exits=(0, 1))
         self.advice = advice
-        # A quota on the machine that runs the tests is a true finding, but not a planted one.
-        return [finding for finding in advice["findings"] if finding["kind"] != "throttled"]
+        return [finding for finding in advice["findings"] if finding["kind"] not in BY_MACHINE]
 
     def diagnose(self, fault: str, *expected: tuple[str, str, str]) -> list[Any]:
         self.plant(fault)
@@ -257,7 +259,7 @@ class Stacks(Case):
     def test_stacks_name_the_call_and_leave_the_process_running(self) -> None:
         self.seize(self.plant("idle"))
         process = self.plant("sleep")
-        until(lambda: "take_a_nap" in self.bulkhead("dump", "--stacks", str(process.pid)))
+        until(lambda: "take_a_nap<int>(int)" in self.bulkhead("dump", "--stacks", str(process.pid)))
         stacks = self.json("dump", "--stacks", str(process.pid))["stacks"]
         self.assertIn("main", [frame["function"] for frame in stacks[0]["frames"]])
         self.assertEqual(set(thread_status(process.pid, "TracerPid").values()), {"0"})

@@ -8,6 +8,7 @@ admin_tests = executable(
   'advice_test.cpp',
   'config_test.cpp',
   'endpoint_test.cpp',
+  'scaling_advice_test.cpp',
   cpp_args: '-DVERSION_1_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.toml'),
   dependencies: [command_logic, test_support],
 )
@@ -15,6 +16,7 @@ test('admin', admin_tests, suite: 'admin')
 
 if not meson.is_cross_build()
   planted = executable('planted', 'planted.cpp', dependencies: bulkhead_admin)
+  executable('workloads', 'workloads.cpp', dependencies: bulkhead_admin)
   foreach part : ['Faults', 'Commands', 'Stacks', 'Top', 'Prometheus']
     test(
       'command-' + part.to_lower(),

@@ -5,35 +5,17 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
-#include <optional>
 
 #include "tools/command/arithmetic.hpp"
+#include "tools/command/doubts.hpp"
+#include "tools/command/saturation_rules.hpp"
+#include "tools/command/scaling_rules.hpp"
 
 namespace bulkhead::detail::command {
 namespace {
 
-using Verdict = std::optional<Finding>;
-
 constexpr double most_threads = 4096;
 constexpr double most_depth = 8192;
-
-Finding about(const Evidence& pool, const char* kind, const std::string& summary) {
-  return {.kind = kind,
-          .pool = pool.after.name,
-          .summary = "Pool " + quoted_name(pool.after.name) + ' ' + summary};
-}
-
-bool is_saturated(const Evidence& pool) {
-  return pool.working() >= 0.75 * pool.threads() &&
-         (pool.queueing >= 0.5 || pool.count(&Stats::rejected) > 0);
-}
-
-/// A full pool whose jobs start soon enough is merely well used.
-bool waits_too_long(const Evidence& pool) {
-  return pool.count(&Stats::rejected) + pool.count(&Stats::timed_out) > 0 ||
-         pool.timing.wait.count() == 0 ||
-         pool.timing.wait.quantile(0.95) > pool.seen.tolerable_wait;
-}
 
 // Compute pools.
 
@@ -54,37 +36,6 @@ Verdict blocking_on_compute(const Evidence& pool) {
   finding.remedy =
       "Move the call to a blocking pool with bh::on, or await it: bh::sleep_for, bh::Mutex or an "
       "IoPool. `bulkhead dump --stacks` shows the call.";
-  return finding;
-}
-
-Verdict compute_saturated(const Evidence& pool) {
-  if (!is_saturated(pool) || !waits_too_long(pool)) return {};
-  const std::string job = pool.computing_jobs.commonest();
-  Finding finding =
-      about(pool, "compute_saturated",
-            "has more to compute than its workers can do, mostly " + job_named(job) + '.');
-  finding.job = job;
-  const double share =
-      std::min(ratio(pool.cpu_time.count(), pool.working() * pool.length.count()), 1.0);
-  finding.arithmetic = {load_line(pool), "on a CPU for " + percent(share) + " of their busy time"};
-  double workers = pool.threads();
-  if (share < 0.7) {
-    finding.remedy =
-        "The workers wait for CPUs, so more would not help. Give the process CPUs of "
-        "its own, or bound the queue and shed the rest.";
-  } else if (std::floor(pool.cpus()) > workers) {
-    workers = std::floor(pool.cpus());
-    finding.settings.push_back({"workers", integer(workers)});
-    finding.remedy = "The process may use " + figure(pool.cpus()) +
-                     " CPUs. Add workers, unless other pools need those.";
-  } else {
-    finding.remedy = "Every CPU has a worker. Add CPUs, or bound the queue and shed the rest.";
-  }
-  if (pool.runs() > 0) {
-    const double rate = pool.per_second(pool.runs()) * workers / pool.threads();
-    finding.settings.push_back({"capacity", integer(add_capacity(finding.arithmetic, pool, rate))});
-    add_timeout(finding.arithmetic, pool, pool.timing.run);
-  }
   return finding;
 }
 
@@ -123,7 +74,7 @@ std::string downstream_trouble(const Evidence& pool) {
   const bool has_run_longer = history.count() > 0 && 2 * history.quantile(0.99) > pool.length;
 
   if (pool.runs() == 0) {
-    if (!late && (!is_saturated(pool) || has_run_longer)) return "";
+    if (!late && (!pool.is_saturated() || has_run_longer)) return "";
     return "no call returned in " + brief(pool.length) +
            (late ? ", and " + figure(pool.blocked_past_deadline) + " are past their deadline" : "");
   }
@@ -131,7 +82,7 @@ std::string downstream_trouble(const Evidence& pool) {
       (run >= pool.timing.wait.quantile(0.5) || (ok == 0 && !late))) {
     return integer(timed_out) + " of " + integer(timed_out + ok) + " calls timed out";
   }
-  if (is_saturated(pool) && history.count() >= 20 && run >= 4 * usual) {
+  if (pool.is_saturated() && history.count() >= 20 && run >= 4 * usual) {
     return "the median call went from " + brief(usual) + " to " + brief(run);
   }
   return "";
@@ -157,7 +108,7 @@ Verdict slow_blocking_calls(const Evidence& pool) {
 }
 
 Verdict undersized_pool(const Evidence& pool) {
-  if (!is_saturated(pool) || !waits_too_long(pool) || run_times(pool).count() == 0) return {};
+  if (!pool.is_saturated() || !pool.waits_too_long() || run_times(pool).count() == 0) return {};
   Finding finding = about(pool, "undersized_pool",
                           "has too few threads: its calls return, but jobs "
                           "wait for a thread.");
@@ -197,7 +148,7 @@ Verdict max_active_reached(const Evidence& pool) {
   const double limit = std::strtod(pool.setting("max_active").c_str(), nullptr);
   const auto active =
       static_cast<double>(std::max(pool.before.stats.active, pool.after.stats.active));
-  if (limit == 0 || active < limit || pool.queueing < 0.5 || !waits_too_long(pool)) return {};
+  if (limit == 0 || active < limit || pool.queueing < 0.5 || !pool.waits_too_long()) return {};
   Finding finding = about(pool, "max_active_reached",
                           "has threads to spare, but max_active keeps jobs from starting.");
   finding.arithmetic = {load_line(pool), "active: " + integer(active) + " of " + integer(limit)};
@@ -276,8 +227,8 @@ Verdict slow_io(const Evidence& pool) {
   }
   // The jobs that wait are in other pools.
   Tally jobs, waits;
-  for (const Dump& sample : pool.seen.samples) {
-    for (const JobInfo& job : sample.jobs) {
+  for (const Dump& dump : pool.seen.dumps) {
+    for (const JobInfo& job : dump.jobs) {
       for (const std::string& what : job.waits_on) {
         if (!is_transfer(what)) continue;
         jobs.add(job.name);
@@ -330,12 +281,14 @@ Verdict throttled(const Observation& seen) {
 /// The first rule that holds. A cause comes before the symptoms that it would also produce.
 Verdict examine(const Evidence& pool) {
   using Rules = std::vector<Verdict (*)(const Evidence&)>;
-  const Rules rules =
-      pool.after.kind == PoolKind::io ? Rules{shallow_ring, slow_io}
-      : pool.after.kind == PoolKind::cpu
-          ? Rules{blocking_on_compute, compute_saturated, max_active_reached, small_capacity}
-          : Rules{computing_on_blocking, slow_blocking_calls, undersized_pool, max_active_reached,
-                  small_capacity};
+  const Rules rules = pool.after.kind == PoolKind::io ? Rules{shallow_ring, slow_io}
+                      : pool.after.kind == PoolKind::cpu
+                          ? Rules{contended_async_lock, too_fine_tasks,     contended_thread_lock,
+                                  blocking_on_compute,  too_fine_forks,     resumption_backlog,
+                                  compute_saturated,    max_active_reached, small_capacity,
+                                  idle_workers}
+                          : Rules{computing_on_blocking, slow_blocking_calls, undersized_pool,
+                                  max_active_reached, small_capacity};
   for (const auto rule : rules) {
     if (Verdict verdict = rule(pool)) return verdict;
   }
@@ -346,18 +299,37 @@ Verdict examine(const Evidence& pool) {
 
 Advice advise(const Observation& observation) {
   Advice advice;
-  if (Verdict verdict = throttled(observation)) advice.findings.push_back(std::move(*verdict));
+  const Verdict quota = throttled(observation);
+  if (quota) advice.findings.push_back(*quota);
   for (std::size_t i = 0; i < observation.after.metrics.pools.size(); ++i) {
     const Evidence pool(observation, i);
-    advice.saw_work |= pool.ended() > 0 || pool.computing > 0;
+    const bool has_work = pool.ended() > 0 || pool.computing > 0 || pool.usage.turns > 0;
+    advice.saw_work |= has_work;
+    const std::size_t earlier_findings = advice.findings.size();
     if (Verdict verdict = examine(pool)) {
       std::erase_if(verdict->settings, [&](const Setting& setting) {
         return pool.setting(setting.key) == setting.value;
       });
       advice.findings.push_back(std::move(*verdict));
-    } else if (pool.runs() > 0) {
+    }
+    // A throttled thread counts as waiting for a CPU too.
+    if (Verdict verdict = workers_off_cpu(pool); verdict && !quota) {
+      advice.findings.push_back(std::move(*verdict));
+    }
+    if (advice.findings.size() != earlier_findings || !has_work) continue;
+
+    const bool computes = pool.after.kind == PoolKind::cpu;
+    if (const std::string doubt = computes ? doubt_about(pool) : ""; !doubt.empty()) {
+      advice.doubts.push_back(
+          {pool.after.name, "Pool " + quoted_name(pool.after.name) + ' ' + doubt});
+    } else if (pool.runs() > 0 || computes) {
       advice.sizing.push_back({pool.after.name, size_up(pool)});
     }
+  }
+  if (!advice.saw_work && advice.findings.empty()) {
+    advice.doubts.push_back({"",
+                             "No work was seen. Ask again under load. If there should be some, "
+                             "`bulkhead dump` shows what each job waits for."});
   }
   return advice;
 }

@@ -3,18 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "tools/command/evidence.hpp"
+#include "tools/command/finding.hpp"
 
 namespace bulkhead::detail::command {
 
-struct Finding {
-  std::string kind;  ///< Such as "shallow_ring". Scripts rely on these.
-  std::string pool{};
-  std::string job{};
-  std::string summary{};
-  Lines arithmetic{};
-  std::string remedy{};
-  std::vector<Setting> settings{};  ///< To give to `bulkhead set`.
+/// Why a pool without a finding may still have a fault.
+struct Doubt {
+  std::string pool;  ///< Empty if it concerns the whole process.
+  std::string text;
 };
 
 /// What a pool with nothing wrong could bear.
@@ -24,7 +20,8 @@ struct Sizing {
 };
 
 struct Advice {
-  std::vector<Finding> findings;  ///< At most one to a pool. None: all is well.
+  std::vector<Finding> findings;  ///< One to a pool, beside "workers_off_cpu".
+  std::vector<Doubt> doubts;
   std::vector<Sizing> sizing;
   bool saw_work = false;
 };

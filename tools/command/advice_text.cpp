@@ -22,9 +22,11 @@ std::string shell_word(const std::string& name) {
 
 std::string advice_text(const Advice& advice, const std::string& target) {
   std::string text;
-  if (advice.findings.empty()) {
-    text = advice.saw_work ? "\nAll is well: no pool is held up.\n"
-                           : "\nAll is well, but no work was seen. Ask again under load.\n";
+  if (advice.findings.empty() && advice.doubts.empty()) {
+    text = '\n' + wrapped(
+                      "No fault found. Workers that spin on a lock or wait for memory look "
+                      "busy from here, and only a profiler shows those.",
+                      0);
   }
   for (const Finding& finding : advice.findings) {
     text += '\n' + wrapped('[' + finding.kind + "] " + finding.summary, 0, 2);
@@ -35,6 +37,8 @@ std::string advice_text(const Advice& advice, const std::string& target) {
     for (const Setting& setting : finding.settings) text += ' ' + setting.key + '=' + setting.value;
     text += '\n';
   }
+  for (const Doubt& doubt : advice.doubts)
+    text += '\n' + wrapped("Cannot tell. " + doubt.text, 0, 2);
   for (const Sizing& sizing : advice.sizing) {
     text += "\nPool " + quoted_name(sizing.pool) + " is not held up.\n";
     for (const std::string& line : sizing.arithmetic) text += wrapped(line, 4, 2);

@@ -71,6 +71,11 @@ Lines size_up(const Evidence& pool) {
     return arithmetic;
   }
   arithmetic = {load_line(pool)};
+  if (pool.after.kind == PoolKind::cpu && pool.is_saturated() && pool.waits_too_long()) {
+    arithmetic.emplace_back(
+        "the queue looks like a batch's; if each job has a caller waiting, give --tolerable-wait");
+  }
+  if (pool.runs() == 0) return arithmetic;
   double rate = ratio(pool.threads() * pool.runs(), pool.busy.count());
   if (pool.after.kind == PoolKind::blocking) {
     add_thread_need(arithmetic, pool);

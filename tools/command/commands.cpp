@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <ctime>
 #include <iomanip>
-#include <random>
 #include <sstream>
 #include <thread>
 
@@ -15,6 +14,7 @@
 #include "tools/admin/system.hpp"
 #include "tools/command/client.hpp"
 #include "tools/command/json_output.hpp"
+#include "tools/command/observe.hpp"
 #include "tools/command/terminal.hpp"
 
 namespace bulkhead::detail::command {
@@ -22,8 +22,8 @@ namespace {
 
 using Steady = std::chrono::steady_clock;
 
-Steady::time_point in(Seconds time, Steady::time_point from = Steady::now()) {
-  return from + std::chrono::duration_cast<Steady::duration>(time);
+Steady::time_point in(Seconds time) {
+  return Steady::now() + std::chrono::duration_cast<Steady::duration>(time);
 }
 
 void write_to(std::FILE* file, const std::string& name, std::string_view text) {
@@ -217,28 +217,16 @@ Exit run_settings(const Arguments& arguments) {
 }
 
 Exit run_advise(const Arguments& arguments) {
-  constexpr int samples = 40;
   const Client client(arguments.target);
-  Observation seen;
+  Observation seen = observe(client, arguments.watch_for);
   seen.tolerable_wait = arguments.tolerable_wait;
-  seen.before = client.snapshot();
-  const Steady::time_point start = Steady::now();
-  // At uneven times, so as not to fall into step with periodic work.
-  std::minstd_rand random(std::random_device{}());
-  for (int i = 0; i < samples; ++i) {
-    const double progress = (i + std::uniform_real_distribution()(random)) / samples;
-    std::this_thread::sleep_until(in(progress * arguments.watch_for, start));
-    seen.samples.push_back(decoded<admin::Listing>(client.get("/dump", {{"jobs", "50"}})).dump);
-  }
-  std::this_thread::sleep_until(in(arguments.watch_for, start));
-  seen.after = client.snapshot();
+  seen.is_wait_given = arguments.is_wait_given;
 
   const Advice advice = advise(seen);
-  print(arguments.json
-            ? json_of(advice, seen)
-            : "Watched " + seen.after.program + " (pid " + client.name() + ") for " +
-                  brief(seen.after.metrics.uptime - seen.before.metrics.uptime) + ", in " +
-                  std::to_string(samples) + " samples.\n" + advice_text(advice, client.name()));
+  print(arguments.json ? json_of(advice, seen)
+                       : "Watched " + seen.after.program + " (pid " + client.name() + ") for " +
+                             brief(seen.after.metrics.uptime - seen.before.metrics.uptime) + ".\n" +
+                             advice_text(advice, client.name()));
   return advice.findings.empty() ? Exit::ok : Exit::findings;
 }
 

@@ -33,6 +33,7 @@ struct Arguments {
 
   Seconds watch_for{5};
   Seconds tolerable_wait{0.1};
+  bool is_wait_given = false;
 };
 
 Exit run_topo(const Arguments& arguments);

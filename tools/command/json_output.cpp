@@ -68,12 +68,14 @@ std::string json_of(const Advice& advice, const Observation& observation) {
   const auto sizing = [](const Sizing& it) -> json {
     return {{"pool", it.pool}, {"arithmetic", it.arithmetic}};
   };
+  const auto doubt = [](const Doubt& it) -> json { return {{"pool", it.pool}, {"text", it.text}}; };
   const Seconds length = observation.after.metrics.uptime - observation.before.metrics.uptime;
   return as_line({{"pid", observation.after.pid},
                   {"seconds", length.count()},
-                  {"samples", observation.samples.size()},
+                  {"samples", observation.dumps.size()},
                   {"saw_work", advice.saw_work},
                   {"findings", list_of(advice.findings, finding)},
+                  {"doubts", list_of(advice.doubts, doubt)},
                   {"sizing", list_of(advice.sizing, sizing)}});
 }
 

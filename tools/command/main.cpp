@@ -24,15 +24,15 @@ A program is reachable once it has a bulkhead::Admin. The sockets are in
 $BULKHEAD_ADMIN_DIR, or else in /tmp/bulkhead-UID.
 
 Exit codes:
-  0  done; for advise, all is well
+  0  done; for advise, no finding, though it may have said that it cannot tell
   1  advise found something
   2  a bad command line, or a bad file or machine for topo
   3  no such process, several to choose from, or no answer
   4  the process refused, and changed nothing
   5  the system refused: ptrace, or writing the output)";
 
-void add_time(CLI::App& command, const std::string& name, Seconds& time, Seconds most,
-              const std::string& help) {
+CLI::Option* add_time(CLI::App& command, const std::string& name, Seconds& time, Seconds most,
+                      const std::string& help) {
   const auto take = [&time, name, most](const std::string& text) {
     auto parsed = admin::parse_duration(text);
     if (!parsed) parsed = admin::parse_duration(text + 's');
@@ -42,7 +42,7 @@ void add_time(CLI::App& command, const std::string& name, Seconds& time, Seconds
     }
     time = parsed->chrono();
   };
-  command.add_option_function<std::string>(name, take, help + " [" + brief(time) + ']')
+  return command.add_option_function<std::string>(name, take, help + " [" + brief(time) + ']')
       ->type_name("TIME");
 }
 
@@ -99,7 +99,8 @@ class CommandLine {
         with_pid(add("advise", run_advise, "Name the bottleneck and propose settings",
                      "  bulkhead advise --for 10s --tolerable-wait 20ms"));
     add_time(advise, "--for", given_.watch_for, hour, "How long to watch");
-    add_time(advise, "--tolerable-wait", given_.tolerable_wait, hour, "How long a job may queue");
+    add_time(advise, "--tolerable-wait", given_.tolerable_wait, hour, "How long a job may queue")
+        ->each([this](const std::string&) { given_.is_wait_given = true; });
   }
 
   Exit run(int argc, const char* const* argv) {
