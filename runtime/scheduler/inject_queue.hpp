@@ -72,7 +72,10 @@ class InjectQueue {
     if (aside_.empty()) blocks_.hold();
     for (; count != 0; --count) {
       T* next = visited_ != nullptr ? visited_->*Next : aside_.front();
-      if (next == nullptr && (next = blocks_.pop_held(end)) != nullptr) aside_.push_back(*next);
+      if (next == nullptr) {
+        next = blocks_.pop_held(end);
+        if (next != nullptr) aside_.push_back(*next);
+      }
       visited_ = next;
       if (next == nullptr) break;
       visit(*next);
