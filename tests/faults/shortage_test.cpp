@@ -225,9 +225,20 @@ TEST_CASE("in the steady state a fork calls no allocator") {
       };
       bh::join(branch, branch);
     };
+    // A thief would keep its victim's deque short, so neither is free to steal until both have
+    // grown.
+    auto grow_both = [] {
+      std::latch begun(2), grown(2);
+      auto branch = [&] {
+        begun.arrive_and_wait();
+        nest_forks(500);
+        grown.arrive_and_wait();
+      };
+      bh::join(branch, branch);
+    };
     rt.run([&] {
       const std::uint64_t cold = test::allocations_by_workers();
-      forks_on_both();
+      grow_both();
       const std::uint64_t warm = test::allocations_by_workers();
       for (int round = 0; round < 20; ++round) forks_on_both();
       CHECK(warm > cold);

@@ -139,7 +139,10 @@ void check_refusal(std::string_view word) {
 }  // namespace
 
 TEST_CASE("without descriptors, open says so, and works again once there are some") {
-  on_each_backend([](const bh::Config& config) {
+  on_each_backend([](bh::Config config) {
+    // The watchdog gets no reason to read files: one that it closed would leave a descriptor free.
+    config.machine = std::make_shared<const bh::Machine>(bh::Machine::detect());
+    config.watch.stall_after = bh::Duration::never();
     bh::Runtime rt(config);
     const Pipe pipe;
     {

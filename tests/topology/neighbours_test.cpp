@@ -2,6 +2,9 @@
 
 #include <hwloc.h>
 
+#include <deque>
+
+#include "runtime/base/small_file.hpp"
 #include "runtime/topology/cpu_spread.hpp"
 #include "tests/support/runtime.hpp"
 #include "tests/support/seccomp.hpp"
@@ -25,12 +28,17 @@ Ids mask_of_new_thread() {
   return mask;
 }
 
-/// As `taskset -a` does.
+/// As `taskset -a` does. The watchdog comes last, or this could undo the pins that it sets.
 void confine_every_thread(const Ids& cpus) {
-  bh::detail::IdMask mask(cpus);
+  std::deque<int> threads;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    mask.give_to(std::stoi(task.path().filename()));
+    const bool is_watchdog =
+        bh::detail::read_small_file(task.path() / "comm").starts_with("bh-watch");
+    threads.insert(is_watchdog ? threads.end() : threads.begin(),
+                   std::stoi(task.path().filename()));
   }
+  bh::detail::IdMask mask(cpus);
+  for (const int thread : threads) mask.give_to(thread);
 }
 
 TEST_CASE("threads that start under Unpinned get the process's CPUs, and the pin comes back") {
