@@ -152,20 +152,18 @@ class OrderedMap {
       } catch (...) {
         failure = std::current_exception();
       }
-      if (failure) co_await fail_in_turn(index, lane);
+      if (failure) {
+        // It is thrown once all the items before it are consumed, or at a stop.
+        window_.deliver_failure(index, lane);
+        try {
+          co_await lane.call.wait("its turn in map_ordered");
+        } catch (...) {  // NOLINT(bugprone-empty-catch): the failure says more than the stop
+        }
+        std::rethrow_exception(failure);
+      }
       if (window_.deliver(index)) co_await consume_delivered();
       co_await yield();  // Other jobs get their turn between items.
     }
-  }
-
-  /// Throws the slot's failure once all the items before it are consumed, or at a stop.
-  Task<> fail_in_turn(std::size_t index, OrderedWindow::Lane& lane) {
-    window_.deliver_failure(index, lane);
-    try {
-      co_await lane.call.wait("its turn in map_ordered");
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the failure says more than the stop
-    }
-    std::rethrow_exception(errors_.by_slot[index]);
   }
 
   Task<> consume_delivered() {
