@@ -2,9 +2,11 @@
 
 // A dump walks a long queue in steps, and lets go of its lock in between.
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <thread>
+#include <vector>
 
 #include "runtime/base/futex.hpp"
 #include "runtime/pools/job_queue.hpp"
@@ -21,18 +23,22 @@ inline void pause_between_steps() { std::this_thread::sleep_for(std::chrono::mic
 /// new jobs would keep going.
 inline void walk_stepwise(Lock& lock, const JobList& list, Phase listed, std::size_t length,
                           const std::function<void(Job&)>& visit) {
-  Ref<Job> last;
-  for (std::size_t step = 0; step <= 2 * length / jobs_per_step; ++step) {
-    if (step != 0) pause_between_steps();
-    const Ref<Job> earlier = std::move(last);  // Its end may run users' code, so not under `lock`.
+  const std::size_t most_steps = 2 * length / jobs_per_step + 1;
+  // Where each step ended. The end of a job may run users' code, so none is dropped under `lock`.
+  std::vector<Ref<Job>> marks;
+  marks.reserve(most_steps);
+  const auto is_listed = [&](const Ref<Job>& mark) { return mark->state.is(listed); };
+  while (marks.size() < most_steps) {
+    if (!marks.empty()) pause_between_steps();
     const Locked locked(lock);
-    Job* job = earlier && earlier->state.is(listed) ? list.after(*earlier.get()) : list.front();
+    const auto mark = std::find_if(marks.rbegin(), marks.rend(), is_listed);
+    Job* job = mark != marks.rend() ? list.after(*mark->get()) : list.front();
     for (std::size_t visits = 1; job != nullptr; job = list.after(*job)) {
       visit(*job);
       if (visits++ == jobs_per_step) break;
     }
     if (job == nullptr) return;
-    last = Ref<Job>::share(job);
+    marks.push_back(Ref<Job>::share(job));
   }
 }
 
