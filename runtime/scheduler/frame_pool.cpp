@@ -65,8 +65,9 @@ using BySourceAndClass = std::array<std::array<T, FrameCache::classes>, anywhere
 
 constinit BySourceAndClass<Depot> depots{};
 
-/// The heap may never give back what it once held, so beyond this much, blocks come from an arena.
-constexpr std::size_t most_heap_bytes = std::size_t{4} << 20;
+/// Beyond this much, blocks come from an arena. The heap may keep a burst's pages for good, or give
+/// them back after each burst and fault them in again for the next.
+constexpr std::size_t most_heap_bytes = std::size_t{1} << 20;
 alignas(cache_line) constinit std::atomic<std::size_t> heap_bytes{0};  // In the cached classes.
 
 /// Aligned by hand, with the allocation's address in the word before the block. The aligned
