@@ -320,6 +320,8 @@ void Reactor::resume_callers() noexcept {
 
 /// Where no core is kept for IO, taking turns with a worker costs far less than waking another CPU.
 bool Reactor::lend_cpu(std::span<Runnable* const> batch, ResumeTarget target) noexcept {
+  // One exchange after another is quickest with a worker that stays awake on a CPU of its own.
+  if (batch.size() == 1 && forecast_.is_busy()) return false;
   if (!inbox_.empty() || can_start() || !credit_.allows_loan()) return false;
   const TimePoint start = TimePoint::clock::now();
   if (!target.executor->lend_cpu(batch, target.affinity)) return false;

@@ -14,6 +14,9 @@ class WaitForecast {
  public:
   bool expects_long() const noexcept { return long_in_a_row_[position_] == convincing; }
 
+  /// Whether the last several waits were all short.
+  bool is_busy() const noexcept { return position_ == positions - 1; }
+
   /// A wait has ended, of which `slept` was sleep. A wake-up alone may take `shortest_long`.
   void add(std::chrono::nanoseconds slept, std::chrono::nanoseconds spin_length) noexcept {
     unsigned char& count = long_in_a_row_[position_];

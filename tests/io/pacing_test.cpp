@@ -27,6 +27,17 @@ TEST_CASE("a wait is expected to be long only where the rhythm has lately had lo
   CHECK_FALSE(request(1ms));
 }
 
+TEST_CASE("a thread is busy after several short waits in a row, and until a long one") {
+  bh::detail::WaitForecast forecast;
+  for (int i = 0; i < 7; ++i) {
+    CHECK_FALSE(forecast.is_busy());
+    forecast.add(20us, 50us);
+  }
+  CHECK(forecast.is_busy());
+  forecast.add(1ms, 50us);
+  CHECK_FALSE(forecast.is_busy());
+}
+
 TEST_CASE("short loans of a CPU go on, and a long one stops them for thousands of chances") {
   bh::detail::LendingCredit credit;
   for (int i = 0; i < 10'000; ++i) {
