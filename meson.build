@@ -105,6 +105,7 @@ if is_shared
 endif
 
 install_subdir('include/bulkhead', install_dir: get_option('includedir'))
+install_data('tools/gdb/bulkhead.py', install_dir: get_option('datadir') / 'bulkhead/gdb')
 
 # No -std flag here: it would override a consumer's later standard.
 pkgconfig = import('pkgconfig')

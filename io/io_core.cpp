@@ -173,7 +173,7 @@ Status IoCore::stop_reason(const OperationCore& op) const noexcept {
 
 bool IoCore::submit(OperationCore& op) noexcept {
   ledger.open();
-  services().probes.tracer.note(TraceEvent::hand_over, "submit", &op);
+  services().probes.note_submission(op);
   services().probes.watchdog.wake();
   if (op.code == IoCode::close) {
     if (!route(op)) close_on_callback_thread(op);
@@ -189,6 +189,7 @@ bool IoCore::submit(OperationCore& op) noexcept {
     if (admitted && op.error == 0 && route(op)) return true;
     op.status = admitted && op.error != 0 ? Status::failed : Status::rejected;
   }
+  profile_point(AtPoint::forget, static_cast<Runnable*>(&op));
   ledger.count(op.status);
   ledger.close();
   return false;

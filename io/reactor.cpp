@@ -253,6 +253,7 @@ void Reactor::listen_for_stops() noexcept {
     op->describe = [](const StopListener& self) {
       return WaitInfo{summary_of(static_cast<const OperationCore&>(self))};
     };
+    op->waiter = op->coroutine.address();
     if (op->scope->listen(*op) == Status::ok) continue;
     op->on_stop = nullptr;
     interrupt(*op);
@@ -341,7 +342,7 @@ void Reactor::rest() noexcept {
     return forecast_.add({}, {});
   }
   const TimePoint start = TimePoint::clock::now();
-  const Tracer::Span span(pool_.services().probes.tracer, TraceEvent::sleep);
+  const Tracer::Sleeping traced(pool_.services().probes.tracer);
   ThreadRecord::own()->rest();
   // With no operation to wait for, only another thread can bring work, and a futex is the quickest.
   const bool is_empty = held_ == 0 && (!ring_ || ring_->cancels_owed() == 0);

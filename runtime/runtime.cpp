@@ -7,7 +7,9 @@
 #include "io/io_core.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/jobs/default_pool.hpp"
+#include "runtime/observation/debug_view.hpp"
 #include "runtime/observation/dump.hpp"
+#include "runtime/observation/start.hpp"
 #include "runtime/observation/watchdog.hpp"
 #include "runtime/pools/compute_pool.hpp"
 #include "runtime/pools/elastic_pool.hpp"
@@ -46,6 +48,7 @@ struct Runtime::Parts {
           std::static_pointer_cast<detail::PoolCore>(all.front()->shared_from_this()));
     }
     awaited = all;
+    debug_view.emplace(all);
     watchdog.emplace(*services, *settings, all, config.watch);
     services->placer.wait_for_starts();
     if (const std::string advice = detail::advice_on_mask(plan.machine, config); !advice.empty()) {
@@ -160,6 +163,7 @@ struct Runtime::Parts {
   std::deque<BlockingPool> blocking;
   std::vector<detail::ManagedPool*> all;
   std::vector<detail::ManagedPool*> awaited;  // A copy for the destructor, which cannot allocate.
+  std::optional<detail::DebugView> debug_view;
   std::optional<detail::Watchdog> watchdog;
   const TimePoint started = TimePoint::clock::now();
   std::function<void()> on_terminated;
@@ -226,12 +230,27 @@ Dump Runtime::dump() const {
 
 void Runtime::start_trace(std::size_t events_per_thread) {
   parts_->services->process.require_current();
-  parts_->services->probes.tracer.start(events_per_thread);
+  detail::start_trace(*parts_->services, parts_->all, events_per_thread);
 }
 
 void Runtime::stop_trace(std::ostream& out) {
   parts_->services->process.require_current();
   write_chrome_json(parts_->services->probes.tracer.stop(), out);
+}
+
+void Runtime::start_profile() {
+  parts_->services->process.require_current();
+  detail::start_profile(*parts_->services, parts_->all);
+}
+
+Profile Runtime::stop_profile() {
+  parts_->services->process.require_current();
+  return parts_->services->probes.profiler.stop();
+}
+
+Profile Runtime::profile_call(detail::CallRef call) {
+  parts_->services->process.require_current();
+  return detail::profile_call(parts_->services->probes.profiler, call);
 }
 
 void Runtime::log(std::string_view line) const noexcept { parts_->services->reporter.log(line); }

@@ -28,6 +28,7 @@
 #include "bulkhead/promise.hpp"
 #include "bulkhead/rate_limiter.hpp"
 #include "bulkhead/reader.hpp"
+#include "bulkhead/region.hpp"
 #include "bulkhead/resolve.hpp"
 #include "bulkhead/retry.hpp"
 #include "bulkhead/runtime.hpp"

@@ -6,10 +6,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "bulkhead/await_site.hpp"
 #include "bulkhead/duration.hpp"
 #include "bulkhead/errors.hpp"
 #include "bulkhead/watch.hpp"
@@ -26,6 +28,11 @@ struct Hooks {
   std::function<void()> thread_stop{};
   std::function<void(std::string_view job)> before_job{};
   std::function<void(std::string_view job, Status)> after_job{};
+  /// A thread takes up work of a job: its start, what follows a wait, or a stolen fork. The job's
+  /// context is in force. Each call is followed by one of `on_suspend` on the same thread, before
+  /// the next, so the pair can keep a thread-local up to date.
+  std::function<void(std::string_view job)> on_resume{};
+  std::function<void(std::string_view job)> on_suspend{};
 };
 
 // In every kind of pool: `cpus` and `nodes` hold the kernel's numbers and, left empty, leave the
@@ -122,6 +129,8 @@ struct ErrorReport {
   std::string_view job;
   Status status;
   std::exception_ptr error;
+  /// The chain of awaits of the task that the error first left. Empty if it left none.
+  std::span<const AwaitSite> chain{};
 };
 
 /// The settings of a `Runtime`. Its callbacks may be called on any thread, several at once.

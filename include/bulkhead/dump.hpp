@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bulkhead/await_site.hpp"
 #include "bulkhead/context.hpp"
 #include "bulkhead/errors.hpp"
 
@@ -41,6 +42,16 @@ enum class JobStage : unsigned char {
   suspended,  ///< Started, and on no thread: waiting for `waits_on`, or else for its turn.
 };
 
+/// A place where a job waits.
+struct AwaitInfo {
+  std::string what;  ///< One of the job's `waits_on`.
+  /// The `id` of the job that it waits for: the one that took the mutex, or that of the future.
+  /// 0 if there is none, as with a semaphore or readers.
+  std::uint64_t holder = 0;
+  std::vector<AwaitSite> chain;  ///< Empty if it is a thread that waits, and no `Task`.
+  std::uint64_t count = 1;       ///< Of the job's tasks that wait just so.
+};
+
 /// One unfinished job in a `Dump`.
 struct JobInfo {
   std::uint64_t id = 0;  ///< Distinct within the dump, and never 0.
@@ -54,19 +65,23 @@ struct JobInfo {
   /// Such as `read "a.dat"`, `a sleep` or `job "query" in pool "db"`. Each is listed once, and its
   /// users' text is already escaped.
   std::vector<std::string> waits_on;
+  std::vector<AwaitInfo> awaits;  ///< The same waits, in detail.
 };
 
 /// From `Runtime::dump`: every thread and every unfinished job, the oldest first.
 struct Dump {
   std::vector<ThreadInfo> threads;
   std::vector<JobInfo> jobs;
+  /// Each has the ids of jobs that wait for the next one's mutex or future, and the last for the
+  /// first's. That is a deadlock, unless a stop or another task of theirs ends it. At most 100.
+  std::vector<std::vector<std::uint64_t>> cycles;
 };
 
 /// As the source spells them.
 std::string_view to_string(Activity activity) noexcept;
 std::string_view to_string(JobStage stage) noexcept;
 
-/// A line for each thread and each job. Users' text is escaped.
+/// A line for each thread, each job, each of its awaits, and each cycle. Users' text is escaped.
 std::ostream& operator<<(std::ostream& out, const Dump& dump);
 
 }  // namespace bulkhead

@@ -6,6 +6,7 @@
 #include <optional>
 #include <tuple>
 
+#include "bulkhead/detail/base/call_ref.hpp"
 #include "bulkhead/detail/base/value.hpp"
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/detail/scheduler/work_queues.hpp"
@@ -15,13 +16,13 @@ namespace detail {
 
 /// Runs `body` where it can fork: on the first compute pool if the caller is a blocking job, else
 /// on the caller's thread, serially. Throws `UsageError` outside any job.
-void enter_parallel(const char* call, void (*body)(void*), void* argument);
+void run_where_forks_work(const char* call, CallRef body);
 
 template <class F>
 [[gnu::noinline]] CallValue<F&> enter_parallel(const char* name, F&& body) {
   std::optional<CallValue<F&>> value;
   auto run = [&] { value.emplace(call(body)); };
-  enter_parallel(name, [](void* erased) { (*static_cast<decltype(run)*>(erased))(); }, &run);
+  run_where_forks_work(name, CallRef(run));
   return std::move(*value);
 }
 
@@ -129,10 +130,17 @@ template <class L, class R>
   return {std::move(left_value), fork.join(queues)};
 }
 
+/// `join` on a thread that is no worker, or that a profile follows.
+void fork_and_join_slowly(CallRef left, CallRef right);
+
 template <class L, class R>
-[[gnu::noinline, gnu::cold]] Joined<L, R> join_off_worker(L left, R right) {
-  return enter_parallel("join",
-                        [&] { return fork_and_join<L, R>(this_thread.queues, left, right); });
+[[gnu::noinline, gnu::cold]] Joined<L, R> join_slowly(L left, R right) {
+  std::optional<CallValue<L&>> left_value;
+  std::optional<CallValue<R&>> right_value;
+  auto run_left = [&] { left_value.emplace(call(left)); };
+  auto run_right = [&] { right_value.emplace(call(right)); };
+  fork_and_join_slowly(CallRef(run_left), CallRef(run_right));
+  return {std::move(*left_value), std::move(*right_value)};
 }
 
 }  // namespace detail
@@ -149,9 +157,9 @@ template <std::invocable Left, std::invocable Right>
 [[gnu::always_inline]] inline auto join(Left&& left, Right&& right) {
   using L = detail::BranchOf<Left>;
   using R = detail::BranchOf<Right>;
-  detail::WorkQueues* queues = detail::this_thread.queues;
+  detail::WorkQueues* queues = detail::this_thread.fast_queues;
   if (queues == nullptr) [[unlikely]] {
-    return detail::join_off_worker<L, R>(left, right);
+    return detail::join_slowly<L, R>(left, right);
   }
   return detail::fork_and_join<L, R>(queues, left, right);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include "bulkhead/semaphore.hpp"
 
 namespace bulkhead {
@@ -12,6 +13,11 @@ class Mutex {
   /// Unlocks when it ends, or on `release()`.
   using Guard = Semaphore::Permit;
 
+  /// It starts unlocked.
+  Mutex() noexcept : turn_(1, Semaphore::Kind::mutex) {}
+  /// With a name, for dumps and `bulkhead advise`. Copies it, or throws `std::bad_alloc`.
+  explicit Mutex(std::string_view name) : turn_(1, Semaphore::Kind::mutex, name) {}
+
   /// `const auto guard = co_await mutex.lock();` in a `Task`. A wait that is stopped throws the
   /// stop, and holds nothing.
   Semaphore::Acquire lock() noexcept { return {turn_, 1}; }
@@ -20,7 +26,7 @@ class Mutex {
   Guard try_lock() noexcept { return turn_.try_acquire(); }
 
  private:
-  Semaphore turn_{1};
+  Semaphore turn_;
 };
 
 }  // namespace bulkhead

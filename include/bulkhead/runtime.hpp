@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "bulkhead/config.hpp"
+#include "bulkhead/detail/base/call_ref.hpp"
 #include "bulkhead/dump.hpp"
 #include "bulkhead/io_pool.hpp"
 #include "bulkhead/metrics.hpp"
 #include "bulkhead/plan.hpp"
 #include "bulkhead/pool.hpp"
+#include "bulkhead/profile.hpp"
 #include "bulkhead/settings.hpp"
 
 namespace bulkhead {
@@ -56,17 +58,31 @@ class Runtime {
   /// The last 1,000 settings that were changed, the oldest first.
   std::vector<Change> changes() const;
 
-  // These four may be called from any thread, and answer even when every pool is stuck.
+  // These six may be called from any thread, and answer even when every pool is stuck.
 
   /// The counts and times of every pool.
   Metrics metrics() const;
   /// Every thread and every unfinished job, and what each is doing.
   Dump dump() const;
-  /// Each thread's buffer, of 64 in all, keeps its newest events, at 64 bytes each. Throws
-  /// `UsageError` if a trace is under way.
+  /// Each thread keeps its newest events, at 64 bytes each. Throws `UsageError` if a trace is under
+  /// way.
   void start_trace(std::size_t events_per_thread = 65536);
   /// Writes Chrome trace JSON, which Perfetto opens. Throws `UsageError` if no trace is under way.
   void stop_trace(std::ostream& out);
+
+  /// Times all of this runtime's jobs, and the threads that submit them, until `stop_profile`.
+  /// Throws `UsageError` if a profile is under way.
+  void start_profile();
+  /// Throws `UsageError` if none is.
+  Profile stop_profile();
+
+  /// Calls `run`, drops its value, and gives the work and span of that job and of all that it
+  /// starts. Other jobs go on, and are left out. Throws what `run` and `start_profile` throw.
+  template <Work W>
+  Profile profile(W&& work, const JobOptions& options = {}) {
+    const auto call = [&] { static_cast<void>(run(std::forward<W>(work), options)); };
+    return profile_call(detail::CallRef(call));
+  }
 
   /// Sends a line to `Config::log`.
   void log(std::string_view line) const noexcept;
@@ -86,6 +102,9 @@ class Runtime {
 
  private:
   struct Parts;
+
+  Profile profile_call(detail::CallRef call);
+
   std::unique_ptr<Parts> parts_;
 };
 

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "bulkhead/detail/base/permit_counter.hpp"
+#include "bulkhead/detail/jobs/job.hpp"
 #include "bulkhead/detail/sync/wait_queue.hpp"
 
 namespace bulkhead {
@@ -37,7 +42,9 @@ class Semaphore {
    private:
     friend class Semaphore;
     Permit(Semaphore& semaphore, std::int64_t units) noexcept
-        : semaphore_(&semaphore), units_(units) {}
+        : semaphore_(&semaphore), units_(units) {
+      if (semaphore.is_all(units)) semaphore.note_holder();
+    }
 
     Semaphore* semaphore_ = nullptr;
     std::int64_t units_ = 0;
@@ -62,7 +69,8 @@ class Semaphore {
     friend class Semaphore;
     bool enlist() override;
     bool withdraw() noexcept override;
-    std::string source() const override { return "a semaphore or mutex"; }
+    std::string source() const override;
+    void add_details(detail::WaitInfo& info) const noexcept override;
 
     Semaphore& semaphore_;
     std::int64_t units_;
@@ -70,6 +78,8 @@ class Semaphore {
 
   /// All of the units are free at first.
   explicit Semaphore(std::size_t units) noexcept : free_(counted(units)), total_(units) {}
+  /// With a name, for dumps and `bulkhead advise`. Copies it, or throws `std::bad_alloc`.
+  Semaphore(std::size_t units, std::string_view name) : Semaphore(units, Kind::semaphore, name) {}
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
 
@@ -93,7 +103,18 @@ class Semaphore {
   std::size_t available() const noexcept;
 
  private:
+  friend class Mutex;
+  friend class SharedMutex;
   using Counter = detail::PermitCounter<>;
+  enum class Kind : unsigned char { semaphore, mutex, shared_mutex };
+
+  Semaphore(std::size_t units, Kind kind) noexcept : Semaphore(units) { kind_ = kind; }
+  Semaphore(std::size_t units, Kind kind, std::string_view name);
+
+  [[gnu::always_inline]] void note_holder() noexcept {
+    const detail::Job* job = detail::current_job();
+    if (job != nullptr) holder_.store(job->holder_mark(), detail::relaxed);
+  }
 
   /// Units beyond what the counter can hold are never handed out, so the bound still holds.
   static constexpr std::int64_t counted(std::size_t units) noexcept {
@@ -110,6 +131,7 @@ class Semaphore {
   }
 
   [[gnu::always_inline]] void give_back(std::int64_t units) noexcept {
+    if (is_all(units)) holder_.store(0, detail::relaxed);
     if (!(is_all(units) ? free_.try_give_back_first(units) : free_.try_give_back(units)))
         [[unlikely]] {
       give_back_exactly(units);
@@ -125,6 +147,12 @@ class Semaphore {
   Counter free_;  // Held while anybody waits, so that nobody overtakes. Its lock guards `waiters_`.
   std::size_t total_;
   detail::WaitQueue waiters_;
+
+  // For dumps. The units order the stores to `holder_`, and the lock those to `grants_`.
+  std::atomic<std::uintptr_t> holder_{0};  // Of all the units, once it has gone on with them.
+  std::atomic<std::uint32_t> grants_{0};
+  Kind kind_ = Kind::semaphore;
+  std::unique_ptr<const std::string> name_;
 };
 
 }  // namespace bulkhead

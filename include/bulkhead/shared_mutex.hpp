@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "bulkhead/semaphore.hpp"
 
@@ -14,6 +15,11 @@ class SharedMutex {
  public:
   /// Unlocks when it ends, or on `release()`.
   using Guard = Semaphore::Permit;
+
+  /// It starts unlocked.
+  SharedMutex() noexcept : shares_(all, Semaphore::Kind::shared_mutex) {}
+  /// With a name, for dumps and `bulkhead advise`. Copies it, or throws `std::bad_alloc`.
+  explicit SharedMutex(std::string_view name) : shares_(all, Semaphore::Kind::shared_mutex, name) {}
 
   /// `const auto writing = co_await mutex.lock();` in a `Task`. A wait that is stopped throws the
   /// stop, and holds nothing.
@@ -30,7 +36,7 @@ class SharedMutex {
   // More than there is memory for readers.
   static constexpr std::size_t all = std::size_t{1} << 48;
 
-  Semaphore shares_{all};
+  Semaphore shares_;
 };
 
 }  // namespace bulkhead

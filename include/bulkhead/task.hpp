@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <source_location>
 #include <type_traits>
 #include <utility>
 
@@ -16,6 +17,7 @@
 #include "bulkhead/detail/scheduler/foreign.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
 #include "bulkhead/detail/scheduler/task_kind.hpp"
+#include "bulkhead/detail/scheduler/task_value.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead {
@@ -40,12 +42,26 @@ struct PromiseBase : Pooled {
     }
   };
 
-  std::suspend_always initial_suspend() const noexcept { return {}; }
+  PromiseBase() noexcept {}  // NOLINT(modernize-use-equals-default): `initial_suspend` sets `site`
+
+  /// Null for null. Every promise lies at the same place in its frame, since none is over-aligned.
+  static const PromiseBase* in_frame(void* frame) noexcept {
+    if (frame == nullptr) return nullptr;
+    return &std::coroutine_handle<PromiseBase>::from_address(frame).promise();
+  }
+
+  std::suspend_always initial_suspend(
+      std::source_location start = std::source_location::current()) noexcept {
+    site = start;
+    return {};
+  }
   FinalSuspend final_suspend() const noexcept { return {}; }
-  void unhandled_exception() noexcept { error = std::current_exception(); }
+  void unhandled_exception() noexcept;
 
   template <Awaitable A>
-  decltype(auto) await_transform(A&& awaitable) const {
+  decltype(auto) await_transform(A&& awaitable,
+                                 std::source_location here = std::source_location::current()) {
+    site = here;
     if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<A>> && Eager<A>) {
       return EagerAwait<std::remove_reference_t<A>>{awaitable};
     } else if constexpr (std::is_base_of_v<NativeAwaitable, std::remove_cvref_t<Awaiter<A>>>) {
@@ -56,7 +72,7 @@ struct PromiseBase : Pooled {
   }
 
   template <class T>
-  Future<T>&& await_transform(const Future<T>&) const noexcept {
+  Future<T>&& await_transform(const Future<T>&) noexcept {
     static_assert(sizeof(T*) == 0, "a Future is used up: write co_await std::move(future)");
   }
 
@@ -67,22 +83,16 @@ struct PromiseBase : Pooled {
     PromiseBase* next_to_destroy;  ///< Only while its destruction is put off.
   };
   std::exception_ptr error;
+  union {
+    std::source_location site;  ///< Of its latest await, or else of its start.
+  };
   TaskKind kind = TaskKind::own_work;
+  bool is_spawned = false;  ///< Then `on_end` is a `SpawnedTask`.
 };
 
-/// An `optional` without the flag, for a value that needs no destructor: a task that has ended
-/// without an error has one.
-template <class T>
-union PlainValue {
-  PlainValue() noexcept {}  // NOLINT(modernize-use-equals-default): leaves it unset
-
-  template <class From>
-  void emplace(From&& from) {
-    std::construct_at(std::addressof(value), std::forward<From>(from));
-  }
-  T& operator*() noexcept { return value; }
-
-  std::remove_cv_t<T> value;
+/// What follows the end of a task group's child.
+struct SpawnedTask : Runnable {
+  const PromiseBase* group_task;  ///< Whoever awaits that awaits the child too.
 };
 
 /// What a coroutine returns once its outcome is in its promise.
@@ -100,7 +110,7 @@ struct TaskPromise : PromiseBase {
   /// A template, so that `co_return {}` cannot choose it.
   void return_value(std::same_as<InPlace> auto /*tag*/) const noexcept {}
 
-  std::conditional_t<std::is_trivially_destructible_v<T>, PlainValue<T>, std::optional<T>> value;
+  TaskValue<T> value;
 };
 
 template <>

@@ -60,6 +60,7 @@ class TaskGroup {
   explicit TaskGroup(const TaskGroupOptions& options);
   ~TaskGroup() = default;
 
+  /// Never throws. It leaves the first failure in `failure_`.
   Task<> run(Task<> body);
   Task<> start(Task<> work);
   void fail(std::exception_ptr error) noexcept;
@@ -74,6 +75,7 @@ class TaskGroup {
   std::atomic<bool> cancelled_{false};
   std::atomic<bool> failed_{false};
   std::exception_ptr failure_;
+  const detail::PromiseBase* run_task_ = nullptr;
 };
 
 namespace detail {
@@ -90,7 +92,10 @@ struct GroupAccess {
         value.emplace(co_await body(group));
       }
     };
-    co_await group.run(call());
+    Task<> running = group.run(call());
+    group.run_task_ = Access::handle(running).promise;
+    co_await running;
+    if (group.failure_) std::rethrow_exception(group.failure_);
     if constexpr (!std::is_void_v<T>) {
       if (!value) std::rethrow_exception(group.scope_.stop_error(Status::cancelled));
       co_return std::move(*value);

@@ -1,5 +1,8 @@
 core_sources += files(
+  'await_chain.cpp',
   'context.cpp',
+  'error_chains.cpp',
+  'region.cpp',
   'report.cpp',
   'sleep.cpp',
   'stop_scope.cpp',

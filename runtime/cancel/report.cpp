@@ -1,4 +1,5 @@
 #include "runtime/cancel/report.hpp"
+#include "runtime/cancel/error_chains.hpp"
 
 namespace bulkhead::detail {
 
@@ -10,13 +11,22 @@ void report_in_context(const Reporter& reporter, const ErrorReport& report,
   reporter.report(report);
 }
 
+void report_with_chain(const Reporter& reporter, ErrorReport report, const ContextValues* context,
+                       JobIdentity* job) noexcept {
+  const auto chain =
+      job != nullptr ? ErrorChains::find(*job, report.error) : std::vector<AwaitSite>();
+  report.chain = chain;
+  report_in_context(reporter, report, context);
+}
+
 void report_unobserved(const std::exception_ptr& error) noexcept {
   BULKHEAD_ASSERT(error && job_in(this_thread.scope) != nullptr);
   const StopScope& scope = *this_thread.scope;
   if (scope.is_own_stop(error)) return;
   const Environment& pool = scope.job->environment();
-  report_in_context(pool.services().reporter,
-                    {pool.name(), scope.job->name(), Status::failed, error}, scope.context);
+  report_with_chain(pool.services().reporter,
+                    {pool.name(), scope.job->name(), Status::failed, error}, scope.context,
+                    scope.job);
 }
 
 }  // namespace bulkhead::detail

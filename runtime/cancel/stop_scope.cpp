@@ -22,13 +22,19 @@ void advance_epoch(StopTree& tree, std::memory_order order) noexcept {
   if (epoch != std::numeric_limits<std::uint32_t>::max()) tree.epoch.store(epoch + 1, order);
 }
 
+WaitInfo info_of(const StopListener& wait) {
+  WaitInfo info = wait.describe(wait);
+  info.waiter = wait.waiter;
+  return info;
+}
+
 }  // namespace
 
 /// Carries a scope's stop to a std::stop_source. Users' callbacks run inside `request_stop`, so
 /// that call is left to a callback thread.
 struct StopScope::TokenSource : StopListener, Runnable {
   explicit TokenSource(CallbackQueue& queue)
-      : StopListener{&on_scope_stop, nullptr, {}, nullptr},
+      : StopListener{&on_scope_stop, nullptr, {}, nullptr, nullptr},
         Runnable{&request, {}, {}, {}},
         callbacks(queue) {}
 
@@ -274,23 +280,22 @@ std::stop_token StopScope::stop_token() {
   return listeners_.token_source->source->token();
 }
 
-void StopScope::for_each_wait(bool enters_shields,
-                              const std::function<void(WaitInfo)>& visit) const {
+void StopScope::for_each_wait(const std::function<void(WaitInfo)>& visit) const {
   std::vector<const StopScope*> tops{this};
   const Locked locked(tree->lock);
   const Locked listed(job->unstoppable.lock);  // Also keeps the shields from ending.
   const auto& unstoppable = job->unstoppable.listeners;
   for (StopListener* one = unstoppable.front(); one != nullptr; one = unstoppable.after(*one)) {
-    WaitInfo wait = one->describe(*one);
+    WaitInfo wait = info_of(*one);
     const bool is_shield = wait.future == nullptr && wait.scope != nullptr;
-    if (is_shield && enters_shields) tops.push_back(wait.scope);
+    if (is_shield) tops.push_back(wait.scope);
     visit(std::move(wait));
   }
   for (const StopScope* top : tops) {
     if (top->has_told_ || !top->link_.is_surely_made()) continue;
     for (Walk walk(*top); StopListener* one = walk.next();) {
       if (one->describe != nullptr) {
-        visit(one->describe(*one));
+        visit(info_of(*one));
       } else if (one->on_stop == nullptr) {
         auto& inner = static_cast<StopScope&>(*one);
         if (inner.job == job && !inner.has_told_) walk.enter(inner);

@@ -24,11 +24,16 @@ TimedScope::TimedScope(Duration timeout, TimePoint until, Shielded shielded) {
     }
   }
   if (shielded == Shielded::no) return;
-  marker_.describe = [](const StopListener& self) {
-    return WaitInfo{"shielded work", nullptr, static_cast<const Marker&>(self).shielded};
-  };
+  marker_.describe = &describe_shield;
+  marker_.waiter = nullptr;
   marker_.shielded = &scope_;
   scope_.job->unstoppable.add(marker_);
+}
+
+WaitInfo TimedScope::describe_shield(const StopListener& marker) {
+  return {.text = "shielded work",
+          .scope = static_cast<const Marker&>(marker).shielded,
+          .is_for_own_work = true};
 }
 
 TimedScope::~TimedScope() {

@@ -3,12 +3,12 @@
 #include <mutex>
 #include <string>
 
+#include "bulkhead/detail/probes/dependencies.hpp"
 #include "runtime/threads/inbox.hpp"
 
 namespace bulkhead::detail {
 
-bool Wait::begin() {
-  BULKHEAD_ASSERT(!listening_ && target.executor != nullptr);
+[[gnu::always_inline]] inline bool Wait::listen_and_enlist() {
   if (scope == nullptr || scope->tree == nullptr) return enlist();
   on_stop = [](StopListener& listener, Status reason) noexcept {
     auto& self = static_cast<Wait&>(listener);
@@ -22,6 +22,7 @@ bool Wait::begin() {
     self.add_details(info);
     return info;
   };
+  waiter = coroutine.address();
   if (!stoppable_) {
     scope->job->unstoppable.lock.lock();
     scope->job->unstoppable.add_locked(*this);
@@ -45,9 +46,18 @@ bool Wait::begin() {
   return false;
 }
 
-bool Wait::suspend(std::coroutine_handle<> waiter) {
-  capture(waiter);
-  return begin() || suspend_if_slice_ends(waiter);
+bool Wait::begin() {
+  BULKHEAD_ASSERT(!listening_ && target.executor != nullptr);
+  const Runnable* const point = this;
+  profile_point(AtPoint::fork, point);
+  if (listen_and_enlist()) return true;
+  profile_point(AtPoint::forget, point);
+  return false;
+}
+
+bool Wait::suspend(std::coroutine_handle<> task) {
+  capture(task);
+  return begin() || suspend_if_slice_ends(task);
 }
 
 void Wait::stop_listening() noexcept {
@@ -60,6 +70,7 @@ void Wait::throw_stop() const { std::rethrow_exception(scope->stop_error(stopped
 bool Wait::begin_for(Executor& executor) {
   scope = this_thread.scope;
   target = {&executor, {}};
+  coroutine = {};
   return begin();
 }
 
@@ -68,7 +79,11 @@ void Wait::block(Duration limit) {
   if (!begin_for(inbox)) return;
   const bool unlimited = limit == Duration::never();
   const TimePoint until = unlimited ? TimePoint::max() : limit.after(TimePoint::clock::now());
-  if (inbox.take(until) == nullptr && !withdraw()) inbox.take();
+  {
+    const ProfilePause blocked;
+    if (inbox.take(until) == nullptr && !withdraw()) inbox.take();
+  }
+  profile_point(AtPoint::wait_for, static_cast<Runnable*>(this));
 }
 
 void require_may_block(const char* call, const char* instead) {

@@ -139,7 +139,7 @@ void BlockedThread::follow(Edge first) noexcept try {
       edges.push_back({input, path});
     }
     if (job != nullptr) {
-      job->root.for_each_wait(true, [&](const WaitInfo& wait) {
+      job->root.for_each_wait([&](const WaitInfo& wait) {
         // A nearer thread of the same pool serves what it waits for itself.
         if (wait.future == nullptr || wait.host == host_) return;
         edges.push_back(Edge::lasting(wait, path));

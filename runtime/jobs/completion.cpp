@@ -20,8 +20,8 @@ void report_if_failed(Completion& done) noexcept {
   if (done.status == Status::ok || done.status == Status::cancelled || done.pool == nullptr) return;
   if (const Job* job = done.as_job(); job != nullptr && job->delivery == Delivery::both) return;
   const Environment& pool = done.pool->environment();
-  report_in_context(pool.services().reporter, {pool.name(), done.origin(), done.status, done.error},
-                    done.context.get());
+  report_with_chain(pool.services().reporter, {pool.name(), done.origin(), done.status, done.error},
+                    done.context.get(), done.as_job());
 }
 
 struct Report : Runnable, Pooled {
@@ -40,6 +40,7 @@ struct Report : Runnable, Pooled {
 void Completion::publish(Status outcome, std::exception_ptr cause) noexcept {
   status = outcome;
   error = std::move(cause);
+  profile_point(AtPoint::fork, &slot);
   Callback* observer = slot.publish();
   if (observer == &nobody()) {
     if (this_thread.role != Role::service) return report_if_failed(*this);

@@ -1,6 +1,7 @@
 #include "runtime/jobs/continuation.hpp"
 
 #include "bulkhead/future.hpp"
+#include "runtime/cancel/error_chains.hpp"
 #include "runtime/jobs/default_pool.hpp"
 #include "runtime/jobs/job_extras.hpp"
 
@@ -28,6 +29,7 @@ void submit_continuation(Runnable& runnable) noexcept {
     if (self.needs_success) {
       // The failure passes on without a turn in the pool, which may be the very thing that hangs.
       before->observed = true;
+      if (Job* failed = before->as_job()) ErrorChains::pass_on(*failed, job);
       self.passed_on.store(true, release);
       return pool->skip(job, self.status, std::move(before->error));
     }

@@ -1,6 +1,7 @@
 #include "bulkhead/detail/jobs/job.hpp"
 
 #include "runtime/base/text.hpp"
+#include "runtime/cancel/error_chains.hpp"
 #include "runtime/jobs/blocked_waiters.hpp"
 #include "runtime/jobs/job_extras.hpp"
 #include "runtime/jobs/job_pool.hpp"
@@ -9,6 +10,7 @@ namespace bulkhead::detail {
 
 Job::~Job() {
   delete extras;
+  delete error_chains;
   delete blocked_waiters.load(relaxed);
 }
 

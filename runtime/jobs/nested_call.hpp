@@ -14,7 +14,7 @@ class NestedCall : private StopListener {
   enum class Kind : bool { own_callee, guest };
 
   explicit NestedCall(Job& callee, Kind kind = Kind::own_callee) noexcept
-      : StopListener{nullptr, &describe_call, {}, nullptr},
+      : StopListener{nullptr, &describe_call, {}, nullptr, nullptr},
         callee_(Ref<Job>::share(&callee)),
         tree_owner_(Ref<Job>::share(static_cast<Job*>(callee.root.tree))),
         scope_(current_job() != nullptr ? this_thread.scope : nullptr),

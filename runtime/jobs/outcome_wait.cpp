@@ -40,6 +40,7 @@ class ThreadWait final : public CompletionWait {
       block(limit);
     } else if (host_ = (*thread)->host(); begin_for(**thread)) {
       // The wait is listed by now, so no mark can come unseen.
+      const ProfilePause blocked;
       (*thread)->follow_all();
       share_permits(completion());
       WaitInfo info;
@@ -47,6 +48,7 @@ class ThreadWait final : public CompletionWait {
       BlockedWaiters::pass_on(info);
       if ((*thread)->is_time_out((*thread)->next_mail()) && !withdraw()) (*thread)->next_mail();
     }
+    completion().pool->environment().services().probes.profiler.follow_caller();
     return end();
   }
 

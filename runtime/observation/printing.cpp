@@ -61,6 +61,23 @@ std::ostream& operator<<(std::ostream& out, const PoolMetrics& pool) {
   return out;
 }
 
+namespace {
+
+void print_await(std::ostream& out, const AwaitInfo& await) {
+  if (await.holder == 0 && await.chain.empty()) return;  // The job's own line says all.
+  out << "    ";
+  if (await.count != 1) out << await.count << " tasks wait ";
+  out << "for " << await.what;
+  if (await.holder != 0) out << ", held by #" << await.holder;
+  out << '\n';
+  for (const AwaitSite& site : await.chain) {
+    out << "      at " << detail::printable(site.file) << ':' << site.line << " in "
+        << detail::printable(site.function) << '\n';
+  }
+}
+
+}  // namespace
+
 std::ostream& operator<<(std::ostream& out, const Dump& dump) {
   using detail::printable;
   for (const ThreadInfo& thread : dump.threads) {
@@ -82,6 +99,13 @@ std::ostream& operator<<(std::ostream& out, const Dump& dump) {
     const char* separator = ", waiting for ";
     for (const std::string& wait : job.waits_on) out << std::exchange(separator, " and ") << wait;
     out << '\n';
+    for (const AwaitInfo& await : job.awaits) print_await(out, await);
+  }
+  for (const std::vector<std::uint64_t>& cycle : dump.cycles) {
+    if (cycle.empty()) continue;
+    out << "CYCLE: ";
+    for (const std::uint64_t id : cycle) out << '#' << id << " waits for ";
+    out << '#' << cycle.front() << '\n';
   }
   return out;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bulkhead/detail/base/rough_ticks.hpp"
+#include "runtime/probes/strand.hpp"
 
 namespace bulkhead::detail {
 
@@ -102,6 +103,22 @@ bool LoopPart::measure() noexcept {
   return source_ != nullptr && queues->must_step_out(now);
 }
 
+void LoopPart::profile_chunk(std::size_t items) noexcept {
+  if (own_strand == nullptr) return;
+  const LoopBase& loop = *rest.loop;
+  // `Grain` tries a chunk of twice the least size only to look for a set-up.
+  const bool is_probe =
+      loop.limits.kind == BodyKind::by_chunk && items == 2 * loop.limits.min_grain;
+  const std::uint64_t began = rough_ticks();
+  own_strand->end_chunk(loop.first_point(), loop.last_point(), is_probe);
+  grain.exclude(rough_ticks() - began);
+}
+
+void LoopBase::end_in_profile() const noexcept {
+  profile_point(AtPoint::wait_for, last_point());
+  profile_point(AtPoint::forget, first_point());
+}
+
 /// True if they have all ended already. Otherwise the part may be gone on return.
 bool LoopPart::count_in_thieves() noexcept {
   std::ptrdiff_t stolen = 0;
@@ -139,6 +156,7 @@ void LoopPart::gather() noexcept {
 void LoopPart::await_and_gather() noexcept {
   if (!count_in_thieves()) this_thread.queues->await_stolen(*rest.origin().latch);
   this_thread.queues->note_join();
+  profile_point(AtPoint::wait_for, rest.loop->last_point());
   gather();
 }
 
@@ -164,6 +182,7 @@ bool StolenPart::run_stolen() noexcept {
 }
 
 bool StolenPart::run() noexcept {
+  profile_point(AtPoint::repeat, rest.loop->first_point());
   const LoopBase::End end = rest.loop->run(*this);
   this_thread.queues->forks.reopen();
   if (end == LoopBase::End::done) {

@@ -10,7 +10,7 @@ Fork::Origin Spawned::origin() noexcept { return group_->origin(); }
 
 bool Spawned::run_stolen() noexcept { return group_->help(this); }
 
-void SpawnGroup::run(void (*first)(void*), void* argument) {
+void SpawnGroup::run(CallRef first) {
   SpawnFrame frame{this, this_thread.queues, spare_credit};
   SpawnFrame* outer = nullptr;
   if (!is_serial_) {
@@ -19,10 +19,11 @@ void SpawnGroup::run(void (*first)(void*), void* argument) {
     outer = std::exchange(frame.queues->spawn_frame, &frame);
   }
   try {
-    if (!is_over()) first(argument);
+    if (!is_over()) first();
   } catch (...) {
     fail();
   }
+  profile_point(AtPoint::arrive, this);
   if (is_serial_) {
     while (Spawned* call = take_overflow()) {
       while (call != nullptr) finish(frame, *std::exchange(call, call->next_));
@@ -36,6 +37,7 @@ void SpawnGroup::run(void (*first)(void*), void* argument) {
       frame.queues->note_join();
     }
   }
+  profile_point(AtPoint::wait_for, this);
   rethrow_failure();
 }
 
@@ -64,16 +66,19 @@ bool SpawnGroup::help(Spawned* stolen) noexcept {
 
 void SpawnGroup::finish(SpawnFrame& frame, Spawned& call) noexcept {
   if (!is_serial_) frame.bottom = frame.queues->forks.bottom();
+  profile_point(AtPoint::begin, &call);
   try {
     call.finish(!is_over());
   } catch (...) {
     fail();
   }
+  profile_point(AtPoint::arrive, this);
 }
 
 /// A `join` or a loop expects to pop its own forks, so nothing may be pushed on top of those.
 void SpawnGroup::add(Spawned& call) noexcept {
   call.group_ = this;
+  profile_point(AtPoint::arrive, &call);
   SpawnFrame* frame = this_thread.queues != nullptr ? this_thread.queues->spawn_frame : nullptr;
   const bool is_on_top =
       frame != nullptr && frame->group == this && frame->bottom == frame->queues->forks.bottom();

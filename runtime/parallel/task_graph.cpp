@@ -85,6 +85,7 @@ void GraphNode::finish(bool calls) {
   waits_for.store(predecessors, relaxed);  // For the next run.
   call();
   for (GraphNode* later : successors) {
+    profile_point(AtPoint::arrive, static_cast<Spawned*>(later));
     if (later->predecessors == 1 || is_last_out(later->waits_for)) graph->group->add(*later);
   }
 }

@@ -134,7 +134,7 @@ Runnable& BlockingQueue::serve(BlockedThread& thread) noexcept {
     resumption_waits.record(*guest, environment_.timers());
     // Whoever waits for this thread's job now waits for the guest too, even after a stop.
     const NestedCall call(static_cast<Job&>(*guest->scope->job), NestedCall::Kind::guest);
-    execute_nested(*guest, {this, {}}, false);
+    run_nested_turn(*guest, {this, {}}, false);
   }
 }
 

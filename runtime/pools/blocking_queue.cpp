@@ -4,6 +4,7 @@
 
 #include "runtime/jobs/blocked_waiters.hpp"
 #include "runtime/pools/stepwise_walk.hpp"
+#include "runtime/scheduler/observed_turn.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 #include "runtime/scheduler/turn_timer.hpp"
 
@@ -36,8 +37,8 @@ Runnable* BlockingQueue::linger() noexcept {
 
 void BlockingQueue::run_turn(Runnable& runnable) noexcept {
   JobIdentity* job = job_in(runnable.scope);
-  ThreadRecord::own()->begin_turn(job);
-  const Tracer::Span span(environment_.services().probes.tracer, TraceEvent::turn, job, &runnable);
+  const ObservedTurn turn(environment_.services().probes, ThreadRecord::own(), runnable.scope,
+                          &runnable);
   resumption_waits.record(runnable, environment_.timers());
   const TurnTimer timer(job, environment_.timers());
   this_thread.holds_slot = true;
@@ -199,7 +200,7 @@ void BlockingQueue::start(Job& job) noexcept {
 void BlockingQueue::schedule(std::span<Runnable* const> batch, Affinity /*affinity*/) noexcept {
   const Locked locked(lock_);
   for (Runnable* runnable : batch) {
-    environment_.services().probes.tracer.note(TraceEvent::hand_over, "resume", runnable);
+    environment_.services().probes.note_resumption(*runnable);
     ResumptionWaits::stamp(*runnable, environment_.timers());
     add_started(*runnable);
   }

@@ -5,6 +5,7 @@
 #include "runtime/pools/job_stops.hpp"
 #include "runtime/pools/pool_core.hpp"
 #include "runtime/pools/ticket.hpp"
+#include "runtime/scheduler/observed_turn.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 
 namespace bulkhead::detail {
@@ -116,6 +117,10 @@ void end_job(Job& job, Status status, std::exception_ptr error, Remains remains)
   }
   if (has_begun)
     call_job_hook(pool, job, &Hooks::after_job, decides ? status : job.root.stop_reason());
+  if (Probes& probes = pool.services().probes; probes.switches.is_any_on()) [[unlikely]] {
+    probes.profiler.follow_caller();  // Or what waits for this job would not follow its path.
+    TurnHooks::end_early(job);
+  }
   if (job.state.phase() != Phase::claimed) this_thread.scope = nullptr;
   job.root.close();
   leave_pool(pool, job, status);
@@ -126,8 +131,8 @@ void end_job(Job& job, Status status, std::exception_ptr error, Remains remains)
                                         status != Status::ok && status != Status::cancelled
                                   : status == Status::failed;
   if (is_unheard) {
-    report_in_context(pool.services().reporter, {pool.name(), job.name(), status, error},
-                      job.context.get());
+    report_with_chain(pool.services().reporter, {pool.name(), job.name(), status, error},
+                      job.context.get(), &job);
   }
   if (has_begun && may_release_slot_early(pool, job, decides, status)) release_thread_slot(pool);
   if (decides && job.has_waiter()) job.publish(status, std::move(error));
@@ -247,7 +252,7 @@ void start_without_permit(Job& job) noexcept {
 void execute_nested(Runnable& runnable, ResumeTarget target, bool serial,
                     WorkQueues* queues) noexcept {
   const ThreadState outer = this_thread;
-  this_thread.queues = queues;
+  this_thread.set_queues(queues);
   this_thread.resume_next = {};
   this_thread.run_next = nullptr;
   this_thread.target = target;
@@ -255,6 +260,13 @@ void execute_nested(Runnable& runnable, ResumeTarget target, bool serial,
   this_thread.holds_slot = false;
   execute(runnable);
   this_thread = outer;
+}
+
+void run_nested_turn(Runnable& runnable, ResumeTarget target, bool serial,
+                     WorkQueues* queues) noexcept {
+  Probes& probes = runnable.scope->job->environment().services().probes;
+  const ObservedTurn turn(probes, nullptr, runnable.scope, &runnable);
+  execute_nested(runnable, target, serial, queues);
 }
 
 void discard_job(Job& job, Verdict verdict) noexcept {

@@ -18,6 +18,10 @@ void start_without_permit(Job& job) noexcept;
 void execute_nested(Runnable& runnable, ResumeTarget target, bool serial,
                     WorkQueues* queues = nullptr) noexcept;
 
+/// The same, as a turn of its job that observers see.
+void run_nested_turn(Runnable& runnable, ResumeTarget target, bool serial,
+                     WorkQueues* queues = nullptr) noexcept;
+
 /// Ends a claimed job that will never begin.
 void discard_job(Job& job, Verdict verdict) noexcept;
 

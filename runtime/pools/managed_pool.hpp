@@ -10,6 +10,7 @@
 #include "bulkhead/dump.hpp"
 #include "bulkhead/metrics.hpp"
 #include "bulkhead/shutdown.hpp"
+#include "runtime/cancel/await_chain.hpp"
 #include "runtime/cancel/report.hpp"
 #include "runtime/pools/settings.hpp"
 #include "runtime/pools/settings_store.hpp"
@@ -34,10 +35,21 @@ struct Pressure {
   std::optional<Bound> bound{};
 };
 
+/// One wait of a job.
+struct WaitSnapshot {
+  std::string what;
+  AwaitFrames frames;
+  std::uintptr_t holder;  ///< The `mark` of the job that it needs, or 0.
+  std::uint32_t grants;   ///< See `WaitInfo`.
+  bool is_for_own_work;   ///< It ends when other tasks of the same job do.
+};
+
 /// An unfinished job. It holds nothing of the job's, which could then outlive it.
 struct JobSnapshot {
   const void* address;
-  JobInfo info;
+  std::uintptr_t mark;  ///< Its `holder_mark`.
+  JobInfo info;         ///< Without its id and its waits.
+  std::vector<WaitSnapshot> waits;
 };
 
 /// What a runtime gives to each pool that it makes.

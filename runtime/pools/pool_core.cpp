@@ -5,9 +5,12 @@
 #include "runtime/pools/job_life.hpp"
 #include "runtime/pools/job_stops.hpp"
 #include "runtime/pools/submission.hpp"
+#include "runtime/scheduler/await_frames.hpp"
 
 namespace bulkhead::detail {
 namespace {
+
+bool has_turn_hooks(const Hooks& hooks) noexcept { return hooks.on_resume || hooks.on_suspend; }
 
 RunningJob listing_of(const Job& job) {
   const bool overrunning = job.extras != nullptr && job.extras->overrunning.load(relaxed);
@@ -16,7 +19,7 @@ RunningJob listing_of(const Job& job) {
 
 JobSnapshot snapshot_of(const Job& job, JobStage stage) {
   const Timers& timers = job.environment().timers();
-  JobSnapshot seen{static_cast<const JobIdentity*>(&job), {}};
+  JobSnapshot seen{static_cast<const JobIdentity*>(&job), job.holder_mark(), {}, {}};
   seen.info.context = Context(job.context).entries();
   seen.info.pool = job.environment().name();
   seen.info.name = job.name();
@@ -28,6 +31,15 @@ JobSnapshot snapshot_of(const Job& job, JobStage stage) {
   return seen;
 }
 
+/// Under the lock of the wait's list.
+WaitSnapshot snapshot_of(WaitInfo wait) {
+  const bool needs_future = wait.future != nullptr && !wait.future->ready() && !wait.is_for_guest;
+  const Job* awaited = needs_future ? wait.future->as_job() : nullptr;
+  return {std::move(wait.text), frames_from(wait.waiter),
+          awaited != nullptr ? awaited->holder_mark() : wait.holder, wait.grants,
+          wait.is_for_own_work};
+}
+
 }  // namespace
 
 void PoolCore::call_thread_hook(std::function<void()> Hooks::* hook) const noexcept {
@@ -37,9 +49,16 @@ void PoolCore::call_thread_hook(std::function<void()> Hooks::* hook) const noexc
   }
 }
 
+std::shared_ptr<const Hooks> PoolCore::turn_hooks() const noexcept {
+  const auto current = rules.get();
+  if (!has_turn_hooks(current->hooks)) return nullptr;
+  return {current, &current->hooks};
+}
+
 void PoolCore::set_rules(std::shared_ptr<const Rules> next) noexcept {
   admission.set_capacity(next->capacity);
   permits.set_limit(next->max_active);
+  if (has_turn_hooks(next->hooks)) services().probes.switches.turn_on(Switches::turn_hooks);
   rules.set(std::move(next));
   queue().on_free_permit();
   admission.admit_parked();
@@ -179,13 +198,13 @@ void PoolCore::list_jobs(std::vector<JobSnapshot>& jobs) {
   queue().for_each(
       [&](Job& job) { waiting.emplace_back(Ref<Job>::share(&job), JobStage::queued); });
   for (const auto& [job, stage] : waiting) jobs.push_back(snapshot_of(*job, stage));
-  running.for_each([&](const Job& job) {
+  running.for_each_stepwise([&](const Job& job) {
     // A plain function never leaves its thread. For a coroutine, the threads are asked.
     const JobStage stage = job.is_coroutine ? JobStage::suspended : JobStage::running;
-    JobInfo& info = jobs.emplace_back(snapshot_of(job, stage)).info;
-    info.stop = job.root.stop_reason();
-    job.root.for_each_wait(false,
-                           [&](WaitInfo wait) { info.waits_on.push_back(std::move(wait.text)); });
+    JobSnapshot& seen = jobs.emplace_back(snapshot_of(job, stage));
+    seen.info.stop = job.root.stop_reason();
+    job.root.for_each_wait(
+        [&](WaitInfo wait) { seen.waits.push_back(snapshot_of(std::move(wait))); });
   });
 }
 

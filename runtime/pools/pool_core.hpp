@@ -60,6 +60,7 @@ class PoolCore : public ManagedPool, public JobPool {
   void note_blocked(Job& /*job*/, BlockedThread& /*thread*/) noexcept override {}
 
   // ManagedPool
+  std::shared_ptr<const Hooks> turn_hooks() const noexcept final;
   Pressure pressure() const noexcept override;
   std::vector<RunningJob> running_jobs() const final;
   std::optional<RunningJob> find_running(const void* address) const final;

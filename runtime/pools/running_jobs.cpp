@@ -1,4 +1,5 @@
 #include "runtime/pools/running_jobs.hpp"
+#include "runtime/pools/stepwise_walk.hpp"
 
 #include <map>
 
@@ -24,6 +25,17 @@ void RunningJobs::for_each(const std::function<void(Job&)>& visit) const {
     const Locked locked(shard.lock);
     for (Job* job = shard.jobs.front(); job != nullptr; job = shard.jobs.after(*job)) visit(*job);
     if (shard.newest != nullptr) visit(*shard.newest);
+  }
+}
+
+void RunningJobs::for_each_stepwise(const std::function<void(Job&)>& visit) const {
+  std::vector<Ref<Job>> jobs;
+  for_each([&](Job& job) { jobs.push_back(Ref<Job>::share(&job)); });
+  std::size_t visits = 0;
+  for (const Ref<Job>& job : jobs) {
+    if (++visits % jobs_per_step == 0) pause_between_steps();
+    const Locked locked(shards_[job->shard].lock);
+    if (job->is_in_shard) visit(*job);
   }
 }
 

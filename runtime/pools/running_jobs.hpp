@@ -29,6 +29,7 @@ class RunningJobs {
     const Locked locked(shard.lock);
     if (!may_begin()) return false;
     job.state.begin();
+    job.is_in_shard = true;
     if (Job* older = std::exchange(shard.newest, &job)) shard.jobs.push_back(*older);
     shard.permits += job.permit == PermitKind::owned ? 1 : 0;
     if (Timing* timing = shard.timing_of(job)) timing->wait.add(wait_of(job));
@@ -39,6 +40,7 @@ class RunningJobs {
   void remove(Job& job, std::chrono::nanoseconds run, bool frees_permit) noexcept {
     Shard& shard = shards_[job.shard];
     const Locked locked(shard.lock);
+    job.is_in_shard = false;
     if (shard.newest == &job) {
       shard.newest = nullptr;
     } else {
@@ -57,12 +59,18 @@ class RunningJobs {
   /// A job cannot end while it is being visited.
   void for_each(const std::function<void(Job&)>& visit) const;
 
+  /// The same for a slow visitor, which holds up no worker for long. It may run the destructor of
+  /// a job's value.
+  void for_each_stepwise(const std::function<void(Job&)>& visit) const;
+
   /// Adds the times, in all and by name.
   void add_timings(PoolMetrics& metrics) const;
 
   JobNames names;
 
  private:
+  friend struct DebugLayout;
+
   struct alignas(cache_line) OwnTiming : Timing {};
 
   struct Shard {

@@ -97,12 +97,12 @@ void run_on_caller(PoolCore& pool, Job& job) {
   Permits::inherit(job, nullptr);
   const NestedCall call(job);
   if (!thread) {
-    execute_nested(job, this_thread.target, true);
+    run_nested_turn(job, this_thread.target, true);
   } else {
     const ResumeTarget here{&**thread, this_thread.target.affinity};
     (*thread)->follow_all();
-    execute_nested(job, here, true);
-    while (job.state.is(Phase::running)) execute_nested((*thread)->next_mail(), here, true);
+    run_nested_turn(job, here, true);
+    while (job.state.is(Phase::running)) run_nested_turn((*thread)->next_mail(), here, true);
   }
   pool.queue().tidy();
 }
@@ -180,7 +180,7 @@ Status admit_job(PoolCore& pool, Job& job, RoomWait* wait) {
 void enrol(PoolCore& pool, Job& job) noexcept {
   pool.ledger.open();
   job.submitted_at = pool.timers().stamp();
-  pool.services().probes.tracer.note(TraceEvent::hand_over, "submit", &job);
+  pool.services().probes.note_submission(job);
   pool.services().probes.watchdog.wake();
 }
 
@@ -202,7 +202,7 @@ void begin_on_own_thread(PoolCore& pool, Job& job) noexcept {
     return discard_job(job, rejection(Refusal::no_memory));
   }
   const NestedCall call(job);
-  execute_nested(job, {pool.thread_host(), {}}, false);
+  run_nested_turn(job, {pool.thread_host(), {}}, false);
 }
 
 }  // namespace
@@ -311,7 +311,7 @@ void run_on_entering_thread(PoolCore& pool, Job& job, WorkQueues* queues) {
   if (enrol_or_refuse(pool, job) != Status::ok) return;
   job.state.claim();
   const NestedCall call(job);
-  execute_nested(job, this_thread.target, queues == nullptr, queues);
+  run_nested_turn(job, this_thread.target, queues == nullptr, queues);
 }
 
 }  // namespace bulkhead::detail

@@ -34,7 +34,8 @@ std::string microseconds(nanoseconds length) {
 
 std::string_view name_of(const TraceEvent& event) {
   if (event.name_size != 0) return {event.name.data(), event.name_size};
-  return event.kind == TraceEvent::sleep ? "sleep" : "job";
+  if (event.kind == TraceEvent::sleep) return "sleep";
+  return event.kind <= TraceEvent::stolen_fork ? "job" : "region";
 }
 
 // Numbers go through std::to_string, since the stream's locale and flags are the user's.
@@ -50,10 +51,8 @@ class ChromeWriter {
 
     out_ << R"({"displayTimeUnit":"ns","otherData":{"overwritten_events":)"
          << std::to_string(trace_.overwritten) << R"(},"traceEvents":[)";
-    for (const auto& [thread, name] : trace_.thread_names) {
-      line("M", "thread", "thread_name", thread, trace_.start,
-           R"(,"args":{"name":)" + json_string(name) + '}');
-    }
+    for (const auto& [thread, name] : trace_.thread_names) name_thread(thread, name);
+    for (const auto& [thread, turn] : trace_.earlier_turns) add(thread, turn);
     for (const TraceEvent* event : by_time) add(*event);
     // What has not ended is the most telling part of a trace of a stall.
     for (auto& [thread, open] : open_) {
@@ -63,24 +62,55 @@ class ChromeWriter {
   }
 
  private:
+  struct Slice {
+    const TraceEvent* event;
+    TimePoint start;
+  };
+  using Open = std::vector<Slice>;
+
+  static bool is_in_region(const Open& open) {
+    return !open.empty() && open.back().event->kind >= TraceEvent::region;
+  }
+
+  void name_thread(int thread, std::string_view name) {
+    line("M", "thread", "thread_name", thread, trace_.start,
+         R"(,"args":{"name":)" + json_string(name) + '}');
+  }
+
+  void add(int thread, const EarlierTurn& turn) {
+    if (!turn.job) return;
+    if (!trace_.thread_names.contains(thread)) name_thread(thread, turn.thread_name);
+    line("X", "job", turn.job->empty() ? "job" : *turn.job, thread, trace_.start,
+         R"(,"dur":)" + microseconds(turn.end.value_or(trace_.end) - trace_.start));
+  }
+
   void add(const TraceEvent& event) {
+    Open& open = open_[event.thread];
     switch (event.kind) {
       case TraceEvent::turn:
         end_arrow(event);
         [[fallthrough]];
       case TraceEvent::stolen_fork:
       case TraceEvent::sleep:
-        return open_[event.thread].push_back(&event);
+      case TraceEvent::region:
+        return open.push_back({&event, event.time});
       case TraceEvent::end:
-        return close(open_[event.thread], event.time);
+        while (is_in_region(open)) close(open, event.time);
+        return close(open, event.time);
+      case TraceEvent::region_end:
+        open_unseen_region(open, event);
+        if (is_in_region(open)) close(open, event.time);
+        return;
+      case TraceEvent::outer_region:
+        return open_unseen_region(open, event);
       case TraceEvent::steal:
         return line("i", "steal", event, event.time, R"(,"s":"t")");
       case TraceEvent::hand_over:
         handed_over_[event.subject] = &event;
-        return slice("hand-over", event, moment);
+        return hand_over(event);
       case TraceEvent::arrival:
         end_arrow(event);
-        return slice("hand-over", event, moment);
+        return hand_over(event);
       case TraceEvent::io: {
         const std::string id = next_id();
         line("b", "io", event, event.time - event.length, id);
@@ -89,13 +119,20 @@ class ChromeWriter {
     }
   }
 
+  /// A region whose start is not on this thread's stack began before the turn, or before the trace.
+  void open_unseen_region(Open& open, const TraceEvent& event) const {
+    if (is_in_region(open) || (open.empty() && trace_.overwritten != 0)) return;
+    open.push_back({&event, open.empty() ? trace_.start : open.back().start});
+  }
+
   /// An end has no beginning if that was overwritten.
-  void close(std::vector<const TraceEvent*>& open, TimePoint time) {
+  void close(Open& open, TimePoint time) {
     if (open.empty()) return;
-    constexpr std::array categories{"job", "fork", "sleep"};
-    const TraceEvent& begun = *open.back();
+    constexpr std::array categories{"job", "fork", "sleep", "region"};
+    const auto [event, start] = open.back();
     open.pop_back();
-    slice(categories[begun.kind], begun, std::max(moment, time - begun.time));
+    line("X", categories[std::min(event->kind, TraceEvent::region)], *event, start,
+         R"(,"dur":)" + microseconds(std::max(moment, time - start)));
   }
 
   void end_arrow(const TraceEvent& to) {
@@ -110,8 +147,8 @@ class ChromeWriter {
 
   std::string next_id() { return R"(,"id":)" + std::to_string(++ids_); }
 
-  void slice(std::string_view category, const TraceEvent& event, nanoseconds length) {
-    line("X", category, event, event.time, R"(,"dur":)" + microseconds(length));
+  void hand_over(const TraceEvent& event) {
+    line("X", "hand-over", event, event.time, R"(,"dur":)" + microseconds(moment));
   }
 
   void line(std::string_view phase, std::string_view category, const TraceEvent& event,
@@ -132,7 +169,7 @@ class ChromeWriter {
   const std::string process_ = std::to_string(getpid());
   const char* separator_ = "\n";
   std::uint64_t ids_ = 0;
-  std::map<int, std::vector<const TraceEvent*>> open_;
+  std::map<int, Open> open_;
   std::unordered_map<const void*, const TraceEvent*> handed_over_;
 };
 

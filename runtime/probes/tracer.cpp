@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "bulkhead/errors.hpp"
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
@@ -37,15 +38,31 @@ void Tracer::start(std::size_t events_per_thread) {
     buffer.written = 0;
     buffer.events.clear();
   }
-  is_on_.store(true, relaxed);
+  earlier_turns_.clear();
+  number_.fetch_add(1, relaxed);
+  switches_.turn_on(Switches::trace);
+  const Locked locked(under_way_lock_);
+  under_way_.push_back(*this);
+  under_way_count_.fetch_add(1, relaxed);
+}
+
+Tracer::~Tracer() {
+  if (is_on()) switch_off();
+}
+
+void Tracer::switch_off() noexcept {
+  switches_.turn_off(Switches::trace);
+  const Locked locked(under_way_lock_);
+  under_way_.remove(*this);
+  under_way_count_.fetch_sub(1, relaxed);
 }
 
 Trace Tracer::stop() {
   const std::lock_guard switching(switch_lock_);
-  if (!is_on_.exchange(false, relaxed)) {
-    throw UsageError("no trace is under way: call start_trace first");
-  }
+  if (!is_on()) throw UsageError("no trace is under way: call start_trace first");
+  switch_off();
   Trace trace;
+  trace.earlier_turns = std::move(earlier_turns_);
   for (Buffer& buffer : buffers_) {
     const Locked locked(buffer.lock);
     buffer.limit = 0;
@@ -65,9 +82,27 @@ Trace Tracer::stop() {
   return trace;
 }
 
-void Tracer::begin(TraceEvent::Kind kind, const JobIdentity* job,
-                   const Runnable* subject) noexcept {
-  record(kind, job != nullptr ? job->name() : std::string_view(), subject, {});
+void Tracer::add_earlier_turn(int thread, std::string thread_name, std::string job) {
+  const std::lock_guard switching(switch_lock_);
+  EarlierTurn& turn = earlier_turns_[thread];
+  turn.job = std::move(job);
+  turn.thread_name = std::move(thread_name);
+}
+
+void Tracer::end_earlier_turn() noexcept try {
+  note(TraceEvent::end, {});  // For its regions.
+  const std::lock_guard switching(switch_lock_);
+  std::optional<TimePoint>& end = earlier_turns_[gettid()].end;
+  if (!end) end = TimePoint::clock::now();
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it was never added, then
+}
+
+void Tracer::note_in_all(TraceEvent::Kind kind, std::string_view name) noexcept {
+  if (under_way_count_.load(relaxed) == 0) return;
+  const Locked locked(under_way_lock_);
+  for (Tracer* one = under_way_.front(); one != nullptr; one = under_way_.after(*one)) {
+    one->note(kind, name);
+  }
 }
 
 void Tracer::record(TraceEvent::Kind kind, std::string_view name, const Runnable* subject,

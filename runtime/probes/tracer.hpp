@@ -6,14 +6,15 @@
 #include <iosfwd>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "bulkhead/detail/base/job_identity.hpp"
 #include "bulkhead/detail/base/shards.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 #include "bulkhead/duration.hpp"
+#include "runtime/probes/switches.hpp"
 
 namespace bulkhead::detail {
 
@@ -23,7 +24,10 @@ struct TraceEvent {
     turn,
     stolen_fork,
     sleep,
+    region,  ///< Lasts until its `region_end`, or the end of the turn.
     end,
+    region_end,
+    outer_region,  ///< After a `region_end`: the one that is in force again.
     steal,
     hand_over,  ///< Starts an arrow, which the next `turn` or `arrival` of its subject ends.
     arrival,
@@ -40,11 +44,19 @@ struct TraceEvent {
 };
 static_assert(sizeof(TraceEvent) == 64);
 
+/// A turn that was under way when the trace started.
+struct EarlierTurn {
+  std::optional<std::string> job;  ///< Nothing if it ended before the trace could ask.
+  std::string thread_name;
+  std::optional<TimePoint> end;
+};
+
 struct Trace {
   TimePoint start;
   TimePoint end;
   std::vector<TraceEvent> events;  ///< Each thread's are in order.
   std::map<int, std::string> thread_names;
+  std::map<int, EarlierTurn> earlier_turns;  ///< By thread.
   std::uint64_t overwritten = 0;
 };
 
@@ -53,10 +65,26 @@ void write_chrome_json(const Trace& trace, std::ostream& out);
 /// Collects events while it is on. While it is off, each probe costs one predictable branch.
 class Tracer {
  public:
+  explicit Tracer(Switches& switches) noexcept : switches_(switches) {}
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  ~Tracer();
+
   void start(std::size_t events_per_thread);
   Trace stop();
 
-  bool is_on() const noexcept { return is_on_.load(relaxed); }
+  bool is_on() const noexcept { return switches_.is_on(Switches::trace); }
+
+  /// Of the trace that was last started, counting from 1.
+  unsigned number() const noexcept { return number_.load(relaxed); }
+
+  /// Just after `start`, for each thread that is in a turn of which the trace has no event.
+  void add_earlier_turn(int thread, std::string thread_name, std::string job);
+  /// For such a thread.
+  void end_earlier_turn() noexcept;
+
+  /// For a thread that belongs to no runtime: notes an event in every trace that is under way.
+  static void note_in_all(TraceEvent::Kind kind, std::string_view name) noexcept;
 
   void note(TraceEvent::Kind kind, std::string_view name, const Runnable* subject = nullptr,
             std::chrono::nanoseconds length = {}) noexcept {
@@ -65,26 +93,20 @@ class Tracer {
     }
   }
 
-  /// Shows the calling thread in `job`, or asleep, for as long as this lives.
-  class [[nodiscard]] Span {
+  /// Shows the calling thread asleep for as long as this lives.
+  class [[nodiscard]] Sleeping {
    public:
-    Span(Tracer& tracer, TraceEvent::Kind kind, const JobIdentity* job = nullptr,
-         const Runnable* subject = nullptr) noexcept {
-      if (tracer.is_on()) [[unlikely]] {
-        tracer_ = &tracer;
-        tracer.begin(kind, job, subject);
-      }
+    explicit Sleeping(Tracer& tracer) noexcept : tracer_(tracer.is_on() ? &tracer : nullptr) {
+      if (tracer_ != nullptr) tracer_->note(TraceEvent::sleep, {});
     }
-    Span(const Span&) = delete;
-    Span& operator=(const Span&) = delete;
-    ~Span() {
-      if (tracer_ != nullptr) [[unlikely]] {
-        tracer_->note(TraceEvent::end, {});
-      }
+    Sleeping(const Sleeping&) = delete;
+    Sleeping& operator=(const Sleeping&) = delete;
+    ~Sleeping() {
+      if (tracer_ != nullptr) tracer_->note(TraceEvent::end, {});
     }
 
    private:
-    Tracer* tracer_ = nullptr;
+    Tracer* tracer_;
   };
 
  private:
@@ -96,14 +118,21 @@ class Tracer {
     std::map<int, std::string> thread_names;
   };
 
-  void begin(TraceEvent::Kind kind, const JobIdentity* job, const Runnable* subject) noexcept;
+  void switch_off() noexcept;
   void record(TraceEvent::Kind kind, std::string_view name, const Runnable* subject,
               std::chrono::nanoseconds length) noexcept;
 
-  std::atomic<bool> is_on_{false};
+  Switches& switches_;
+  std::atomic<unsigned> number_{0};  // It rises before the switch goes on.
   std::mutex switch_lock_;
-  TimePoint started_;
+  TimePoint started_;  // These two are under that lock.
+  std::map<int, EarlierTurn> earlier_turns_;
   std::array<Buffer, shard_count> buffers_;
+
+  ListLink<Tracer> link_{};
+  static inline constinit Lock under_way_lock_;
+  static inline constinit std::atomic<unsigned> under_way_count_{0};  // A hint.
+  static inline constinit List<Tracer, &Tracer::link_> under_way_;
 };
 
 }  // namespace bulkhead::detail

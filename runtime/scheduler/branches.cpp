@@ -67,11 +67,17 @@ void BranchGroup::end_branch(Runnable& runnable) noexcept {
   if (branch.task.promise->error || group.stop_on_ == StopOn::first_end) [[unlikely]] {
     group.stop_others(branch);
   }
+  profile_point(AtPoint::arrive, &group);
   if (branch.credit != group.branches_.size()) {
-    if (group.has_next(branch) && take_next(branch)) return begin_branch((&branch)[1]);
+    if (group.has_next(branch) && take_next(branch)) {
+      Runnable& next = (&branch)[1];
+      profile_point(AtPoint::begin, &next);
+      return begin_branch(next);
+    }
     if (!is_last_out(group.unfinished_, branch.credit)) return;
     if (this_thread.queues != nullptr) this_thread.queues->note_join();
   }
+  profile_point(AtPoint::wait_for, &group);
   this_thread.scope = group.scope_.parent();
   this_thread.resume_next = group.parent_;
 }

@@ -1,13 +1,17 @@
 core_sources += files(
+  'await_frames.cpp',
   'balance.cpp',
   'branches.cpp',
   'entrants.cpp',
+  'foreign.cpp',
   'frame_arenas.cpp',
   'frame_pool.cpp',
+  'observed_turn.cpp',
   'resize.cpp',
   'resumption_waits.cpp',
   'scheduler.cpp',
   'search.cpp',
   'task.cpp',
+  'turn_hooks.cpp',
   'worker.cpp',
 )

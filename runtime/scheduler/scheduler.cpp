@@ -43,7 +43,7 @@ Scheduler::Scheduler(const Machine& machine, Placer& placer, Probes& probes, Ser
 
 void Scheduler::note_hand_over(Runnable& runnable) const noexcept {
   ResumptionWaits::stamp(runnable, clock_);
-  probes_.tracer.note(TraceEvent::hand_over, "resume", &runnable);
+  probes_.note_resumption(runnable);
 }
 
 void Scheduler::schedule(std::span<Runnable* const> batch, Affinity affinity) noexcept {
@@ -89,6 +89,12 @@ bool Scheduler::lend_cpu(std::span<Runnable* const> batch, Affinity affinity) no
     node(worker.home().node).resumptions[worker.home().index].push(batch);
   };
   return worker.borrow_cpu(publish, sched_yield);
+}
+
+void Scheduler::raise_demands() const noexcept {
+  for (const Placed<Node>& node : nodes_) {
+    for (Worker* worker : node->workers()) worker->demand.request();
+  }
 }
 
 Inlet Scheduler::inlet_for(Affinity affinity) const noexcept {

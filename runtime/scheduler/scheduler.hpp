@@ -74,6 +74,8 @@ class Scheduler final : public Executor {
   /// Call after publishing work at `inlet`, and a fence.
   void announce(Inlet inlet) noexcept;
   void wake_all() noexcept;
+  /// Sends the next push of each worker and entrant through `WorkQueues::answer_demand`.
+  void raise_demands() const noexcept;
 
   Node& node(std::size_t index) const noexcept {
     BULKHEAD_ASSERT(index < nodes_.size());

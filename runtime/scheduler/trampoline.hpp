@@ -19,8 +19,8 @@ inline constexpr std::uintptr_t nesting_bytes = 16 << 10;
 template <class Interrupt>
 void execute(Runnable& first, Interrupt&& interrupt) noexcept {
   BULKHEAD_ASSERT(!this_thread.resume_next && this_thread.run_next == nullptr);
-  this_thread.stack_floor =
-      reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - nesting_bytes;
+  const auto floor = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - nesting_bytes;
+  this_thread.stack_floor = own_strand == nullptr ? floor : no_direct_calls;
   this_thread.scope = first.scope;
   first.run(first);
   for (;;) {
@@ -29,6 +29,7 @@ void execute(Runnable& first, Interrupt&& interrupt) noexcept {
       this_thread.resume_next = {};
       if (--this_thread.slice_left <= 0) {
         this_thread.slice_left = slice;
+        if (own_strand == nullptr) this_thread.stack_floor = floor;  // A profile may have ended.
         if (interrupt(next)) break;
       }
       next.resume();

@@ -6,6 +6,7 @@
 #include "bulkhead/detail/base/rough_ticks.hpp"
 #include "bulkhead/detail/cancel/stop_scope.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
+#include "runtime/scheduler/observed_turn.hpp"
 #include "runtime/scheduler/scheduler.hpp"
 #include "runtime/scheduler/trampoline.hpp"
 #include "runtime/scheduler/turn_timer.hpp"
@@ -21,6 +22,12 @@ constexpr std::int64_t kept_deque_capacity = 8192;
 /// How often a thief looks for other work that waits, in `rough_ticks`.
 constexpr std::uint64_t ticks_between_looks_around = 50'000;
 
+void offer_or_schedule(Runnable& runnable) noexcept {
+  if (this_thread.queues != nullptr && try_offer(*this_thread.queues, runnable)) return;
+  BULKHEAD_ASSERT(this_thread.target.executor != nullptr);
+  this_thread.target.schedule(runnable);
+}
+
 /// A coroutine that was about to be resumed when its slice ended, and the rest of its worker's
 /// deque.
 struct Preempted : Runnable, Pooled {
@@ -31,7 +38,7 @@ struct Preempted : Runnable, Pooled {
     auto* self = static_cast<Preempted*>(&runnable);
     while (Runnable* held = self->oldest_held) {
       self->oldest_held = held->next;
-      offer_runnable(*held);
+      offer_or_schedule(*held);
     }
     this_thread.resume_next = self->coroutine;
     delete self;
@@ -42,6 +49,12 @@ struct Preempted : Runnable, Pooled {
 };
 
 }  // namespace
+
+void offer_runnable_slowly(Runnable& runnable) noexcept {
+  this_thread.set_queues(this_thread.queues);  // A profile may have ended in a nested turn.
+  profile_point(AtPoint::fork, &runnable);
+  offer_or_schedule(runnable);
+}
 
 Worker::Worker(Scheduler& scheduler, Node& node, unsigned slot, std::size_t index)
     : scheduler_(scheduler),
@@ -60,7 +73,7 @@ void Worker::serve(Intake& intake) noexcept {
   record_->work();
   counters.fork_timer.adopt_thread();
   own = this;
-  this_thread.queues = this;
+  this_thread.set_queues(this);
   this_thread.target = {&scheduler_, {node_.index, false}};
   confine(false);  // An earlier thread of this worker may have ended on strict work.
   for (;;) {
@@ -91,7 +104,7 @@ void Worker::serve(Intake& intake) noexcept {
   intake.note_idle();
   demand.arm();      // Nobody will answer a sleeper.
   pass_search_on();  // Others steal what is left in its run queues.
-  this_thread.queues = nullptr;
+  this_thread.set_queues(nullptr);
   own = nullptr;
 }
 
@@ -99,7 +112,7 @@ void Worker::admit_entrant() noexcept {
   record_ = own != nullptr ? own->record_ : nullptr;
   own = this;
   fork_levels.store(scheduler_.fork_levels(), relaxed);
-  this_thread.queues = this;
+  this_thread.set_queues(this);
   this_thread.target = {nullptr, {node_.index, false}};  // It never looks at its run queues.
 }
 
@@ -113,20 +126,17 @@ void Worker::admit_entrant() noexcept {
   probes_.watchdog.wake();
   has_run_fork_ = found.fork != nullptr;
   if (found.fork != nullptr) {
-    JobIdentity* job = job_in(found.fork->origin().scope);
     next_look_around = rough_ticks() + ticks_between_looks_around;
-    record_->begin_turn(job);
-    const TurnTimer timer(job, timers_);
+    is_fork_a_turn_ = true;
+    const TurnTimer timer(job_in(found.fork->origin().scope), timers_);
     return run_stolen(*found.fork);
   }
   run(*found.runnable);
 }
 
 void Worker::run(Runnable& runnable) noexcept {
-  JobIdentity* job = job_in(runnable.scope);
-  record_->begin_turn(job);
-  const Tracer::Span span(probes_.tracer, TraceEvent::turn, job, &runnable);
-  const TurnTimer timer(job, timers_);
+  const ObservedTurn turn(probes_, record_, runnable.scope, &runnable);
+  const TurnTimer timer(job_in(runnable.scope), timers_);
   execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
   if (this_thread.holds_slot) intake_->release_thread_slot();
 }
@@ -158,13 +168,16 @@ bool Worker::does_other_work_wait() const noexcept {
 }
 
 bool Worker::run_fork(Fork& fork) noexcept {
-  const InScope inside(fork.origin().scope);
-  const Tracer::Span span(probes_.tracer, TraceEvent::stolen_fork, job_in(this_thread.scope));
+  StopScope* const scope = fork.origin().scope;
+  ThreadRecord* const record = std::exchange(is_fork_a_turn_, false) ? record_ : nullptr;
+  const ObservedTurn turn(probes_, record, scope, nullptr);
+  const InScope inside(scope);
   return fork.run_stolen();
 }
 
 void WorkQueues::answer_demand() noexcept {
   Worker& worker = *static_cast<Worker*>(this);
+  worker.probes_.profiler.follow_caller();  // Its start raises every demand.
   ForkTimer& timer = worker.counters.fork_timer;
   if (!timer.is_requested()) return worker.wake_for_push();
   timer.end_gap(!forks.empty() && forks.newest() == long_chunked);
@@ -201,7 +214,12 @@ void WorkQueues::await_stolen(ForkLatch<>& latch) noexcept {
   // A joiner can run no other work, so it has no reason to step out.
   const auto outer = std::exchange(next_look_around, std::numeric_limits<std::uint64_t>::max());
   SpawnFrame* const outer_frame = std::exchange(spawn_frame, nullptr);  // Not for what it steals.
-  static_cast<Worker*>(this)->leapfrog(latch);
+  Worker& worker = *static_cast<Worker*>(this);
+  {
+    const ProfilePause waiting;
+    worker.leapfrog(latch);
+  }
+  worker.probes_.profiler.follow_caller();
   note_join();
   spawn_frame = outer_frame;
   next_look_around = outer;

@@ -178,7 +178,7 @@ class Worker : public WorkQueues,
 
   void while_idle(auto&& sleep) noexcept {
     timers_.hand_over();
-    const Tracer::Span span(probes_.tracer, TraceEvent::sleep);
+    const Tracer::Sleeping traced(probes_.tracer);
     const TimePoint start = TimePoint::clock::now();
     sleep();
     slept_ += TimePoint::clock::now() - start;
@@ -204,6 +204,7 @@ class Worker : public WorkQueues,
   ThreadRecord* record_ = nullptr;  // Null for an entrant, unless it is another pool's worker.
   unsigned turn_ = 0;
   bool has_run_fork_ = false;     // In its last turn.
+  bool is_fork_a_turn_ = false;   // The one that it is about to run. Otherwise it is joining.
   unsigned looks_ = 0;            // In this search.
   bool was_inlets_turn_ = false;  // To give a resumption, ahead of the run queue.
   bool was_away_ = false;         // The last patrol took from another inlet, so this one does not.

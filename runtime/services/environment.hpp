@@ -24,10 +24,16 @@ class Environment {
   Services& services() const noexcept { return *services_; }
   Timers& timers() const noexcept { return services_->timers; }
 
+  /// Null unless the pool has an `on_resume` or an `on_suspend`.
+  virtual std::shared_ptr<const Hooks> turn_hooks() const noexcept { return nullptr; }
+
   /// Runs user code in place if this thread may, and else through `callbacks`.
   void run_user_code(Runnable& runnable) noexcept {
     this_thread.role == Role::service ? callbacks.post(runnable) : runnable.run(runnable);
   }
+
+ protected:
+  ~Environment() = default;
 
  private:
   std::shared_ptr<Services> services_;

@@ -6,6 +6,18 @@
 #include "runtime/base/text.hpp"
 
 namespace bulkhead::detail {
+namespace {
+
+std::string chain_label(std::span<const AwaitSite> chain) {
+  std::string text;
+  for (const AwaitSite& site : chain) {
+    text += text.empty() ? " (at " : ", awaited at ";
+    text += printable(site.file) + ':' + std::to_string(site.line);
+  }
+  return text.empty() ? text : text + ')';
+}
+
+}  // namespace
 
 void Reporter::log(std::string_view line) const noexcept {
   try {
@@ -23,7 +35,8 @@ void Reporter::report(const ErrorReport& report) const noexcept {
   }
   try {
     log("pool " + in_quotes(report.pool) + ", " + job_label(report.job) + ' ' +
-        std::string(to_string(report.status)) + ": " + printable(message_of(report.error)));
+        std::string(to_string(report.status)) + ": " + printable(message_of(report.error)) +
+        chain_label(report.chain));
   } catch (const std::bad_alloc&) {
     log("a job failed, and there is no memory to say which");
   }

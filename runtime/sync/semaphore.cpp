@@ -1,9 +1,14 @@
 #include "bulkhead/semaphore.hpp"
+#include "runtime/base/text.hpp"
 
 #include <algorithm>
 #include <string>
 
 namespace bulkhead {
+
+Semaphore::Semaphore(std::size_t units, Kind kind, std::string_view name) : Semaphore(units, kind) {
+  if (!name.empty()) name_ = std::make_unique<const std::string>(name);
+}
 
 void Semaphore::throw_too_many(std::size_t units) const {
   throw UsageError("acquire(" + std::to_string(units) +
@@ -28,6 +33,7 @@ void Semaphore::serve(Counter::Exact& exact, detail::Served& served) noexcept {
     if (first->units_ > exact.free) break;
     exact.free -= first->units_;
     served.add(*waiters_.pop());
+    grants_.store(grants_.load(detail::relaxed) + 1, detail::relaxed);
   }
   exact.stays_held = !waiters_.empty();
 }
@@ -53,6 +59,19 @@ bool Semaphore::Acquire::enlist() {
   semaphore_.waiters_.push(*this);
   exact.stays_held = true;
   return true;
+}
+
+std::string Semaphore::Acquire::source() const {
+  const std::string kind(
+      detail::spelling(semaphore_.kind_, {"semaphore", "mutex", "shared mutex"}));
+  return semaphore_.name_ ? kind + ' ' + detail::in_quotes(*semaphore_.name_) : "a " + kind;
+}
+
+// A semaphore has no holder, since its permits are often passed from job to job.
+void Semaphore::Acquire::add_details(detail::WaitInfo& info) const noexcept {
+  if (semaphore_.kind_ == Kind::semaphore) return;
+  info.holder = semaphore_.holder_.load(detail::relaxed);
+  info.grants = semaphore_.grants_.load(detail::relaxed);
 }
 
 bool Semaphore::Acquire::withdraw() noexcept {

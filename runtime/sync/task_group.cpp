@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "bulkhead/detail/probes/dependencies.hpp"
 #include "bulkhead/this_task.hpp"
 
 namespace bulkhead {
@@ -9,9 +10,9 @@ namespace bulkhead {
 using detail::ChildPermits;
 using detail::this_thread;
 
-struct TaskGroup::Child : detail::Runnable, detail::PooledObject {
+struct TaskGroup::Child : detail::SpawnedTask, detail::PooledObject {
   Child(TaskGroup& owner, Task<> task)
-      : Runnable{&begin, &own_scope, nullptr, {}},
+      : SpawnedTask{{&begin, &own_scope, nullptr, {}}, owner.run_task_},
         group(owner),
         work(std::move(task)),
         handle(detail::Access::handle(work)),
@@ -32,6 +33,7 @@ struct TaskGroup::Child : detail::Runnable, detail::PooledObject {
     }
     self.run = &end;
     self.handle.promise->on_end = &self;
+    self.handle.promise->is_spawned = true;
     this_thread.resume_next = self.handle.coroutine;
   }
 
@@ -97,10 +99,10 @@ Task<> TaskGroup::run(Task<> body) {
     }
   }
   if (members_.leave_as_owner()) deserted_.raise();
-  auto end = deserted_.wait("a task group");
+  auto end = deserted_.wait("a task group", detail::Signal::RaisedBy::own_job);
   end.ignore_stop();
   co_await end;
-  if (failure_) std::rethrow_exception(failure_);
+  detail::profile_point(detail::AtPoint::wait_for, this);
 }
 
 void TaskGroup::cancel() noexcept {
@@ -120,6 +122,7 @@ void TaskGroup::fail(std::exception_ptr error) noexcept {
 }
 
 void TaskGroup::leave() noexcept {
+  detail::profile_point(detail::AtPoint::arrive, this);
   if (members_.leave()) deserted_.raise();
 }
 

@@ -75,8 +75,8 @@ std::vector<ThreadSnapshot> ThreadRegistry::snapshots() const {
     const ThreadTimes times = one->times();
     all.push_back({one->id_, std::string(one->name_), std::string(one->pool_),
                    one->rests_.load(acquire), one->doing_.load(seq_cst), one->turn_.load(relaxed),
-                   one->job_.load(relaxed), times.cpu, times.busy, one->work_began_.load(relaxed),
-                   one->work_ended_.load(relaxed)});
+                   one->job_.load(acquire), one->trace_.load(relaxed), one->cpu_clock_, times.cpu,
+                   times.busy, one->work_began_.load(relaxed), one->work_ended_.load(relaxed)});
   }
   return all;
 }

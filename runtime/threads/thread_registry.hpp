@@ -30,7 +30,9 @@ struct ThreadSnapshot {
   std::uint64_t rests;  ///< The same in two snapshots if the thread has not rested in between.
   Doing doing;
   std::uint64_t turn;  ///< The same in two snapshots if the thread has had one thing to do since.
-  const void* job;     ///< Only to compare with: it may have ended.
+  const void* job;     ///< Only to compare with: it may have ended. Null between turns.
+  unsigned trace;      ///< The number of the last trace that has seen it begin a turn.
+  clockid_t cpu_clock;
   std::chrono::nanoseconds cpu_time;
   std::chrono::nanoseconds busy;
   std::chrono::nanoseconds work_began;  ///< The last time of each, on the `StopwatchClock`.
@@ -47,9 +49,11 @@ class ThreadRecord {
   void rest(ThreadSnapshot::Doing why = ThreadSnapshot::resting) noexcept;
 
   void begin_turn(const void* job) noexcept {
-    job_.store(job, relaxed);
+    job_.store(job, release);  // With `snapshots`, which then sees what `set_trace` stored.
     next_turn();
   }
+  void end_turn() noexcept { job_.store(nullptr, relaxed); }
+  void set_trace(unsigned number) noexcept { trace_.store(number, relaxed); }
   void next_turn() noexcept { turn_.store(turn_.load(relaxed) + 1, relaxed); }
 
  private:
@@ -63,6 +67,7 @@ class ThreadRecord {
   std::atomic<std::uint64_t> rests_{0};
   std::atomic<std::uint64_t> turn_{0};
   std::atomic<const void*> job_{nullptr};
+  std::atomic<unsigned> trace_{0};
   // Twice the busy nanoseconds. In work: twice (those less the time it began), plus one.
   std::atomic<std::int64_t> busy_{0};
   std::atomic<std::chrono::nanoseconds> work_began_{};

@@ -236,6 +236,27 @@ class Commands(Case):
         until(has_the_job)
         self.bulkhead("trace", "--for", "1ms", "-o", "no/such/folder", exits=(5,))
 
+    def test_profile(self) -> None:
+        self.plant("serial")
+        name = "\\x1b[2J\\x1b]0;title\\x07"
+        until(lambda: name in self.bulkhead("profile", "--for", "200ms"))
+        profile = self.json("profile", "--for", "200ms")
+        self.assertEqual(sum(it["work_ns"] for it in profile["regions"]), profile["work_ns"])
+        self.assertEqual(sum(it["on_critical_path_ns"] for it in profile["regions"]),
+                         profile["span_ns"])
+        self.bulkhead("profile", "--for", "0ms", exits=(2,))
+
+    def test_a_dump_shows_a_deadlock(self) -> None:
+        self.plant("deadlock")
+        until(lambda: self.json("dump")["cycles"])
+        dump = self.json("dump")
+        jobs = {job["id"]: job for job in dump["jobs"]}
+        pay, refund = (jobs[member] for member in dump["cycles"][0])
+        self.assertEqual((pay["name"], refund["name"]), ("pay", "refund"))
+        self.assertEqual(pay["awaits"][0]["holder"], refund["id"])
+        self.assertRegex(self.bulkhead("dump"), rf'for mutex "right", held by #{refund["id"]}\n'
+                                                r" +at .*planted\.cpp:\d+ in .*transfer")
+
     def test_topo(self) -> None:
         machine = "pack:2 numa:1 l3:2 core:4 pu:2"
         drawing = self.bulkhead("topo", "--input", machine)

@@ -60,6 +60,22 @@ bh::Task<> read_file(bh::IoPool& io, int times) {
   for (int i = 0; i < times; ++i) co_await file.read(buffer, 0);
 }
 
+bh::Task<> transfer(bh::Mutex& from, bh::Mutex& to, bh::Event& has_one, bh::Event& other_has_one) {
+  const auto first = co_await from.lock();
+  has_one.set();
+  co_await other_has_one.wait();
+  const auto second = co_await to.lock();
+}
+
+/// Behind more jobs than a dump lists unasked.
+void plant_deadlock(bh::CpuPool& cpu) {
+  static bh::Mutex left(odd_names[1]), right("right");
+  static bh::Event has_left, has_right;
+  for (int i = 0; i < 30; ++i) std::ignore = cpu.post(bh::sleep_for(1h));
+  std::ignore = cpu.post(transfer(left, right, has_left, has_right), {.name = "pay"});
+  std::ignore = cpu.post(transfer(right, left, has_right, has_left), {.name = "refund"});
+}
+
 void plant(bh::Runtime& runtime, const std::string& fault, int silent_pipe) {
   bh::CpuPool& cpu = runtime.cpu("cpu");
   bh::BlockingPool& db = runtime.blocking("db");
@@ -96,6 +112,13 @@ void plant(bh::Runtime& runtime, const std::string& fault, int silent_pipe) {
     shallow.depth = 1;
     io.reconfigure(shallow);
     keep_going(runtime, cpu, 200, {.name = "scan"}, [&] { return read_file(io, 1'000'000); });
+  } else if (fault == "serial") {
+    keep_going(runtime, cpu, 1, {.name = "step"}, [] {
+      const bh::Region region(odd_names[1]);
+      for (int i = 0; i < 20; ++i) compute();
+    });
+  } else if (fault == "deadlock") {
+    plant_deadlock(cpu);
   } else if (fault == "names") {
     for (const std::string& name : odd_names) {
       cpu.run([] {}, {.name = name});

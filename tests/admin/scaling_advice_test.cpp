@@ -215,8 +215,8 @@ TEST_CASE("a contended lock is named, whether threads or coroutines wait for it"
   CHECK(Program({{.in_kernel = 0.4}, {.samples = 1, .workers = "cccl"}}).outcome() ==
         "contended_lock");
 
-  CHECK(Program({{.workers = "ciii"}}).waits("a semaphore or mutex").outcome() == "contended_lock");
-  CHECK(Program({even_loop}).waits("a semaphore or mutex").outcome() == "sound");
+  CHECK(Program({{.workers = "ciii"}}).waits("a mutex").outcome() == "contended_lock");
+  CHECK(Program({even_loop}).waits("a mutex").outcome() == "sound");
   CHECK(Program({{.workers = "ciii"}}).waits("read \"mutex\"").outcome() == "serial_section");
 }
 

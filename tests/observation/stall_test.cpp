@@ -175,7 +175,8 @@ TEST_CASE("a dump says what each suspended job waits on") {
                               forever());
       },
       {.name = "page"});
-  const Texts expected{"a sleep", R"(job "query" in pool "blocking")",
+  const Texts expected{"a sleep", R"(an unnamed job in pool "blocking")",
+                       R"(job "query" in pool "blocking")",
                        "read descriptor " + std::to_string(ends[0]), "shielded work"};
   until([&] {
     const bh::JobInfo job = job_named(runtime.dump(), "page");

@@ -85,7 +85,59 @@ TEST_CASE("a trace keeps the newest events within its bound, and shows a job tha
   CHECK(trace.at("otherData").at("overwritten_events").get<int>() > 2900);
 
   runtime.start_trace();
-  CHECK(events_in(stop_trace(runtime), "job").empty());
+  CHECK(events_in(stop_trace(runtime), "job").size() == 1);
+}
+
+TEST_CASE("a trace shows the turns that began before it") {
+  bh::Runtime runtime({.cpu = {{.workers = 1}}, .io = {}});
+  const Blocker endless(runtime.blocking());
+  for (int trace_number = 0; trace_number < 2; ++trace_number) {
+    Blocker ending(runtime.cpu());
+    runtime.start_trace();
+    ending.open();
+    runtime.run(one, {.name = "next"});
+    const json trace = stop_trace(runtime);
+    const std::vector<json> earlier = events_in(trace, "job", "blocker");
+    const json next = events_in(trace, "job", "next").at(0);
+    REQUIRE(earlier.size() == 2);
+    for (const json& turn : earlier) {
+      const double end = turn.at("ts").get<double>() + turn.at("dur").get<double>();
+      CHECK((end <= next.at("ts").get<double>()) == (turn.at("tid") == next.at("tid")));
+    }
+  }
+}
+
+TEST_CASE("a trace that starts inside a job shows that job") {
+  bh::Runtime runtime(workers(1));
+  const auto whole_program = [&] {
+    const bh::Region outer("outer");
+    runtime.start_trace();
+    {
+      const bh::Region inner("inner");
+    }
+    return stop_trace(runtime);
+  };
+  const json trace = runtime.run(whole_program, {.name = "whole"});
+  CHECK(events_in(trace, "job", "whole").size() == 1);
+  CHECK(events_in(trace, "region", "outer").size() == 1);
+  CHECK(events_in(trace, "region", "inner").size() == 1);
+}
+
+TEST_CASE("a region is shown on every thread and in every turn that it reaches") {
+  bh::Runtime runtime(workers(2));
+  runtime.start_trace();
+  {
+    const bh::Region region("main\n");
+  }
+  runtime.run([]() -> bh::Task<> {
+    const bh::Region region("step");
+    std::latch both(2);
+    bh::join([&] { both.arrive_and_wait(); }, [&] { both.arrive_and_wait(); });
+    co_await bh::yield();
+  });
+  const json trace = stop_trace(runtime);
+  CHECK(events_in(trace, "region", "main\\x0a").size() == 1);
+  CHECK(events_in(trace, "region", "step").size() == 3);
 }
 
 TEST_CASE("a job's name stays text in a trace") {

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "bulkhead/detail/base/for_admin.hpp"
@@ -78,10 +79,12 @@ Reply Routes::route(const Request& request) {
   if (call == "GET /samples") return samples(request);
   if (call == "GET /changes") return {.body = encode(Changes{runtime_.changes()})};
   if (call == "POST /trace") return trace(request);
+  if (call == "POST /profile") return profile(request);
   if (call == "POST /set") return set(request);
   if (call == "POST /reload") return reload();
-  return refusal(
-      404, "GET /metrics, /status, /dump, /samples or /changes, or POST /trace, /set or /reload");
+  return refusal(404,
+                 "GET /metrics, /status, /dump, /samples or /changes, or POST /trace, /profile, "
+                 "/set or /reload");
 }
 
 Reply Routes::status() const {
@@ -106,11 +109,16 @@ Reply Routes::dump(const Request& request) const {
   Listing listing{runtime_.dump()};
   std::map<std::pair<std::string, JobStage>, std::size_t> seen;
   std::vector<JobInfo> kept;
-  for (JobInfo& job : listing.dump.jobs) {
+  std::set<std::uint64_t> wanted;
+  for (const auto& cycle : listing.dump.cycles) wanted.insert(cycle.begin(), cycle.end());
+  for (const JobInfo& job : listing.dump.jobs) {
     // Threads refer to the running ones.
-    if (job.stage == JobStage::running || seen[{job.pool, job.stage}]++ < most) {
-      kept.push_back(std::move(job));
-    }
+    if (job.stage != JobStage::running && seen[{job.pool, job.stage}]++ >= most) continue;
+    wanted.insert(job.id);
+    for (const AwaitInfo& await : job.awaits) wanted.insert(await.holder);
+  }
+  for (JobInfo& job : listing.dump.jobs) {
+    if (wanted.contains(job.id)) kept.push_back(std::move(job));
   }
   listing.jobs_left_out = listing.dump.jobs.size() - kept.size();
   listing.dump.jobs = std::move(kept);
@@ -132,6 +140,14 @@ Reply Routes::trace(const Request& request) {
   runtime_.stop_trace(out);
   if (!out) return refusal(503, "the trace was cut short");
   return {.body = std::move(out).str()};
+}
+
+Reply Routes::profile(const Request& request) {
+  const std::chrono::milliseconds length(parameter(request, "ms", 1000, longest_trace_ms));
+  runtime_.start_profile();
+  const bool wanted = request.pause(length);
+  const Profile profile = runtime_.stop_profile();
+  return wanted ? Reply{.body = encode(profile)} : refusal(503, "the profile was cut short");
 }
 
 Reply Routes::set(const Request& request) {

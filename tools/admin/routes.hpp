@@ -28,6 +28,7 @@ class Routes {
   Reply dump(const Request& request) const;
   Reply samples(const Request& request) const;
   Reply trace(const Request& request);
+  Reply profile(const Request& request);
   Reply set(const Request& request);
   Reply reload();
 

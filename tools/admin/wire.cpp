@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <type_traits>
 
 #include "tools/admin/names.hpp"
@@ -13,6 +14,14 @@ namespace {
 using Json = nlohmann::json;
 
 // Each type lists its fields once, for writing and for reading.
+
+/// Text that the core has escaped.
+template <class Text>
+struct Phrase {
+  Text& text;
+};
+template <class Text>
+Phrase(Text&) -> Phrase<Text>;
 
 template <class T, class Plain>
 concept Is = std::same_as<std::remove_const_t<T>, Plain>;
@@ -132,6 +141,19 @@ void fields(Is<ThreadInfo> auto& thread, auto& field) {
   field("cpu_time_ns", thread.cpu_time);
 }
 
+void fields(Is<AwaitSite> auto& site, auto& field) {
+  field("file", site.file);
+  field("line", site.line);
+  field("function", site.function);
+}
+
+void fields(Is<AwaitInfo> auto& await, auto& field) {
+  field("what", Phrase{await.what});
+  field("holder", await.holder);
+  field("chain", await.chain);
+  field("count", await.count);
+}
+
 void fields(Is<JobInfo> auto& job, auto& field) {
   field("id", job.id);
   field("pool", job.pool);
@@ -142,12 +164,28 @@ void fields(Is<JobInfo> auto& job, auto& field) {
   field("stop", job.stop);
   field("context", job.context);
   field("waits_on", job.waits_on);
+  field("awaits", job.awaits);
 }
 
 void fields(Is<Listing> auto& listing, auto& field) {
   field("threads", listing.dump.threads);
   field("jobs", listing.dump.jobs);
+  field("cycles", listing.dump.cycles);
   field("jobs_left_out", listing.jobs_left_out);
+}
+
+void fields(Is<RegionProfile> auto& region, auto& field) {
+  field("name", region.name);
+  field("work_ns", region.work);
+  field("span_ns", region.span);
+  field("on_critical_path_ns", region.on_critical_path);
+}
+
+void fields(Is<Profile> auto& profile, auto& field) {
+  field("work_ns", profile.work);
+  field("span_ns", profile.span);
+  field("strands", profile.strands);
+  field("regions", profile.regions);
 }
 
 void fields(Is<Change> auto& change, auto& field) {
@@ -265,6 +303,8 @@ struct JsonWriter {
     return list;
   }
 
+  static Json write(const Phrase<const std::string>& phrase) { return printable(phrase.text); }
+  static Json write(const std::string_view& text) { return escaped(text); }
   static Json write(const std::string& text) { return escaped(text); }
   static Json write(const std::chrono::nanoseconds& time) { return time.count(); }
   static Json write(const WallTime& time) {
@@ -289,7 +329,7 @@ struct JsonWriter {
 struct JsonReader {
   const Json& object;
 
-  void operator()(const char* key, auto& value) const {
+  void operator()(const char* key, auto&& value) const {
     const auto found = object.find(key);
     if (found != object.end() && !found->is_null()) read(*found, value);
   }
@@ -321,6 +361,12 @@ struct JsonReader {
   static void read(const Json& json, std::string& text) {
     text = printable(json.get<std::string>());
   }
+  static void read(const Json& json, Phrase<std::string>& phrase) { read(json, phrase.text); }
+  /// The texts of an `AwaitSite` last as long as the program. One program has only so many.
+  static void read(const Json& json, std::string_view& text) {
+    static thread_local std::set<std::string> kept;
+    text = *kept.insert(printable(json.get<std::string>())).first;
+  }
   static void read(const Json& json, std::chrono::nanoseconds& time) {
     time = std::chrono::nanoseconds(json.get<std::int64_t>());
   }
@@ -343,6 +389,7 @@ struct JsonReader {
 
 std::string encode(const Snapshot& snapshot) { return JsonWriter::write(snapshot).dump() + '\n'; }
 std::string encode(const Listing& listing) { return JsonWriter::write(listing).dump() + '\n'; }
+std::string encode(const Profile& profile) { return JsonWriter::write(profile).dump() + '\n'; }
 std::string encode(const Changes& changes) { return JsonWriter::write(changes).dump() + '\n'; }
 std::string encode(const SampleRuns& runs) { return JsonWriter::write(runs).dump() + '\n'; }
 
@@ -351,6 +398,9 @@ void decode(std::string_view json, Snapshot& snapshot) {
 }
 void decode(std::string_view json, Listing& listing) {
   JsonReader::read(Json::parse(json), listing);
+}
+void decode(std::string_view json, Profile& profile) {
+  JsonReader::read(Json::parse(json), profile);
 }
 void decode(std::string_view json, Changes& changes) {
   JsonReader::read(Json::parse(json), changes);

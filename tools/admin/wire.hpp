@@ -15,6 +15,7 @@
 #include "bulkhead/detail/observation/pool_sampler.hpp"
 #include "bulkhead/dump.hpp"
 #include "bulkhead/metrics.hpp"
+#include "bulkhead/profile.hpp"
 #include "bulkhead/settings.hpp"
 
 namespace bulkhead::detail::admin {
@@ -65,11 +66,13 @@ struct SampleRuns {
 
 std::string encode(const Snapshot& snapshot);
 std::string encode(const Listing& listing);
+std::string encode(const Profile& profile);
 std::string encode(const Changes& changes);
 std::string encode(const SampleRuns& runs);
 
 void decode(std::string_view json, Snapshot& snapshot);
 void decode(std::string_view json, Listing& listing);
+void decode(std::string_view json, Profile& profile);
 void decode(std::string_view json, Changes& changes);
 void decode(std::string_view json, SampleRuns& runs);
 

@@ -53,6 +53,14 @@ Exit print_changes(const Arguments& arguments, const std::string& reply) {
   return Exit::ok;
 }
 
+std::string record_for(const Client& client, const std::string& path, Seconds time,
+                       Client::Parameters parameters = {}) {
+  const auto length = std::chrono::ceil<std::chrono::milliseconds>(time);
+  parameters.emplace("ms", std::to_string(length.count()));
+  return client.post(path, parameters,
+                     std::chrono::ceil<std::chrono::seconds>(length) + std::chrono::seconds(60));
+}
+
 /// Threads that are in the same place share one stack.
 std::string stacks_text(const std::vector<Stack>& stacks) {
   std::vector<std::pair<std::string, std::string>> groups;
@@ -150,11 +158,8 @@ Exit run_dump(const Arguments& arguments) {
 Exit run_trace(const Arguments& arguments) {
   const Client client(arguments.target);
   const auto record = [&] {
-    const auto length = std::chrono::ceil<std::chrono::milliseconds>(arguments.trace_for);
-    return client.post(
-        "/trace",
-        {{"ms", std::to_string(length.count())}, {"events", std::to_string(arguments.events)}},
-        std::chrono::ceil<std::chrono::seconds>(length) + std::chrono::seconds(60));
+    return record_for(client, "/trace", arguments.trace_for,
+                      {{"events", std::to_string(arguments.events)}});
   };
   if (arguments.output == "-") {
     print(record());
@@ -173,6 +178,14 @@ Exit run_trace(const Arguments& arguments) {
   print(arguments.json ? json_of_trace(path, trace.size())
                        : "Wrote " + std::to_string(trace.size()) + " bytes to " + printable(path) +
                              ", for https://ui.perfetto.dev\n");
+  return Exit::ok;
+}
+
+Exit run_profile(const Arguments& arguments) {
+  const std::string reply = record_for(Client(arguments.target), "/profile", arguments.profile_for);
+  std::ostringstream text;
+  text << decoded<Profile>(reply);
+  print(arguments.json ? reply : text.str());
   return Exit::ok;
 }
 

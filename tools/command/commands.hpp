@@ -28,6 +28,8 @@ struct Arguments {
   std::size_t events = 65536;
   std::string output;
 
+  Seconds profile_for{5};
+
   std::string pool;
   std::vector<std::string> assignments;
 
@@ -40,6 +42,7 @@ Exit run_topo(const Arguments& arguments);
 Exit run_top(const Arguments& arguments);
 Exit run_dump(const Arguments& arguments);
 Exit run_trace(const Arguments& arguments);
+Exit run_profile(const Arguments& arguments);
 Exit run_set(const Arguments& arguments);
 Exit run_reload(const Arguments& arguments);
 Exit run_settings(const Arguments& arguments);

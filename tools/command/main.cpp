@@ -17,6 +17,7 @@ constexpr const char* overview = R"(Examples:
   bulkhead topo                     where threads would run on this host
   bulkhead top                      which pool is full, and since when
   bulkhead dump --stacks            what its threads are waiting for
+  bulkhead profile                  how many cores it could use
   bulkhead advise                   what to change
   bulkhead set db max_threads=32    change it
 
@@ -81,6 +82,12 @@ class CommandLine {
     trace.add_option("--events", given_.events, "How many each thread keeps [65536]")
         ->check(CLI::Range(std::size_t{1}, admin::most_trace_events));
     trace.add_option("-o,--output", given_.output, "A file, or - [bulkhead-PID-N.json]");
+
+    CLI::App& profile =
+        with_pid(add("profile", run_profile, "Measure work and span, to see how far it could scale",
+                     "  bulkhead profile --for 10s 4711"));
+    add_time(profile, "--for", given_.profile_for,
+             std::chrono::milliseconds(admin::longest_trace_ms), "How long to measure");
 
     CLI::App& set = with_pid(add("set", run_set, "Change a pool's settings, all or none",
                                  "  bulkhead set db max_threads=32 when_full=reject\n"

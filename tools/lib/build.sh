@@ -14,7 +14,7 @@ libraries=(libhwloc-dev liburing-dev libssl-dev libcli11-dev nlohmann-json3-dev 
   libhttp-parser-dev)
 admin_libraries=(libtomlplusplus-dev libcpp-httplib-dev prometheus-cpp-dev libdw-dev llvm-19-dev)
 test_libraries=(doctest-dev libseccomp-dev relacy-dev)
-test_tools=(cmake git mergerfs libpq-dev libcurl4-openssl-dev)
+test_tools=(cmake gdb git mergerfs libpq-dev libcurl4-openssl-dev)
 benchmark_peers=(libtbb-dev libuv1-dev libasio-dev wrk fio openssl pigz time)
 
 need_build_packages() { need_packages "${build_tools[@]}" "${libraries[@]}"; }

@@ -58,6 +58,8 @@ class CompletionSlot {
   }
 
  private:
+  friend struct DebugLayout;
+
   static constexpr std::uintptr_t empty = 0;
   static constexpr std::uintptr_t done = 1;
 

@@ -10,6 +10,7 @@
 namespace bulkhead::detail {
 
 class Environment;
+class ErrorChains;
 
 /// The time that threads have spent on the turns of some jobs. It belongs to their pool.
 struct TurnTime {
@@ -32,6 +33,8 @@ class JobIdentity {
   TurnTime* turn_time = nullptr;
   /// Its shields, and the waits that no stop ends.
   ListenerList unstoppable;
+  /// Owned, and guarded by the lock of that list. Null until an exception leaves one of its tasks.
+  ErrorChains* error_chains = nullptr;
 
  protected:
   ~JobIdentity() = default;

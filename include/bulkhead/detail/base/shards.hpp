@@ -34,6 +34,7 @@ class Shards {
 
   T& own() noexcept { return all_[own_shard()]; }
   T& operator[](std::size_t index) noexcept { return all_[index]; }
+  const T& operator[](std::size_t index) const noexcept { return all_[index]; }
 
   /// Those that `own` has given, or may have.
   std::span<Shard> in_use() noexcept { return {all_.data(), shards_in_use()}; }

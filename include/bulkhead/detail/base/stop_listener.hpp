@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "bulkhead/detail/base/list.hpp"
@@ -21,6 +22,10 @@ struct WaitInfo {
   const ThreadHost* host = nullptr;  ///< If a thread of that pool is the one that waits.
   bool has_limit = false;            ///< The waiter may go on without the future, and stop nothing.
   bool is_for_guest = false;         ///< That thread is running the job, as a guest.
+  bool is_for_own_work = false;      ///< It ends when other tasks of the same job do.
+  void* waiter = nullptr;            ///< That of the `StopListener`.
+  std::uintptr_t holder = 0;         ///< If it is for a mutex, the `holder_mark` of that.
+  std::uint32_t grants = 0;          ///< How many waiters that mutex has served.
 };
 
 /// Something that really waits, and so must be told of a stop.
@@ -31,6 +36,7 @@ struct StopListener {
   WaitInfo (*describe)(const StopListener&);
   ListLink<StopListener> link;
   ListenerList* list;  ///< That it is in.
+  void* waiter;        ///< The frame of the `Task` that waits, or null. Only with `describe`.
 };
 
 /// Listeners, and the lock that guards them.

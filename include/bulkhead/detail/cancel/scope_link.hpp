@@ -48,6 +48,7 @@ class ScopeLink {
   }
 
  private:
+  friend struct DebugLayout;
   enum class State : unsigned char { none, under_way, made };
 
   typename Sync::template Atomic<State> state_{State::none};

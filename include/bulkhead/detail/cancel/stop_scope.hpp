@@ -133,9 +133,10 @@ class StopScope : public Inheritance, private StopListener {
 
   /// For the root of a job. Visits its waits under their lists' locks, leaving out those of the
   /// jobs that it borrows.
-  void for_each_wait(bool enters_shields, const std::function<void(WaitInfo)>& visit) const;
+  void for_each_wait(const std::function<void(WaitInfo)>& visit) const;
 
  private:
+  friend struct DebugLayout;
   struct TokenSource;
   class Walk;
 

@@ -15,6 +15,10 @@ class TimedScope : private Timer {
   ~TimedScope();
 
  private:
+  friend struct DebugLayout;
+
+  static WaitInfo describe_shield(const StopListener& marker);
+
   StopScope scope_{this_thread.scope};
   InScope entered_{&scope_};
   // A shield is not among its caller's scopes, so this lets a dump or a blocked thread find it.

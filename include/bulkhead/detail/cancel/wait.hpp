@@ -19,7 +19,7 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   Wait(Wait&& other) noexcept : Wait() { BULKHEAD_ASSERT(!other.listening_); }
 
   bool await_ready() const noexcept { return false; }
-  bool await_suspend(AwaitingTask waiter) { return suspend(waiter); }
+  bool await_suspend(AwaitingTask task) { return suspend(task); }
 
   /// Waits on the calling thread instead, for `limit` of real time at most. Call `end` afterwards.
   void block(Duration limit = Duration::never());
@@ -54,7 +54,7 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   ~Wait() = default;
 
   /// The body of an `await_suspend`.
-  bool suspend(std::coroutine_handle<> waiter);
+  bool suspend(std::coroutine_handle<> task);
 
   /// Begins the wait, in `scope` and for `target`. False if there is no need to wait.
   bool begin();
@@ -65,10 +65,11 @@ class Wait : public Resumption, public NativeAwaitable, private StopListener {
   virtual bool withdraw() noexcept = 0;
   /// For a dump, as in "a sleep".
   virtual std::string source() const = 0;
-  /// Says more than `source` does, if that is a future.
+  /// Says more than `source` does, if that is a future or a mutex.
   virtual void add_details(WaitInfo& /*info*/) const noexcept {}
 
  private:
+  bool listen_and_enlist();
   void stop_listening() noexcept;
   [[noreturn]] void throw_stop() const;
 

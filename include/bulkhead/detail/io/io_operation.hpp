@@ -34,7 +34,7 @@ class [[nodiscard]] IoOperation : public NativeAwaitable {
   OperationCore& core() noexcept;
 
  private:
-  alignas(void*) std::byte core_[312];
+  alignas(void*) std::byte core_[320];
 };
 
 /// An operation that gives its count of bytes.

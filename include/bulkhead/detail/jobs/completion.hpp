@@ -9,6 +9,7 @@
 #include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/completion_slot.hpp"
 #include "bulkhead/detail/cancel/wait.hpp"
+#include "bulkhead/detail/probes/dependencies.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
 #include "bulkhead/result.hpp"
 
@@ -68,6 +69,7 @@ class Completion : public PooledObject {
   template <class T>
   Result<T> take(std::string_view job) {
     BULKHEAD_ASSERT(ready());
+    profile_point(AtPoint::wait_for, &slot);
     observed = true;
     if (status != Status::ok) return Result<T>(status, std::move(error), job);
     return Result<T>(std::move(**static_cast<std::optional<Value<T>>*>(value())));

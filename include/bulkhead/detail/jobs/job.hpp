@@ -88,6 +88,13 @@ class Job : public Completion, public Runnable, public JobIdentity, public StopT
   }
   bool has_waiter() const noexcept { return delivery >= Delivery::waiter; }
 
+  /// Stands for this job in a mutex that it has taken. The guard may outlive it, so an address
+  /// alone could come to mean another job.
+  std::uintptr_t holder_mark() const noexcept {
+    return reinterpret_cast<std::uintptr_t>(this) ^
+           static_cast<std::uintptr_t>(submitted_at.count());
+  }
+
   /// The job that borrowed this one, if any.
   Job* borrower() const noexcept { return static_cast<Job*>(job_in(root.parent())); }
 
@@ -99,6 +106,7 @@ class Job : public Completion, public Runnable, public JobIdentity, public StopT
   unsigned char priority = 1;
   std::uint8_t name_index = 0;  ///< In its pool's `JobNames`.
   std::uint8_t shard = 0;       ///< Of its pool's `RunningJobs`.
+  bool is_in_shard = false;     ///< Under that shard's lock.
   // Why it is being discarded, on the way to the thread that does so.
   Status discarded_as = Status::ok;
   Refusal discarded_for = Refusal::none;

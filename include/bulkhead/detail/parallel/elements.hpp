@@ -21,13 +21,13 @@ class [[nodiscard]] WritingTo {
  public:
   WritingTo() noexcept {
     if (!PackedBits<It>) return;
-    this_thread.queues = nullptr;
+    this_thread.set_queues(nullptr);
     this_thread.serial = true;
   }
   WritingTo(const WritingTo&) = delete;
   WritingTo& operator=(const WritingTo&) = delete;
   ~WritingTo() {
-    this_thread.queues = outer_;
+    this_thread.set_queues(outer_);
     this_thread.serial = was_serial_;
   }
 

@@ -43,9 +43,13 @@ class Loop final : public LoopBase {
     LoopPart part(*this, 0, length, Grain(limits));
     if (!limits.is_fixed()) part.grain.begin(rough_ticks());
     start(part, sum);
+    profile_point(AtPoint::fork, first_point());
     run(part);
     if (queues != nullptr && !limits.is_fixed()) queues->forks.reopen();
     part.await_thieves();
+    if (own_strand != nullptr) [[unlikely]] {
+      end_in_profile();
+    }
     rethrow_failure();
   }
 
@@ -87,8 +91,13 @@ class Loop final : public LoopBase {
         if (part.grain.is_reluctant()) queues->forks.mark_reluctant();
         queues->offer<Fork>(queues->forks, rest);  // Its room was reserved.
       }
-      const std::size_t steady = offers ? part.grain.steady_items(rest.end - begin, limits) : 0;
+      const bool is_profiled = own_strand != nullptr && queues != nullptr;
+      const std::size_t steady =
+          offers && !is_profiled ? part.grain.steady_items(rest.end - begin, limits) : 0;
       end = run_chunks(part, queues, begin, end - begin, begin + steady);
+      if (is_profiled) [[unlikely]] {
+        part.profile_chunk(end - begin);
+      }
       if (offers) {
         if (!queues->forks.pop()) [[unlikely]] {
           part.lose_rest(end - begin);

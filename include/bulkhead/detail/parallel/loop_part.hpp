@@ -58,6 +58,9 @@ class LoopPart {
   /// Times the last chunks. True if this thread must step out of the loop.
   bool measure() noexcept;
 
+  /// Tells the profile that a chunk of so many items has ended, on which the next does not depend.
+  void profile_chunk(std::size_t items) noexcept;
+
   /// For the loop's caller, after its last chunk: waits for the thieves, and adds their sums.
   void await_thieves() noexcept {
     if (nearest_ != nullptr) [[unlikely]] {
@@ -113,6 +116,11 @@ class alignas(cache_line) LoopBase : public ForkGroup {
   /// These two throw what the user's code throws.
   virtual StolenPart* make_part(Piece& source) = 0;
   virtual void merge(LoopPart& part, LoopPart& later) = 0;
+
+  /// In a profile, every chunk begins at the one and arrives at the other.
+  const void* first_point() const noexcept { return &has_sums; }
+  const void* last_point() const noexcept { return &limits; }
+  void end_in_profile() const noexcept;
 
   const bool has_sums;
   const GrainLimits limits;

@@ -68,8 +68,8 @@ class SpawnGroup final : public ForkGroup, private Fork {
  public:
   SpawnGroup() noexcept {}  // NOLINT(modernize-use-equals-default): `run` sets `entry_`
 
-  /// Runs `first(argument)`, and then all that was added. Throws the first failure, or the stop.
-  void run(void (*first)(void*), void* argument);
+  /// Runs `first`, and then all that was added. Throws the first failure, or the stop.
+  void run(CallRef first);
 
   /// From any thread, while `first` or a call of this group is running.
   void add(Spawned& call) noexcept;
@@ -106,7 +106,7 @@ void run_spawning(const char* name, First&& first) {
   where_forks_work(name, [&] {
     SpawnGroup group;
     auto call = [&] { first(group); };
-    group.run([](void* erased) { (*static_cast<decltype(call)*>(erased))(); }, &call);
+    group.run(CallRef(call));
   });
 }
 

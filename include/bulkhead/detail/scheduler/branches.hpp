@@ -69,7 +69,14 @@ class BranchGroup {
   Status stop_reason() const noexcept { return scope_.stop_reason(); }
   std::exception_ptr stop_error() const noexcept { return scope_.stop_error(stop_reason()); }
 
+  /// Given what follows the end of a task that is under way: the parent, if that task is a branch.
+  static std::coroutine_handle<> parent_of(const Runnable& on_end) noexcept {
+    return on_end.run == &end_branch ? static_cast<const Branch&>(on_end).group->parent_ : nullptr;
+  }
+
  private:
+  friend struct DebugLayout;
+
   bool start_many(StopOn stop_on) noexcept;
 
   [[gnu::always_inline]] void open(std::span<Branch> branches, std::coroutine_handle<> parent,

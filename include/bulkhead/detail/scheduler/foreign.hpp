@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "bulkhead/detail/base/stop_listener.hpp"
 #include "bulkhead/detail/base/value.hpp"
 #include "bulkhead/detail/scheduler/frame_pool.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
@@ -36,6 +37,19 @@ using Awaited = decltype(std::declval<Awaiter<A>&>().await_resume());
 template <class A>
 using AwaitResult = std::remove_cvref_t<Awaited<A>>;
 
+/// A task that waits for another library, where a dump can find it.
+class ForeignWait : public Resumption, private StopListener {
+ public:
+  ForeignWait() noexcept : StopListener{} {}
+  ForeignWait(const ForeignWait&) = delete;
+  ForeignWait& operator=(const ForeignWait&) = delete;
+  ~ForeignWait() { end(); }
+
+  void begin(std::coroutine_handle<> task) noexcept;
+  /// Before the task goes on.
+  void end() noexcept;
+};
+
 /// Awaits another library's awaitable from a small coroutine of its own. The foreign thread
 /// resumes only that one, which sends the task back to its pool.
 template <class A>
@@ -49,11 +63,12 @@ class ForeignAwait {
   bool await_ready() const noexcept { return false; }
 
   void await_suspend(std::coroutine_handle<> task) {
-    resumption_.capture(task);
+    wait_.begin(task);
     relay();
   }
 
   T await_resume() {
+    wait_.end();
     if (error_) std::rethrow_exception(error_);
     if constexpr (gives_reference) {
       return static_cast<T>(**value_);
@@ -100,11 +115,11 @@ class ForeignAwait {
     } catch (...) {
       error_ = std::current_exception();
     }
-    resumption_.dispatch();  // `this` may be gone from here on.
+    wait_.dispatch();  // `this` may be gone from here on.
   }
 
   Awaiter<A> awaiter_;  // Not in the relay, which ends before a reference into it is used.
-  Resumption resumption_;
+  ForeignWait wait_;
   std::optional<std::conditional_t<gives_reference, std::add_pointer_t<T>, Value<T>>> value_;
   std::exception_ptr error_;
 };

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "bulkhead/detail/base/assert.hpp"
+#include "bulkhead/detail/probes/dependencies.hpp"
 #include "bulkhead/detail/scheduler/demand.hpp"
 #include "bulkhead/detail/scheduler/fork.hpp"
 #include "bulkhead/detail/scheduler/steal_deque.hpp"
@@ -74,17 +75,25 @@ struct WorkQueues {
   std::size_t pool_size() const noexcept;
 };
 
+/// False if the deque cannot grow.
+[[gnu::always_inline]] inline bool try_offer(WorkQueues& queues, Runnable& runnable) noexcept {
+  try {
+    queues.runnables.note_push();
+    queues.offer(queues.runnables, runnable);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+void offer_runnable_slowly(Runnable& runnable) noexcept;
+
 /// Makes more of the current job runnable: on the worker's own deque where there is one.
 [[gnu::always_inline]] inline void offer_runnable(Runnable& runnable) noexcept {
-  if (WorkQueues* queues = this_thread.queues) [[likely]] {
-    try {
-      queues->runnables.note_push();
-      return queues->offer(queues->runnables, runnable);
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool's queue takes it
-    }
+  WorkQueues* queues = this_thread.fast_queues;
+  if (queues == nullptr || !try_offer(*queues, runnable)) [[unlikely]] {
+    offer_runnable_slowly(runnable);
   }
-  BULKHEAD_ASSERT(this_thread.target.executor != nullptr);
-  this_thread.target.schedule(runnable);
 }
 
 }  // namespace bulkhead::detail

@@ -2,6 +2,7 @@
 
 #include "bulkhead/detail/base/list.hpp"
 #include "bulkhead/detail/cancel/wait.hpp"
+#include "bulkhead/detail/probes/dependencies.hpp"
 
 namespace bulkhead::detail {
 
@@ -59,7 +60,10 @@ class Served {
   Served(const Served&) = delete;
   Served& operator=(const Served&) = delete;
   ~Served() {
-    while (Runnable* wait = waits_.pop_front()) static_cast<QueuedWait*>(wait)->dispatch();
+    while (Runnable* wait = waits_.pop_front()) {
+      profile_point(AtPoint::arrive, wait);  // A thread that blocks has no pool to note this.
+      static_cast<QueuedWait*>(wait)->dispatch();
+    }
   }
 
   void add(QueuedWait& wait) noexcept { waits_.push_back(wait); }

@@ -13,6 +13,7 @@ namespace bulkhead::detail {
 
 class StopScope;
 class Services;
+class Strand;
 struct WorkQueues;
 
 /// Something that a thread can pick up and run. It lives in its owner's frame or record.
@@ -72,8 +73,19 @@ enum class Role : unsigned char {
   service,   ///< A timer or IO thread: never runs user code.
 };
 
+/// Null unless a profile follows this thread. It outlasts the saving and restoring of
+/// `this_thread`.
+extern constinit thread_local Strand* own_strand;
+
 struct ThreadState {
+  void set_queues(WorkQueues* to) noexcept {
+    queues = to;
+    fast_queues = own_strand == nullptr ? to : nullptr;
+  }
+
   WorkQueues* queues = nullptr;  ///< Set while forks may be offered to other workers.
+  /// The same, but null during a profile. One test thus finds both reasons for a fork's slow path.
+  WorkQueues* fast_queues = nullptr;
   StopScope* scope = nullptr;
   // What the trampoline goes on with, once the coroutine that is running has returned to it.
   std::coroutine_handle<> resume_next{};
@@ -87,6 +99,9 @@ struct ThreadState {
   bool serial = false;         ///< Running work under `caller_runs`.
   bool holds_slot = false;     ///< Counted by its pool as occupied.
 };
+
+/// As a `stack_floor`, it sends each task through the trampoline, where a profile sees it end.
+inline constexpr std::uintptr_t no_direct_calls = ~std::uintptr_t{0} >> 1;
 
 // No thread-local of the library names a TLS model. Executables get the fast one by themselves, and
 // in a plug-in `initial-exec` would claim the loader's small reserve for all of its thread-locals.

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <source_location>
+#include <vector>
+
+#include "bulkhead/await_site.hpp"
+
+namespace bulkhead::detail {
+
+/// A task, and where it was when somebody looked.
+struct AwaitFrame {
+  const void* task;  ///< Only to compare with.
+  std::source_location site;
+};
+
+/// The innermost first, and with the library's own.
+using AwaitFrames = std::vector<AwaitFrame>;
+
+/// The frames as users see them.
+std::vector<AwaitSite> chain_of(const AwaitFrames& frames);
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,52 @@
+#include "bulkhead/region.hpp"
+
+#include "runtime/cancel/region.hpp"
+#include "runtime/probes/strand.hpp"
+#include "runtime/services/services.hpp"
+
+namespace bulkhead {
+namespace detail {
+namespace {
+
+constinit const ContextKey<std::string> region_key{"region"};
+
+void trace_region(TraceEvent::Kind kind, const std::string* name) noexcept {
+  if (name == nullptr) return;
+  if (this_thread.services == nullptr) return Tracer::note_in_all(kind, *name);
+  this_thread.services->probes.tracer.note(kind, *name);
+}
+
+/// Before the region changes, so that a thread that is new to the profile learns the old one.
+void follow_thread() noexcept {
+  if (this_thread.services != nullptr) this_thread.services->probes.profiler.follow_caller();
+}
+
+Context::Guard enter_region(std::string_view name) {
+  follow_thread();
+  return region_key.set(std::string(name));
+}
+
+}  // namespace
+
+const std::string* region_in(const ContextValues* context) noexcept {
+  return context != nullptr ? static_cast<const std::string*>(context->find(&region_key)) : nullptr;
+}
+
+}  // namespace detail
+
+Region::Region(std::string_view name) : guard_(detail::enter_region(name)) {
+  using namespace detail;
+  trace_region(TraceEvent::region, region_key.get());
+  if (own_strand != nullptr) own_strand->change_region();
+}
+
+Region::~Region() {
+  using namespace detail;
+  follow_thread();
+  trace_region(TraceEvent::region_end, region_key.get());
+  const InScope outside(outer_);
+  trace_region(TraceEvent::outer_region, region_key.get());
+  if (own_strand != nullptr) own_strand->change_region();
+}
+
+}  // namespace bulkhead
