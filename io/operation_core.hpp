@@ -14,7 +14,7 @@ class Reactor;
 /// The inside of an `IoOperation`: a request on its way. It lives in its caller's frame, and
 /// belongs to an IO thread from `IoCore::submit` until the caller is resumed. For that long it
 /// keeps its `descriptor` open, whoever closes it meanwhile.
-struct OperationCore : IoRequest, Resumption, StopListener {
+struct OperationCore : IoRequest, Resumption, ListedWait {
   enum class Stage : unsigned char {
     arriving,
     queued,
@@ -34,7 +34,7 @@ struct OperationCore : IoRequest, Resumption, StopListener {
 
   /// Takes over one count of the request's `descriptor`, if it has one.
   OperationCore(IoCore& pool, const IoRequest& request) noexcept
-      : IoRequest(request), StopListener{}, pool(&pool) {}
+      : IoRequest(request), ListedWait{}, pool(&pool) {}
   OperationCore(const OperationCore&) = delete;
   OperationCore& operator=(const OperationCore&) = delete;
   ~OperationCore();

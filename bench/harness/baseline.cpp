@@ -13,9 +13,19 @@
 namespace bulkhead::detail {
 namespace {
 
+/// Noise does not lose requests, so a hang is never in doubt.
 bool may_be_slower(const bench::TimeChange& change) {
-  return was_compared(change) &&
+  return was_compared(change) && !change.hangs &&
          (change.verdict == bench::Verdict::slower || change.verdict == bench::Verdict::unclear);
+}
+
+/// For a figure whose benchmark may be gone, and may be named by any part of it.
+bool may_be_selected(std::string_view figure, const NameFilter& selects) {
+  if (figure.ends_with("_p50")) figure.remove_suffix(4);
+  for (; !selects(std::string(figure)); figure = figure.substr(0, figure.rfind('/'))) {
+    if (figure.find('/') == figure.npos) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -31,14 +41,17 @@ SavedResults read_baseline(const std::string& path) {
 }
 
 std::vector<bench::TimeChange> changes_from_baseline(const SavedResults& baseline,
-                                                     const bench::Report& report,
+                                                     bench::Report& report,
                                                      const bench::Suite& suite,
                                                      bench::Settings settings, double limit) {
-  const BenchmarkIndex benchmarks(suite.list());
+  const std::vector<std::string> names = suite.list();
+  const BenchmarkIndex benchmarks(names);
   const NameFilter selects(settings.filter);
   std::vector<bench::TimeChange> changes = unpaired_changes(baseline, results_of(report), limit);
   std::erase_if(changes, [&](const bench::TimeChange& change) {
-    return !change.wall_ns && !selects(benchmarks.owner_of(change.name));
+    const std::string owner = benchmarks.owner_of(change.name);
+    const bool is_known = std::ranges::count(names, owner) != 0;
+    return !change.wall_ns && !selects(owner) && (is_known || !may_be_selected(owner, selects));
   });
 
   // Noise passes and only adds time, so a doubtful figure keeps the best of a few runs.
@@ -52,13 +65,15 @@ std::vector<bench::TimeChange> changes_from_baseline(const SavedResults& baselin
     filters.erase(std::unique(filters.begin(), filters.end()), filters.end());
     for (const std::string& filter : filters) {
       settings.filter = filter;
-      for (bench::TimeChange& again :
-           unpaired_changes(baseline, results_of(suite.run(settings)), limit)) {
+      const SavedResults results = results_of(suite.run(settings));
+      if (!results.failures.empty() && std::ranges::count(report.failures, results.failures[0].name,
+                                                          &bench::Failure::name) == 0) {
+        report.failures.push_back(results.failures[0]);
+      }
+      for (bench::TimeChange& again : unpaired_changes(baseline, results, limit)) {
         const auto first = std::ranges::find(changes, again.name, &bench::TimeChange::name);
         if (first == changes.end() || !may_be_slower(*first) || !was_compared(again)) continue;
-        if (std::pair(again.hangs, *again.wall_ns) < std::pair(first->hangs, *first->wall_ns)) {
-          *first = std::move(again);
-        }
+        if (again.hangs || *again.wall_ns < *first->wall_ns) *first = std::move(again);
       }
     }
   }

@@ -11,9 +11,10 @@ namespace bulkhead::detail {
 SavedResults read_baseline(const std::string& path);
 
 /// The changes from `baseline` to `report`, which `suite` gave under `settings`. A figure counts as
-/// slower only if it stays so when its benchmark is run again.
+/// slower only if it stays so when its benchmark is run again. What fails then is added to
+/// `report`.
 std::vector<bench::TimeChange> changes_from_baseline(const SavedResults& baseline,
-                                                     const bench::Report& report,
+                                                     bench::Report& report,
                                                      const bench::Suite& suite,
                                                      bench::Settings settings, double limit);
 

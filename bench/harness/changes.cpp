@@ -60,21 +60,22 @@ std::optional<double> median_if_any(std::vector<double> values) {
 TimeChange change_of(const std::string& name, const std::vector<PairedResults>& pairs,
                      double limit) {
   std::vector<double> before, now, ratios;
-  bool hangs = true;
+  bool hangs_now = false, hung_before = false;
   for (const PairedResults& pair : pairs) {
     const GatedTime *baseline = pair.baseline.find(name), *current = pair.current.find(name);
     if (baseline != nullptr) before.push_back(baseline->ns);
     if (current != nullptr) now.push_back(current->ns);
     if (baseline == nullptr || current == nullptr) continue;
     ratios.push_back(paired_ratio(*baseline, *current));
-    hangs = hangs && current->hung && !baseline->hung;
+    hangs_now |= current->hung;
+    hung_before |= baseline->hung;
   }
   TimeChange change{.name = name, .baseline_ns = median_if_any(before)};
   if (before.empty() || !ratios.empty()) change.wall_ns = median_if_any(now);
   if (ratios.empty()) return change;
   change.time = bench::summarize(std::move(ratios), gate_confidence);
-  change.hangs = hangs;
-  change.verdict = hangs ? Verdict::slower : verdict_on(change.time, limit);
+  change.hangs = hangs_now && !hung_before;
+  change.verdict = change.hangs ? Verdict::slower : verdict_on(change.time, limit);
   return change;
 }
 

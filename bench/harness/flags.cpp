@@ -36,13 +36,20 @@ CLI::Option* add_text_option(CLI::App& app, const std::string& names, const std:
   return app.add_option_function<std::string>(names, take, help)->type_name(type);
 }
 
+/// CLI11 gives an option the next argument, even if that is a flag.
+std::string refuse_flag_as_path(const std::string& path) {
+  return path.starts_with("--") ? "it needs a path, not the flag " + in_quotes(path) : "";
+}
+
 /// An empty path is more likely an unset shell variable than a wish to leave the flag out.
 CLI::Option* add_path_option(CLI::App& app, const std::string& name, const std::string& type,
                              const std::string& help, auto& path) {
-  return add_text_option(app, name, type, help, [&path, name](const std::string& text) {
-    if (text.empty()) throw UsageError(name + " was given an empty path");
-    path = text;
-  });
+  return add_text_option(app, name, type, help,
+                         [&path, name](const std::string& text) {
+                           if (text.empty()) throw UsageError(name + " was given an empty path");
+                           path = text;
+                         })
+      ->check(refuse_flag_as_path);
 }
 
 void define_general_flags(CLI::App& app, SuiteFlags& flags) {
@@ -50,7 +57,8 @@ void define_general_flags(CLI::App& app, SuiteFlags& flags) {
                  "Run the benchmarks whose names contain this regular expression");
   app.add_flag("--list,--benchmark_list_tests", flags.list, "Print the names and run nothing");
   app.add_option("--json,--benchmark_out", flags.out_path,
-                 "Write Google Benchmark's JSON to this file, or with - in place of the table");
+                 "Write Google Benchmark's JSON to this file, or with - in place of the table")
+      ->check(refuse_flag_as_path);
   add_path_option(app, "--chart", "FILE", "Draw the sweeps into this SVG file", flags.chart_path);
   app.add_flag("--smoke,--benchmark_dry_run", flags.settings.smoke,
                "Call each body once, to show that it runs");
@@ -180,12 +188,27 @@ void combine_flags(SuiteFlags& flags) {
   }
 }
 
+/// The last first, as CLI11 takes them. It would give `--name=` the next argument as its value.
+std::vector<std::string> arguments_of(int argc, const char* const* argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string argument = argv[i];
+    if (argument.starts_with("--") && argument.find('=') == argument.size() - 1) {
+      argument.pop_back();
+      arguments.emplace_back();
+    }
+    arguments.push_back(std::move(argument));
+  }
+  return arguments;
+}
+
 }  // namespace
 
 std::optional<SuiteFlags> parse_suite_flags(int argc, const char* const* argv) {
   CLI::App app(
       "Runs benchmarks. Exits with 1 if one of them or the gate fails, and with 2 if they could "
-      "not be run or compared.");
+      "not be run or compared.",
+      argc > 0 ? argv[0] : "");
   app.option_defaults()->take_last();
   SuiteFlags flags;
   define_general_flags(app, flags);
@@ -193,7 +216,7 @@ std::optional<SuiteFlags> parse_suite_flags(int argc, const char* const* argv) {
   define_gate_flags(app, flags);
   define_google_flags(app, flags);
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_of(argc, argv));
   } catch (const CLI::Success& help) {
     app.exit(help);
     return std::nullopt;

@@ -82,7 +82,15 @@ void OtherBuild::compare(bench::Report& report, const bench::Suite& suite,
   const BenchmarkIndex index(benchmarks);
   const SavedResults results = results_of(report);
   for (const GatedTime& time : results.times) {
-    if (!has(index.owner_of(time.name))) report.changes.push_back({time.name, {}, time.ns});
+    const std::string owner = index.owner_of(time.name);
+    if (!has(owner)) {
+      report.changes.push_back({time.name, {}, time.ns});
+    } else if (std::ranges::count(report.changes, time.name, &bench::TimeChange::name) == 0 &&
+               std::ranges::count(report.failures, owner, &bench::Failure::name) == 0) {
+      report.failures.push_back({owner, "the processes that --against started did not measure " +
+                                            in_quotes(time.name) +
+                                            "; they get none of the program's own flags"});
+    }
   }
   const NameFilter selects(settings.filter);
   for (const std::string& name : listed_) {

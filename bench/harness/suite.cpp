@@ -19,6 +19,7 @@ struct SkipSignal {
 };
 
 Options overridden(Options options, const Settings& settings) {
+  const auto own_time = std::chrono::duration<double>(options.time.chrono());
   if (settings.time) options.time = *settings.time;
   if (settings.warm_up) options.warm_up = *settings.warm_up;
   if (settings.batch) options.batch = *settings.batch;
@@ -27,6 +28,13 @@ Options overridden(Options options, const Settings& settings) {
   if (settings.repetitions > 1) {
     options.time = options.time.chrono() * static_cast<double>(settings.repetitions);
     options.min_rounds = std::max(options.min_rounds, settings.repetitions);
+  }
+  if (!settings.rounds && own_time.count() > 0 && options.time.chrono() > own_time) {
+    // Or the limit on rounds would end it first.
+    const double rounds =
+        static_cast<double>(options.max_rounds) * (options.time.chrono() / own_time);
+    options.max_rounds =
+        std::max(options.max_rounds, static_cast<std::size_t>(std::min(rounds, 1e7)));
   }
   if (settings.smoke) {
     options.min_rounds = options.max_rounds = options.batch = 1;

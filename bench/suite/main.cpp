@@ -82,8 +82,8 @@ int execute(const Flags& flags) {
   const Setup& setup = suite.setup;
   for (const auto add :
        {add_fork_join, add_loops, add_data_parallel, add_submission, add_costs, add_coordination,
-        add_reads, add_isolation, add_overload, add_scaling, add_checksum, add_gzip, add_headers,
-        add_sockets, add_datagrams, add_pipes, add_service}) {
+        add_reads, add_isolation, add_overload, add_profiles, add_scaling, add_checksum, add_gzip,
+        add_headers, add_sockets, add_datagrams, add_pipes, add_service}) {
     add(suite);
   }
   suite.harness.set_context("size", setup.pick("full", "quick", "smoke"));

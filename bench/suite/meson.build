@@ -47,6 +47,7 @@ bulkhead_suite = executable(
   'overload.cpp',
   'peer_servers.cpp',
   'pipes.cpp',
+  'profiles.cpp',
   'reads.cpp',
   'scaling.cpp',
   'score.cpp',

@@ -158,6 +158,7 @@ void add_coordination(Suite& suite);
 void add_scaling(Suite& suite);
 void add_overload(Suite& suite);
 void add_isolation(Suite& suite);
+void add_profiles(Suite& suite);
 void add_reads(Suite& suite);
 void add_checksum(Suite& suite);
 void add_gzip(Suite& suite);

@@ -126,7 +126,9 @@ class Future : public detail::NativeAwaitable {
   bool wait_for(Duration limit) const {
     detail::require_may_block("Future::wait_for", "ready(), or co_await the future");
     if (!ready()) state().block_for(limit);
-    return ready();
+    if (!ready()) return false;
+    detail::profile_point(detail::AtPoint::follow, &state_->slot);
+    return true;
   }
 
   /// As `get`, for a coroutine. Another library's may await it too, and goes on in a thread kept

@@ -113,7 +113,9 @@ class Semaphore {
 
   [[gnu::always_inline]] void note_holder() noexcept {
     const detail::Job* job = detail::current_job();
-    if (job != nullptr) holder_.store(job->holder_mark(), detail::relaxed);
+    const std::uintptr_t mark = job != nullptr ? job->holder_mark() : 0;
+    // The unlock would wait for a store.
+    if (holder_.load(detail::relaxed) != mark) holder_.store(mark, detail::relaxed);
   }
 
   /// Units beyond what the counter can hold are never handed out, so the bound still holds.
@@ -131,7 +133,6 @@ class Semaphore {
   }
 
   [[gnu::always_inline]] void give_back(std::int64_t units) noexcept {
-    if (is_all(units)) holder_.store(0, detail::relaxed);
     if (!(is_all(units) ? free_.try_give_back_first(units) : free_.try_give_back(units)))
         [[unlikely]] {
       give_back_exactly(units);
@@ -148,7 +149,8 @@ class Semaphore {
   std::size_t total_;
   detail::WaitQueue waiters_;
 
-  // For dumps. The units order the stores to `holder_`, and the lock those to `grants_`.
+  // For dumps, which ask only while somebody waits. The units order the stores to `holder_`, and
+  // the lock those to `grants_`.
   std::atomic<std::uintptr_t> holder_{0};  // Of all the units, once it has gone on with them.
   std::atomic<std::uint32_t> grants_{0};
   Kind kind_ = Kind::semaphore;

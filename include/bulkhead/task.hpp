@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/compiler.hpp"
 #include "bulkhead/detail/base/value.hpp"
 #include "bulkhead/detail/cancel/awaiting_task.hpp"
@@ -37,8 +38,12 @@ struct PromiseBase : Pooled {
   struct FinalSuspend : std::suspend_always {
     template <class Promise>
     void await_suspend(std::coroutine_handle<Promise> self) const noexcept {
-      this_thread.resume_next = self.promise().parent;
-      this_thread.run_next = self.promise().on_end;
+      BULKHEAD_ASSERT(!this_thread.resume_next && this_thread.run_next == nullptr);
+      if (Runnable* on_end = self.promise().on_end) {
+        this_thread.run_next = on_end;
+      } else {
+        this_thread.resume_next = self.promise().parent;
+      }
     }
   };
 
@@ -78,16 +83,13 @@ struct PromiseBase : Pooled {
 
   // One of these two follows the task's end.
   std::coroutine_handle<> parent;
+  Runnable* on_end = nullptr;
+  std::exception_ptr error;
+  TaskKind kind = TaskKind::own_work;
   union {
-    Runnable* on_end = nullptr;
+    std::source_location site;     ///< Of its latest await, or else of its start.
     PromiseBase* next_to_destroy;  ///< Only while its destruction is put off.
   };
-  std::exception_ptr error;
-  union {
-    std::source_location site;  ///< Of its latest await, or else of its start.
-  };
-  TaskKind kind = TaskKind::own_work;
-  bool is_spawned = false;  ///< Then `on_end` is a `SpawnedTask`.
 };
 
 /// What follows the end of a task group's child.

@@ -92,7 +92,7 @@ struct GroupAccess {
         value.emplace(co_await body(group));
       }
     };
-    Task<> running = group.run(call());
+    Task<> running = with_kind(TaskKind::task_group, group.run(call()));
     group.run_task_ = Access::handle(running).promise;
     co_await running;
     if (group.failure_) std::rethrow_exception(group.failure_);

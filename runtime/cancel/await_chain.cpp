@@ -20,7 +20,8 @@ bool is_library_function(std::string_view signature) noexcept {
 
 std::vector<AwaitSite> chain_of(const AwaitFrames& frames) {
   std::vector<AwaitSite> chain;
-  for (const auto& [task, site] : frames) {
+  for (const AwaitFrame& frame : frames) {
+    const std::source_location& site = frame.site;
     if (chain.size() == longest_await_chain) break;
     if (is_library_function(site.function_name())) continue;
     chain.push_back({site.file_name(), site.line(), site.function_name()});

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
+#include <typeinfo>
 #include <utility>
 
 namespace bulkhead::detail {
@@ -20,11 +22,24 @@ const void* address_of(const std::exception_ptr& error) noexcept {
   return address;
 }
 
-const std::type_info* type_of(const std::exception_ptr& error) noexcept {
+/// Inside a handler for `error`.
+std::size_t likeness_of_current([[maybe_unused]] const std::exception_ptr& error) noexcept {
+  const std::type_info* type = abi::__cxa_current_exception_type();
+  std::string_view message;
+#ifdef __GLIBCXX__  // A `catch` would do this too, at the price of another throw.
+  void* object = const_cast<void*>(address_of(error));
+  if (type != nullptr && typeid(std::exception).__do_catch(type, &object, 1)) {
+    message = static_cast<const std::exception*>(object)->what();
+  }
+#endif
+  return std::hash<std::string_view>()(message) ^ reinterpret_cast<std::uintptr_t>(type);
+}
+
+std::size_t likeness_of(const std::exception_ptr& error) noexcept {
   try {
     std::rethrow_exception(error);
   } catch (...) {
-    return abi::__cxa_current_exception_type();
+    return likeness_of_current(error);
   }
 }
 
@@ -39,8 +54,8 @@ bool is_awaited_by(const AwaitFrames& frames, const AwaitFrame& awaiter) noexcep
 
 void ErrorChains::note(JobIdentity& job, const std::exception_ptr& error, AwaitFrames frames,
                        bool is_stopped) {
-  Record record{
-      address_of(error), abi::__cxa_current_exception_type(), is_stopped, {}, std::move(frames)};
+  if (!error) return;  // It is another language's.
+  Record record{address_of(error), likeness_of_current(error), is_stopped, {}, std::move(frames)};
   const Locked locked(job.unstoppable.lock);
   if (job.error_chains == nullptr) job.error_chains = new ErrorChains;
   job.error_chains->add(std::move(record));
@@ -49,7 +64,7 @@ void ErrorChains::note(JobIdentity& job, const std::exception_ptr& error, AwaitF
 void ErrorChains::add(Record record) {
   if (const auto known = std::ranges::find(records_, record.address, &Record::address);
       known != records_.end()) {
-    if (known->type == record.type && is_awaited_by(known->last, record.last.front())) {
+    if (known->likeness == record.likeness && is_awaited_by(known->last, record.last.front())) {
       known->last = std::move(record.last);
       return;
     }
@@ -73,9 +88,16 @@ std::vector<AwaitSite> ErrorChains::find(JobIdentity& job, const std::exception_
     if (known == records.end()) return {};
     found = *known;
   }
-  return found.type == type_of(error) ? chain_of(found.first) : std::vector<AwaitSite>();
+  return found.likeness == likeness_of(error) ? chain_of(found.first) : std::vector<AwaitSite>();
 } catch (const std::bad_alloc&) {
   return {};
+}
+
+void ErrorChains::forget(JobIdentity& job, const std::exception_ptr& error) noexcept {
+  const Locked locked(job.unstoppable.lock);
+  if (job.error_chains == nullptr) return;
+  std::erase_if(job.error_chains->records_,
+                [&](const Record& record) { return record.address == address_of(error); });
 }
 
 void ErrorChains::pass_on(JobIdentity& from, JobIdentity& to) noexcept {

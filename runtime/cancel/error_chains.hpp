@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cstddef>
 #include <exception>
-#include <typeinfo>
 #include <vector>
 
 #include "bulkhead/detail/base/job_identity.hpp"
@@ -11,8 +11,9 @@ namespace bulkhead::detail {
 
 /// Where the latest exceptions of one job first left a task. Any thread may call it.
 ///
-/// It must not keep an exception alive, so it knows one by address and type, which a later one may
-/// share. The same exception is one that leaves a task that was awaiting the last that it left.
+/// It must not keep an exception alive, so it knows one by its address, type and message, which a
+/// later one may share. The same exception is one that leaves a task that was awaiting the last
+/// that it left.
 class ErrorChains {
  public:
   /// The current exception, `error`, leaves the first of `frames`. Throws bad_alloc.
@@ -22,13 +23,16 @@ class ErrorChains {
   /// Empty if the error left none of the job's tasks, or there is no memory to say where.
   static std::vector<AwaitSite> find(JobIdentity& job, const std::exception_ptr& error) noexcept;
 
+  /// For an error that nobody will hear of.
+  static void forget(JobIdentity& job, const std::exception_ptr& error) noexcept;
+
   /// For a continuation that ends, without having run, with the error of the job before it.
   static void pass_on(JobIdentity& from, JobIdentity& to) noexcept;
 
  private:
   struct Record {
     const void* address;
-    const std::type_info* type;
+    std::size_t likeness;  ///< A hash of the type and the message.
     bool is_stopped;
     AwaitFrames first;
     AwaitFrames last;

@@ -10,15 +10,21 @@ namespace {
 
 constinit const ContextKey<std::string> region_key{"region"};
 
+/// Null on a user's thread, and in the child of a `fork`.
+Probes* own_probes() noexcept {
+  Services* services = this_thread.services;
+  return services != nullptr && services->process.is_current() ? &services->probes : nullptr;
+}
+
 void trace_region(TraceEvent::Kind kind, const std::string* name) noexcept {
   if (name == nullptr) return;
-  if (this_thread.services == nullptr) return Tracer::note_in_all(kind, *name);
-  this_thread.services->probes.tracer.note(kind, *name);
+  Probes* probes = own_probes();
+  probes != nullptr ? probes->tracer.note(kind, *name) : Tracer::note_in_all(kind, *name);
 }
 
 /// Before the region changes, so that a thread that is new to the profile learns the old one.
 void follow_thread() noexcept {
-  if (this_thread.services != nullptr) this_thread.services->probes.profiler.follow_caller();
+  if (Probes* probes = own_probes()) probes->profiler.follow_caller();
 }
 
 Context::Guard enter_region(std::string_view name) {

@@ -22,7 +22,7 @@ void report_with_chain(const Reporter& reporter, ErrorReport report, const Conte
 void report_unobserved(const std::exception_ptr& error) noexcept {
   BULKHEAD_ASSERT(error && job_in(this_thread.scope) != nullptr);
   const StopScope& scope = *this_thread.scope;
-  if (scope.is_own_stop(error)) return;
+  if (scope.is_own_stop(error)) return ErrorChains::forget(*scope.job, error);
   const Environment& pool = scope.job->environment();
   report_with_chain(pool.services().reporter,
                     {pool.name(), scope.job->name(), Status::failed, error}, scope.context,

@@ -24,7 +24,7 @@ void advance_epoch(StopTree& tree, std::memory_order order) noexcept {
 
 WaitInfo info_of(const StopListener& wait) {
   WaitInfo info = wait.describe(wait);
-  info.waiter = wait.waiter;
+  info.waiter = static_cast<const ListedWait&>(wait).waiter;
   return info;
 }
 
@@ -34,7 +34,7 @@ WaitInfo info_of(const StopListener& wait) {
 /// that call is left to a callback thread.
 struct StopScope::TokenSource : StopListener, Runnable {
   explicit TokenSource(CallbackQueue& queue)
-      : StopListener{&on_scope_stop, nullptr, {}, nullptr, nullptr},
+      : StopListener{&on_scope_stop, nullptr, {}, nullptr},
         Runnable{&request, {}, {}, {}},
         callbacks(queue) {}
 

@@ -31,9 +31,7 @@ TimedScope::TimedScope(Duration timeout, TimePoint until, Shielded shielded) {
 }
 
 WaitInfo TimedScope::describe_shield(const StopListener& marker) {
-  return {.text = "shielded work",
-          .scope = static_cast<const Marker&>(marker).shielded,
-          .is_for_own_work = true};
+  return {.text = "shielded work", .scope = static_cast<const Marker&>(marker).shielded};
 }
 
 TimedScope::~TimedScope() {

@@ -9,12 +9,12 @@ namespace bulkhead::detail {
 
 /// While it lives, the current job is running `callee` on its own stack. That is a wait like any
 /// other to the threads that are blocked for the current job, and in a dump.
-class NestedCall : private StopListener {
+class NestedCall : private ListedWait {
  public:
   enum class Kind : bool { own_callee, guest };
 
   explicit NestedCall(Job& callee, Kind kind = Kind::own_callee) noexcept
-      : StopListener{nullptr, &describe_call, {}, nullptr, nullptr},
+      : ListedWait{{nullptr, &describe_call, {}, nullptr}, nullptr},
         callee_(Ref<Job>::share(&callee)),
         tree_owner_(Ref<Job>::share(static_cast<Job*>(callee.root.tree))),
         scope_(current_job() != nullptr ? this_thread.scope : nullptr),

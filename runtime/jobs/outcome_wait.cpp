@@ -48,7 +48,6 @@ class ThreadWait final : public CompletionWait {
       BlockedWaiters::pass_on(info);
       if ((*thread)->is_time_out((*thread)->next_mail()) && !withdraw()) (*thread)->next_mail();
     }
-    completion().pool->environment().services().probes.profiler.follow_caller();
     return end();
   }
 

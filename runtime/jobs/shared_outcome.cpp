@@ -85,6 +85,7 @@ void SharedOutcome::block_for(Duration limit) {
 
 const void* SharedOutcome::value() {
   if (!ready()) this_thread.scope->throw_if_stopped();
+  profile_point(AtPoint::follow, &source_->slot);
   if (source_->status == Status::ok) return source_->value();
   has_thrown_.store(true, relaxed);
   std::rethrow_exception(source_->error);

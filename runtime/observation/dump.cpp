@@ -47,6 +47,12 @@ std::vector<JobSnapshot> list_jobs(Pools pools, const std::vector<ThreadSnapshot
   for (ManagedPool* pool : pools) pool->list_jobs(listed);
   std::unordered_map<const void*, JobSnapshot*> latest;
   for (JobSnapshot& job : listed) latest[job.address] = &job;
+  for (JobSnapshot& job : listed) {
+    for (WaitSnapshot& wait : job.waits) {
+      if (const auto found = latest.find(wait.awaited); found != latest.end())
+        wait.holder = found->second->mark;
+    }
+  }
   for (const ThreadSnapshot& thread : threads) {
     const auto found = latest.find(thread.job);
     if (found == latest.end()) continue;
@@ -58,7 +64,7 @@ std::vector<JobSnapshot> list_jobs(Pools pools, const std::vector<ThreadSnapshot
   std::vector<JobSnapshot*> by_age;
   by_age.reserve(latest.size());
   for (const auto& [address, job] : latest) by_age.push_back(job);
-  std::ranges::sort(by_age, {}, [](JobSnapshot* job) { return std::pair(-job->info.age, job); });
+  std::ranges::sort(by_age, {}, [](JobSnapshot* job) { return std::pair(job->submitted_at, job); });
   std::vector<JobSnapshot> jobs;
   jobs.reserve(by_age.size());
   for (JobSnapshot* job : by_age) {
@@ -132,7 +138,11 @@ Dump take_dump(const Services& services, Pools pools) {
   std::vector<JobSnapshot> jobs = list_jobs(pools, threads);
   note_jobs_of_threads(dump.threads, threads, jobs);
   Ids ids;
-  for (const JobSnapshot& job : jobs) ids[job.mark] = job.info.id;
+  const std::chrono::nanoseconds now = services.timers.stamp();
+  for (JobSnapshot& job : jobs) {
+    ids[job.mark] = job.info.id;
+    job.info.age = std::max(now, job.submitted_at) - job.submitted_at;
+  }
   dump.cycles = find_cycles(registry, pools, jobs, ids);
 
   dump.jobs.reserve(jobs.size());

@@ -32,6 +32,7 @@ KernelView::KernelView(int thread) {
   if (name_end == std::string::npos || name_end + 2 >= stat.size()) return;
   name = stat.substr(name_begin, name_end - name_begin);
   is_asleep = stat[name_end + 2] == 'S' || stat[name_end + 2] == 'D';
+  has_ended = stat[name_end + 2] == 'Z';
   if (is_asleep) function = task_file(thread, "wchan");
   if (function == "0") function.clear();
 

@@ -15,6 +15,7 @@ struct KernelView {
 
   std::string name;
   bool is_asleep = false;  ///< A thread that waits for a CPU is not.
+  bool has_ended = false;  ///< A main thread that exits stays listed.
   std::string function;    ///< That it sleeps in.
   std::chrono::nanoseconds system_time{};
 };

@@ -90,7 +90,7 @@ void add_job_ages(std::vector<WorkerSample>& workers, const ComputePool& pool) {
 std::optional<OwnThreadSample> first_awake(const std::vector<int>& threads) {
   for (const int thread : threads) {
     KernelView kernel(thread);
-    if (kernel.is_asleep) continue;
+    if (kernel.is_asleep || kernel.has_ended) continue;
     if (const std::optional<SchedulerTimes> times = scheduler_times(thread)) {
       return OwnThreadSample{thread, std::move(kernel.name), times->running};
     }

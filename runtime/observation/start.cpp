@@ -10,20 +10,17 @@ namespace {
 
 constinit const char profiled_key = 0;
 
-std::optional<std::string_view> current_region() noexcept {
-  const std::string* name = region_in(current_context());
+std::optional<std::string_view> current_region(const void* mark) noexcept {
+  const ContextValues* context = current_context();
+  if (mark != nullptr && (context == nullptr || context->find(&profiled_key) != mark)) return {};
+  const std::string* name = region_in(context);
   return name != nullptr ? std::string_view(*name) : std::string_view();
 }
 
-std::optional<std::string_view> current_region_if_marked() noexcept {
-  const ContextValues* context = current_context();
-  if (context == nullptr || context->find(&profiled_key) == nullptr) return std::nullopt;
-  return current_region();
-}
-
-/// Just after a switch went on. A turn that is left out has ended, or will see the switch.
+/// Just after a switch went on. Each of these will see the switch as its turn ends. A turn that is
+/// just beginning may be missed.
 std::vector<ThreadSnapshot> threads_in_turns(const Services& services) {
-  NativeSync::heavy_fence();  // Pairs with the end of an `ObservedTurn`.
+  NativeSync::heavy_fence();  // Pairs with `ThreadRecord::end_turn`.
   std::vector<ThreadSnapshot> threads = services.placer.registry().snapshots();
   std::erase_if(threads, [](const ThreadSnapshot& thread) { return thread.job == nullptr; });
   return threads;
@@ -55,7 +52,7 @@ void start_trace(Services& services, Pools pools, std::size_t events_per_thread)
 
 void start_profile(Services& services, Pools pools) {
   Profiler& profiler = services.probes.profiler;
-  profiler.start({.current_region = &current_region, .counts_unknown_work = true});
+  profiler.start({.current_region = &current_region});
   try {
     for (const ThreadSnapshot& thread : threads_in_turns(services)) {
       profiler.add_thread(thread.id, thread.cpu_clock);
@@ -71,10 +68,11 @@ void start_profile(Services& services, Pools pools) {
 }
 
 Profile profile_call(Profiler& profiler, CallRef call) {
-  const std::shared_ptr<const void> mark(std::shared_ptr<void>(), &profiled_key);
+  // Work that an earlier call left behind keeps its own mark alive, so this one differs.
+  const auto mark = std::make_shared<const char>();
   const Context::Guard marked(
       Context(ContextValues::with(current_context(), {&profiled_key, "", nullptr, mark})));
-  profiler.start({.current_region = &current_region_if_marked, .counts_unknown_work = false});
+  profiler.start({.current_region = &current_region, .mark = mark.get()});
   try {
     call();
   } catch (...) {

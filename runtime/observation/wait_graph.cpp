@@ -8,21 +8,19 @@ namespace {
 
 constexpr std::size_t most_cycles = 100;
 
-/// The tasks of one job often share a mutex. That is no cycle while one of them can go on.
-bool waits_only_for_itself(const JobSnapshot& job) {
-  return job.info.stage == JobStage::suspended &&
-         std::ranges::all_of(job.waits, [&](const WaitSnapshot& wait) {
-           return wait.is_for_own_work || wait.holder == job.mark;
-         });
+/// The tasks of one job often share a mutex, which is no cycle.
+bool is_only_task_of_job(const AwaitFrames& frames) {
+  return !frames.empty() && frames.size() < most_frames &&
+         std::ranges::all_of(frames, &AwaitFrame::is_alone);
 }
 
 }  // namespace
 
 WaitGraph::WaitGraph(std::span<const JobSnapshot> jobs) {
   for (const JobSnapshot& job : jobs) {
-    const bool counts_own_mutex = waits_only_for_itself(job);
     for (const WaitSnapshot& wait : job.waits) {
-      if (wait.holder == 0 || (wait.holder == job.mark && !counts_own_mutex)) continue;
+      if (wait.holder == 0 || (wait.holder == job.mark && !is_only_task_of_job(wait.frames)))
+        continue;
       edges_.push_back({job.mark, wait.holder, wait.grants});
     }
   }

@@ -36,14 +36,14 @@ Runnable* BlockingQueue::linger() noexcept {
 }
 
 void BlockingQueue::run_turn(Runnable& runnable) noexcept {
-  JobIdentity* job = job_in(runnable.scope);
-  const ObservedTurn turn(environment_.services().probes, ThreadRecord::own(), runnable.scope,
-                          &runnable);
-  resumption_waits.record(runnable, environment_.timers());
-  const TurnTimer timer(job, environment_.timers());
-  this_thread.holds_slot = true;
-  execute(runnable);
-  if (this_thread.holds_slot) release_thread_slot();
+  observe_turn(environment_.services().probes, {ThreadRecord::own(), runnable.scope, &runnable},
+               [&] {
+                 resumption_waits.record(runnable, environment_.timers());
+                 const TurnTimer timer(job_in(runnable.scope), environment_.timers());
+                 this_thread.holds_slot = true;
+                 execute(runnable);
+                 if (this_thread.holds_slot) release_thread_slot();
+               });
 }
 
 void BlockingQueue::set_limits(ElasticThreads::Limits limits, Growth growth) noexcept {

@@ -7,6 +7,7 @@
 #include "runtime/pools/ticket.hpp"
 #include "runtime/scheduler/observed_turn.hpp"
 #include "runtime/scheduler/trampoline.hpp"
+#include "runtime/scheduler/turn_hooks.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -265,8 +266,8 @@ void execute_nested(Runnable& runnable, ResumeTarget target, bool serial,
 void run_nested_turn(Runnable& runnable, ResumeTarget target, bool serial,
                      WorkQueues* queues) noexcept {
   Probes& probes = runnable.scope->job->environment().services().probes;
-  const ObservedTurn turn(probes, nullptr, runnable.scope, &runnable);
-  execute_nested(runnable, target, serial, queues);
+  observe_turn(probes, {nullptr, runnable.scope, &runnable},
+               [&] { execute_nested(runnable, target, serial, queues); });
 }
 
 void discard_job(Job& job, Verdict verdict) noexcept {

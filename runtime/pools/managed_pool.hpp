@@ -40,15 +40,17 @@ struct WaitSnapshot {
   std::string what;
   AwaitFrames frames;
   std::uintptr_t holder;  ///< The `mark` of the job that it needs, or 0.
-  std::uint32_t grants;   ///< See `WaitInfo`.
-  bool is_for_own_work;   ///< It ends when other tasks of the same job do.
+  const void*
+      awaited;  ///< The `address` of the job whose future it is for, until that gives `holder`.
+  std::uint32_t grants;  ///< See `WaitInfo`.
 };
 
 /// An unfinished job. It holds nothing of the job's, which could then outlive it.
 struct JobSnapshot {
   const void* address;
   std::uintptr_t mark;  ///< Its `holder_mark`.
-  JobInfo info;         ///< Without its id and its waits.
+  std::chrono::nanoseconds submitted_at;
+  JobInfo info;  ///< Without its id, its age and its waits.
   std::vector<WaitSnapshot> waits;
 };
 

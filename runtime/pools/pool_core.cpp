@@ -19,12 +19,12 @@ RunningJob listing_of(const Job& job) {
 
 JobSnapshot snapshot_of(const Job& job, JobStage stage) {
   const Timers& timers = job.environment().timers();
-  JobSnapshot seen{static_cast<const JobIdentity*>(&job), job.holder_mark(), {}, {}};
+  JobSnapshot seen{
+      static_cast<const JobIdentity*>(&job), job.holder_mark(), job.submitted_at, {}, {}};
   seen.info.context = Context(job.context).entries();
   seen.info.pool = job.environment().name();
   seen.info.name = job.name();
   seen.info.stage = stage;
-  seen.info.age = std::max(timers.stamp(), job.submitted_at) - job.submitted_at;
   if (job.root.deadline != TimePoint::max()) {
     seen.info.time_left = std::max(job.root.deadline, TimePoint()) - timers.now();
   }
@@ -34,10 +34,8 @@ JobSnapshot snapshot_of(const Job& job, JobStage stage) {
 /// Under the lock of the wait's list.
 WaitSnapshot snapshot_of(WaitInfo wait) {
   const bool needs_future = wait.future != nullptr && !wait.future->ready() && !wait.is_for_guest;
-  const Job* awaited = needs_future ? wait.future->as_job() : nullptr;
-  return {std::move(wait.text), frames_from(wait.waiter),
-          awaited != nullptr ? awaited->holder_mark() : wait.holder, wait.grants,
-          wait.is_for_own_work};
+  const JobIdentity* awaited = needs_future ? wait.future->as_job() : nullptr;
+  return {std::move(wait.text), frames_from(wait.waiter), wait.holder, awaited, wait.grants};
 }
 
 }  // namespace

@@ -33,10 +33,7 @@ Profile Profiler::stop() {
     address_.store(nullptr, relaxed);
     ended = std::move(recording_);
   }
-  if (own_strand != nullptr && &own_strand->recording() == ended.get()) {
-    own_strand->stop(nullptr);
-    Strand::detach();
-  }
+  if (own_strand != nullptr && &own_strand->recording() == ended.get()) Strand::leave();
   return ended->finish();
 }
 

@@ -16,9 +16,9 @@ namespace bulkhead::detail {
 
 struct RecordingOptions {
   /// The name of the calling thread's region, empty for none. Nothing if its work is left out.
-  std::optional<std::string_view> (*current_region)() noexcept;
-  /// Whether work counts before its thread has asked that.
-  bool counts_unknown_work;
+  std::optional<std::string_view> (*current_region)(const void* mark) noexcept;
+  /// Unless it is null, only work that has this in its context counts.
+  const void* mark = nullptr;
   WorkClock::Fake fake_clock = nullptr;
 };
 

@@ -1,30 +1,39 @@
 #include "runtime/probes/strand.hpp"
 
+#include <pthread.h>
 #include "bulkhead/detail/base/assert.hpp"
 #include "runtime/base/thread_key.hpp"
 #include "runtime/probes/recording.hpp"
 
 namespace bulkhead::detail {
 
-void note_point(AtPoint what, const void* point) noexcept { own_strand->note(what, point); }
+void note_point(AtPoint what, const void* point) noexcept {
+  // A worker fires timers in the middle of a job, on which their work does not depend.
+  if (this_thread.role != Role::service) own_strand->note(what, point);
+}
 
 bool ProfilePause::is_stopped_already() const noexcept { return own_strand->stop(this); }
 
 Strand::Strand(Recording& recording, clockid_t cpu_clock) noexcept
     : recording_(recording),
       clock_(cpu_clock, recording.options.fake_clock),
-      counts_(recording.options.counts_unknown_work) {}
+      counts_(recording.options.mark == nullptr) {}
 
 void Strand::attach() noexcept {
-  static const auto key = make_thread_key([](void* /*strand*/) {
-    if (own_strand != nullptr) own_strand->stop(nullptr);
-    detach();
-  });
+  static const auto key = make_thread_key([](void* /*strand*/) { leave(); });
+  // The child of a `fork` must not take the recording's locks, which other threads may have held.
+  [[maybe_unused]] static const int in_child =
+      pthread_atfork(nullptr, nullptr, [] { own_strand = nullptr; });
   if (key) pthread_setspecific(*key, this);
-  detach();
+  leave();
   kept_ = recording_.shared_from_this();
   own_strand = this;
   this_thread.fast_queues = nullptr;
+}
+
+void Strand::leave() noexcept {
+  if (own_strand != nullptr) own_strand->stop(nullptr);
+  detach();
 }
 
 void Strand::detach() noexcept {
@@ -63,7 +72,8 @@ void Strand::end_lap() {
 }
 
 void Strand::read_region() {
-  const std::optional<std::string_view> name = recording_.options.current_region();
+  const std::optional<std::string_view> name =
+      recording_.options.current_region(recording_.options.mark);
   counts_ = name.has_value();
   if (counts_ && *name != region_name_) {
     region_ = recording_.number_of(*name);
@@ -95,6 +105,8 @@ void Strand::note(AtPoint what, const void* point) noexcept {
         return begin_from(points.get(point));
       case AtPoint::wait_for:
         return is_running_ ? path_.merge(points.take(point)) : void();
+      case AtPoint::follow:
+        return is_running_ ? path_.merge(points.get(point)) : void();
       case AtPoint::forget:
         return static_cast<void>(points.take(point));
     }

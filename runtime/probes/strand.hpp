@@ -33,8 +33,8 @@ class Strand {
 
   /// Makes this the calling thread's `own_strand`, in place of any other.
   void attach() noexcept;
-  /// Leaves the calling thread without one.
-  static void detach() noexcept;
+  /// Stops the calling thread's, if it has one, and leaves the thread without.
+  static void leave() noexcept;
 
   // For its own thread. Each detaches the strand instead, if the recording has ended.
 
@@ -54,6 +54,7 @@ class Strand {
   Totals finish();
 
  private:
+  static void detach() noexcept;
   template <class Change>
   void between_laps(Change change) noexcept;
   void end_lap();

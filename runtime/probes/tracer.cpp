@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "bulkhead/errors.hpp"
@@ -41,6 +42,12 @@ void Tracer::start(std::size_t events_per_thread) {
   earlier_turns_.clear();
   number_.fetch_add(1, relaxed);
   switches_.turn_on(Switches::trace);
+  // The child of a `fork` has none of these traces, and another thread may have held their locks.
+  [[maybe_unused]] static const int in_child = pthread_atfork(nullptr, nullptr, [] {
+    std::construct_at(&under_way_lock_);
+    under_way_ = {};
+    under_way_count_.store(0, relaxed);
+  });
   const Locked locked(under_way_lock_);
   under_way_.push_back(*this);
   under_way_count_.fetch_add(1, relaxed);

@@ -6,21 +6,22 @@
 namespace bulkhead::detail {
 namespace {
 
-/// With room for the library's own tasks, which users are not shown.
-constexpr std::size_t most_frames = 4 * longest_await_chain;
-
 /// Null for the first task of a job.
 const PromiseBase* awaiter_of_task(const PromiseBase& task) noexcept {
-  if (task.is_spawned) return awaiter_of_task(*static_cast<SpawnedTask*>(task.on_end)->group_task);
-  const std::coroutine_handle<> awaiter =
-      task.on_end != nullptr ? BranchGroup::parent_of(*task.on_end) : task.parent;
+  const Runnable* on_end = task.on_end;
+  if (task.kind == TaskKind::spawned) {
+    return awaiter_of_task(*static_cast<const SpawnedTask*>(on_end)->group_task);
+  }
+  const auto awaiter = on_end != nullptr ? BranchGroup::parent_of(*on_end) : task.parent;
   return PromiseBase::in_frame(awaiter.address());
 }
 
 AwaitFrames frames_from_task(const PromiseBase* task) {
   AwaitFrames frames;
   for (; task != nullptr && frames.size() < most_frames; task = awaiter_of_task(*task)) {
-    frames.push_back({task, task->site});
+    const Runnable* on_end = task->on_end;
+    const bool is_branch = on_end != nullptr && BranchGroup::parent_of(*on_end);
+    frames.push_back({task, task->site, !is_branch && task->kind < TaskKind::task_group});
   }
   return frames;
 }

@@ -1,45 +1,68 @@
 #include "runtime/scheduler/observed_turn.hpp"
 
+#include <optional>
+
 #include "runtime/cancel/region.hpp"
 #include "runtime/probes/strand.hpp"
+#include "runtime/scheduler/turn_hooks.hpp"
 
 namespace bulkhead::detail {
+namespace {
 
-void ObservedTurn::begin(StopScope* scope, const Runnable* runnable) noexcept {
-  has_begun_ = true;
-  Observers& observers = *::new (&observers_) Observers;
-  if (probes_.tracer.is_on()) {
-    observers.trace = probes_.tracer.number();
-    if (record_ != nullptr) record_->set_trace(observers.trace);
-    const JobIdentity* job = job_in(scope);
-    probes_.tracer.note(runnable != nullptr ? TraceEvent::turn : TraceEvent::stolen_fork,
-                        job != nullptr ? job->name() : std::string_view(), runnable);
-    if (const std::string* region = job != nullptr ? region_in(scope->context) : nullptr) {
-      probes_.tracer.note(TraceEvent::region, *region);
-    }
+/// Gives the number of the trace, or 0 if none is under way.
+unsigned begin_in_trace(Tracer& tracer, Turn turn) noexcept {
+  if (!tracer.is_on()) return 0;
+  const unsigned trace = tracer.number();
+  if (turn.record != nullptr) turn.record->set_trace(trace);
+  const JobIdentity* job = job_in(turn.scope);
+  tracer.note(turn.runnable != nullptr ? TraceEvent::turn : TraceEvent::stolen_fork,
+              job != nullptr ? job->name() : std::string_view(), turn.runnable);
+  if (const std::string* region = job != nullptr ? region_in(turn.scope->context) : nullptr) {
+    tracer.note(TraceEvent::region, *region);
   }
-  if (probes_.switches.is_on(Switches::turn_hooks)) observers.hooks.emplace(scope);
-  if (!probes_.profiler.is_on()) return;
-  probes_.profiler.follow();
-  if (record_ == nullptr) observers.outer_work.emplace();
-  const InScope inside(scope);
-  profile_point(AtPoint::begin, runnable);
+  return trace;
 }
 
-void ObservedTurn::end() noexcept {
-  const bool is_outermost = record_ != nullptr;
-  if (is_outermost && probes_.profiler.is_on()) probes_.profiler.follow();
-  const ProfilePause* outer_work =
-      has_begun_ && observers_.outer_work ? &*observers_.outer_work : nullptr;
-  if (own_strand != nullptr && (is_outermost || outer_work != nullptr))
-    own_strand->stop(outer_work);
+void end_outermost_in_profile(Profiler& profiler) noexcept {
+  // Otherwise any strand is of a profile that has ended, or of another runtime that the job used.
+  if (!profiler.is_on()) return Strand::leave();
+  profiler.follow();
+  if (own_strand != nullptr) own_strand->stop(nullptr);
+}
 
-  if (has_begun_ && observers_.trace == probes_.tracer.number()) {
-    probes_.tracer.note(TraceEvent::end, {});
-  } else if (is_outermost && probes_.tracer.is_on()) {
-    probes_.tracer.end_earlier_turn();
+}  // namespace
+
+void run_under_observers(Probes& probes, Turn turn, CallRef work) noexcept {
+  const bool is_outermost = turn.record != nullptr;
+  const unsigned trace = begin_in_trace(probes.tracer, turn);
+  if (is_outermost) turn.record->begin_turn(job_in(turn.scope));
+  std::optional<ProfilePause> outer_work;
+  {
+    std::optional<TurnHooks> hooks;
+    if (probes.switches.is_on(Switches::turn_hooks)) hooks.emplace(turn.scope);
+    if (probes.profiler.is_on()) {
+      probes.profiler.follow();
+      if (!is_outermost) outer_work.emplace();
+      const InScope inside(turn.scope);
+      profile_point(AtPoint::begin, turn.runnable);
+    }
+    work();
+    if (outer_work && own_strand != nullptr) own_strand->stop(&*outer_work);
   }
-  if (has_begun_) observers_.~Observers();
+  if (is_outermost) {
+    turn.record->end_turn();
+    end_outermost_in_profile(probes.profiler);
+  }
+  if (trace == probes.tracer.number()) {
+    probes.tracer.note(TraceEvent::end, {});
+  } else if (is_outermost && probes.tracer.is_on()) {
+    probes.tracer.end_earlier_turn();
+  }
+}
+
+void end_turn_for_observers(Probes& probes) noexcept {
+  end_outermost_in_profile(probes.profiler);
+  if (probes.tracer.is_on()) probes.tracer.end_earlier_turn();
 }
 
 }  // namespace bulkhead::detail

@@ -135,10 +135,11 @@ void Worker::admit_entrant() noexcept {
 }
 
 void Worker::run(Runnable& runnable) noexcept {
-  const ObservedTurn turn(probes_, record_, runnable.scope, &runnable);
-  const TurnTimer timer(job_in(runnable.scope), timers_);
-  execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
-  if (this_thread.holds_slot) intake_->release_thread_slot();
+  observe_turn(probes_, {record_, runnable.scope, &runnable}, [this, &runnable] {
+    const TurnTimer timer(job_in(runnable.scope), timers_);
+    execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
+    if (this_thread.holds_slot) intake_->release_thread_slot();
+  });
 }
 
 /// Sends all that this worker holds to the back of the resumptions, if other work waits.
@@ -170,9 +171,12 @@ bool Worker::does_other_work_wait() const noexcept {
 bool Worker::run_fork(Fork& fork) noexcept {
   StopScope* const scope = fork.origin().scope;
   ThreadRecord* const record = std::exchange(is_fork_a_turn_, false) ? record_ : nullptr;
-  const ObservedTurn turn(probes_, record, scope, nullptr);
-  const InScope inside(scope);
-  return fork.run_stolen();
+  bool is_last = false;
+  observe_turn(probes_, {record, scope, nullptr}, [&] {
+    const InScope inside(scope);
+    is_last = fork.run_stolen();
+  });
+  return is_last;
 }
 
 void WorkQueues::answer_demand() noexcept {

@@ -33,7 +33,7 @@ void Semaphore::serve(Counter::Exact& exact, detail::Served& served) noexcept {
     if (first->units_ > exact.free) break;
     exact.free -= first->units_;
     served.add(*waiters_.pop());
-    grants_.store(grants_.load(detail::relaxed) + 1, detail::relaxed);
+    if (kind_ != Kind::semaphore) grants_.store(grants_.load(detail::relaxed) + 1, detail::relaxed);
   }
   exact.stays_held = !waiters_.empty();
 }
@@ -48,6 +48,7 @@ void Semaphore::give_back_exactly(std::int64_t units) noexcept {
   detail::Served served;
   Counter::Exact exact(free_);
   BULKHEAD_ASSERT(units <= counted(total_) - exact.free);
+  if (is_all(units)) holder_.store(0, detail::relaxed);
   exact.free += units;
   serve(exact, served);
 }
@@ -56,6 +57,8 @@ bool Semaphore::Acquire::enlist() {
   if (semaphore_.free_.outside_caches() && try_now()) return false;  // An `Exact` would empty them.
   Counter::Exact exact(semaphore_.free_);
   if (semaphore_.take(exact, units_)) return false;
+  // Readers do not clear the mark of the writer before them.
+  if (exact.free != 0) semaphore_.holder_.store(0, detail::relaxed);
   semaphore_.waiters_.push(*this);
   exact.stays_held = true;
   return true;

@@ -33,7 +33,7 @@ struct TaskGroup::Child : detail::SpawnedTask, detail::PooledObject {
     }
     self.run = &end;
     self.handle.promise->on_end = &self;
-    self.handle.promise->is_spawned = true;
+    self.handle.promise->kind = detail::TaskKind::spawned;
     this_thread.resume_next = self.handle.coroutine;
   }
 
@@ -99,7 +99,7 @@ Task<> TaskGroup::run(Task<> body) {
     }
   }
   if (members_.leave_as_owner()) deserted_.raise();
-  auto end = deserted_.wait("a task group", detail::Signal::RaisedBy::own_job);
+  auto end = deserted_.wait("a task group");
   end.ignore_stop();
   co_await end;
   detail::profile_point(detail::AtPoint::wait_for, this);

@@ -52,7 +52,12 @@ class ThreadRecord {
     job_.store(job, release);  // With `snapshots`, which then sees what `set_trace` stored.
     next_turn();
   }
-  void end_turn() noexcept { job_.store(nullptr, relaxed); }
+  void end_turn() noexcept {
+    job_.store(nullptr, relaxed);
+    // Pairs with the heavy fence that follows the start of a trace or a profile. Either this thread
+    // then sees the switch, or the starter sees that the turn has ended.
+    NativeSync::light_fence();
+  }
   void set_trace(unsigned number) noexcept { trace_.store(number, relaxed); }
   void next_turn() noexcept { turn_.store(turn_.load(relaxed) + 1, relaxed); }
 

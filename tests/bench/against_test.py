@@ -64,6 +64,10 @@ class Against(unittest.TestCase):
         self.expect(self.gate(old, new, "--allow-missing"), 0, "gate passed")
         self.expect(self.gate(old, new, "--filter=c"), 2, "nothing was compared")
 
+    def test_a_benchmark_that_only_the_ordinary_run_measures_fails(self) -> None:
+        both = {"a": "1000", "shy": "1000"}
+        self.expect(self.gate(both, both), 1, 'did not measure "shy"')
+
     def test_trouble_in_the_other_build_fails(self) -> None:
         self.expect(self.gate({"a": "throw"}, {"a": "1"}), 1, "wrong answer")
         self.expect(self.gate({"a": "crash"}, {"a": "1"}), 1, "killed by signal 9")

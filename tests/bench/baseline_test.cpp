@@ -78,6 +78,56 @@ TEST_CASE_FIXTURE(BaselineFile, "a slowdown that does not recur passes the gate"
   CHECK(runs == 2);
 }
 
+TEST_CASE_FIXTURE(BaselineFile, "a benchmark that throws when it is run again fails the gate") {
+  Suite suite = suite_costing({{"a", 1000}});
+  int runs = 0;
+  suite.add("b (x)", [&](Run& run) {
+    if (++runs == 2) throw std::runtime_error("wrong answer");
+    test::measure_as(run, runs == 1 ? 2000 : 1000);
+  });
+  const test::Outcome outcome = gate(suite);
+  CHECK(outcome.status == 1);
+  CHECK(prints(outcome.out, "wrong answer"));
+}
+
+TEST_CASE_FIXTURE(BaselineFile, "a flag that lacks its value does not turn the gate off") {
+  const Suite slower = suite_costing({{"a", 2000}, {"b (x)", 1000}});
+  const auto status_after = [&](const std::string& flag) {
+    return test::run_main(slower, {"--baseline", path, flag, "--fail-if-slower=5%"}).status;
+  };
+  CHECK(status_after("--json=") == 1);
+  CHECK(status_after("--benchmark_filter=") == 1);
+  CHECK(status_after("--json") == 2);
+  CHECK(status_after("--chart=") == 2);
+}
+
+TEST_CASE_FIXTURE(BaselineFile, "a filter finds the labelled results of a removed benchmark") {
+  REQUIRE(
+      test::run_main(suite_costing({{"a", 1000}, {"b/x_p50", 1000}}), {"--json", path}).status ==
+      0);
+  CHECK(gate(suite_costing({{"a", 1000}}), {"--filter=^(a|b)$"}).status == 1);
+  CHECK(gate(suite_costing({{"a", 1000}}), {"--filter=^a$"}).status == 0);
+}
+
+TEST_CASE("requests that hang in only some processes are a regression") {
+  std::vector<PairedResults> pairs(8, {one_time(1000), one_time(1000)});
+  pairs[3].current.times[0].hung = true;
+  CHECK(paired_changes(pairs, 0.05).at(0).verdict == Verdict::slower);
+}
+
+TEST_CASE("a longer time is not cut short by the limit on rounds") {
+  Suite suite;
+  suite.add("a", [](Run& run) {
+    run.measure([] {}, {.time = std::chrono::hours(1),
+                        .warm_up = {},
+                        .min_rounds = 1,
+                        .max_rounds = 5,
+                        .batch = 1,
+                        .pin = false});
+  });
+  CHECK(suite.run({.time = std::chrono::hours(3)}).measurements.at(0).samples.size() == 15);
+}
+
 TEST_CASE_FIXTURE(BaselineFile, "the gate does not pass over what it could not compare") {
   Suite suite = suite_costing({{"a", 1000}, {"c", 1000}});
   SUBCASE("removed") {}

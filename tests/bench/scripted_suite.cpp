@@ -1,6 +1,6 @@
 // A suite for against_test.py. Each line of the file PROGRAM.script is a benchmark: an action, a
 // tab and a name. The action is a time in nanoseconds, "throw", "crash" or "hang". Each call
-// appends the process's id to the file "calls".
+// appends the process's id to the file "calls". The benchmark "shy" skips itself under --against.
 
 #include <unistd.h>
 
@@ -31,8 +31,9 @@ int main(int argc, char** argv) {
   std::ifstream script(argv[0] + std::string(".script"));
   for (std::string action, name;
        std::getline(script, action, '\t') && std::getline(script, name);) {
-    suite.add(name, [action](bench::Run& run) {
+    suite.add(name, [action, name](bench::Run& run) {
       std::cout << "Benchmarks may print.\n";
+      if (name == "shy" && std::getenv("BULKHEAD_BENCH_TURNS") != nullptr) run.skip("in a child");
       run.measure([&](bench::Call& call) { act(call, action); },
                   {.time = 0s, .warm_up = 0s, .min_rounds = 2, .batch = 1, .pin = false});
     });

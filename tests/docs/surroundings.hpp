@@ -28,6 +28,11 @@ Row query(Id id);
 /// Stands for whatever a program does with a value.
 void use(const auto&...) {}
 
+namespace profiling_page {
+void assemble();
+void solve_row(int row);
+}  // namespace profiling_page
+
 namespace guide_page {
 struct Ads {};
 struct Price {};

@@ -204,6 +204,27 @@ TEST_CASE_FIXTURE(Stuck, "a wait that can end is no cycle") {
     CHECK(await_for(dump.jobs.at(0), "mutex").holder == 1);
     CHECK(dump.cycles.empty());
   }
+  SUBCASE("the task that holds it is at work") {
+    std::latch is_held(1), release(1);
+    const auto hold = [&]() -> bh::Task<> {
+      const auto held = co_await a.lock();
+      is_held.count_down();
+      release.wait();
+    };
+    const auto in_group = [&](bh::TaskGroup& group) -> bh::Task<> {
+      co_await group.spawn(hold);
+      is_held.wait();
+      const auto held = co_await a.lock();
+    };
+    start(bh::with_task_group(in_group), "group");
+    until([&] {
+      const bh::Dump dump = runtime.dump();
+      return !dump.jobs.empty() && !dump.jobs[0].awaits.empty();
+    });
+    CHECK(runtime.dump().cycles.empty());
+    release.count_down();
+    runtime.cpu().wait_idle();
+  }
   SUBCASE("a job has given its permit away") {
     const auto twice = [](Stuck& self, bh::Semaphore::Permit& given) -> bh::Task<> {
       given = co_await self.slots.acquire();
@@ -276,7 +297,7 @@ TEST_CASE_FIXTURE(Chains, "an error keeps its chain however deep that is") {
 
 TEST_CASE_FIXTURE(Chains, "an error does not get the chain of one that was caught") {
   event.set();
-  constexpr std::uint32_t last_await = __LINE__ + 8;
+  constexpr std::uint32_t last_await = __LINE__ + 4;
   const auto retry = [&]() -> bh::Task<> {
     for (int i = 0; i < 20; ++i) {
       try {
@@ -284,8 +305,7 @@ TEST_CASE_FIXTURE(Chains, "an error does not get the chain of one that was caugh
       } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): as a retry would
       }
     }
-    co_await bh::yield();
-    throw std::runtime_error("own");
+    throw std::runtime_error("gave up");
   };
   REQUIRE(runtime.cpu().post(retry) == Status::ok);
   CHECK(after_all() == std::vector<Lines>{Lines{last_await}});
@@ -303,9 +323,15 @@ TEST_CASE("the default log line of a job that timed out says where it waited") {
   };
   {
     bh::Runtime runtime(config);
-    REQUIRE(runtime.cpu().post(pair_of_leaves(never, false), {.timeout = 1s}) == Status::ok);
-    dump_with(runtime, "an event", 2);
+    const auto wide = [&]() -> bh::Task<> {
+      std::vector<bh::Task<>> pairs(10);
+      for (bh::Task<>& pair : pairs) pair = pair_of_leaves(never, false);
+      co_await bh::when_all(std::move(pairs));
+    };
+    REQUIRE(runtime.cpu().post(wide, {.timeout = 1s}) == Status::ok);
+    dump_with(runtime, "an event", 20);
     clock->advance(1s);
+    runtime.cpu().wait_idle();
   }
   CHECK(mentions(line, "await_chain_test.cpp:" + std::to_string(leaf_line) + ", awaited at "));
 }

@@ -258,6 +258,47 @@ TEST_CASE("a profile of one call leaves other jobs out") {
   check_times(profile, 1ms, 1ms);
 }
 
+TEST_CASE("a profile of one call leaves out a job that an earlier one left behind") {
+  Profiled runtime;
+  bh::Event go;
+  bh::Future<void> left;
+  const auto later = [&]() -> bh::Task<> {
+    co_await go.wait();
+    spend(1s);
+  };
+  runtime.profile([&] { left = runtime.cpu().submit(later); });
+  const bh::Profile profile = runtime.profile([&]() -> bh::Task<> {
+    spend(1ms);
+    go.set();
+    co_await std::move(left);
+  });
+  check_times(profile, 1ms, 1ms);
+}
+
+TEST_CASE("a look at a future that is ready is a dependency") {
+  Profiled runtime;
+  runtime.start_profile();
+  const auto work = [] { spend(1ms); };
+  const bh::SharedFuture<void> shared = runtime.cpu().submit(work).share();
+  runtime.cpu().wait_idle();
+  shared.get();
+  bh::Future<void> next = runtime.cpu().submit(work);
+  runtime.cpu().wait_idle();
+  CHECK(next.wait_for(1h));
+  work();
+  check_times(runtime.stop_profile(), 3ms, 3ms);
+}
+
+TEST_CASE("a profile lets go of another runtime's worker when its job ends") {
+  Profiled runtime;
+  bh::Runtime other(workers(1));
+  runtime.start_profile();
+  other.run([&] { CHECK(runtime.cpu().post([] { spend(1ms); }) == Status::ok); });
+  other.run([] { wide_loop(4, 1s); });
+  runtime.cpu().wait_idle();
+  check_times(runtime.stop_profile(), 1ms, 1ms);
+}
+
 TEST_CASE("a profile of the whole runtime counts the serial code of the thread that calls it") {
   Profiled runtime;
   runtime.start_profile();

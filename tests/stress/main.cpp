@@ -179,13 +179,15 @@ void resize_until_stopped(const std::stop_token& stop, bh::Runtime& runtime, std
 }
 
 void observe_until_stopped(const std::stop_token& stop, bh::Runtime& runtime) {
-  while (!stop.stop_requested()) {
+  for (bool profiles = true; !stop.stop_requested(); profiles = !profiles) {
     runtime.start_trace(64);
+    if (profiles) runtime.start_profile();
     std::ostringstream text;
     text << runtime.dump();
     for (const bh::PoolMetrics& pool : runtime.metrics().pools) text << pool;
     std::this_thread::sleep_for(1ms);
     runtime.stop_trace(text);
+    if (profiles) text << runtime.stop_profile();
   }
 }
 

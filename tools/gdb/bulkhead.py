@@ -6,12 +6,12 @@ where each field lies, in runtime/observation/debug_view.cpp.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import gdb
 
@@ -74,8 +74,8 @@ class Task:
     def in_frame(layout: Layout, frame: int) -> Task | None:
         return Task(layout, frame + PROMISE_IN_FRAME) if frame else None
 
-    def field(self, name: str, size: int = WORD) -> int:
-        return self.layout.read(self.promise, "Promise." + name, size)
+    def field(self, name: str) -> int:
+        return self.layout.read(self.promise, "Promise." + name)
 
     def has_ended(self) -> bool:
         return number_at(self.promise - PROMISE_IN_FRAME) == 0
@@ -92,7 +92,7 @@ class Task:
         layout, on_end = self.layout, self.field("on_end")
         if not on_end:
             return Task.in_frame(layout, self.field("parent"))
-        if self.field("is_spawned", 1):
+        if self.field("kind") == layout["Promise.spawned"]:
             return Task(layout, layout.read(on_end, "SpawnedTask.group_task"))
         if layout.read(on_end, "Runnable.run") != layout.end_branch:
             return None
@@ -213,11 +213,12 @@ class FuturePrinter:
         gdb cannot find a type by a name with a lambda in it. So the state's type is taken from the
         `this` of its first virtual function.
         """
-        block = gdb.block_for_pc(number_at(number_at(state)))
-        for symbol in block or ():
-            if symbol.name == "this" and symbol.type:
-                with contextlib.suppress(gdb.error):
-                    return f", {gdb.Value(state).cast(symbol.type).dereference()['value_']}"
+        block: Any = gdb.block_for_pc(number_at(number_at(state)))  # Its stub cannot be iterated.
+        types = [symbol.type.target() for symbol in block or () if symbol.name == "this"]
+        for field in types[0].fields() if types else ():
+            if field.name in ("value_", "stored"):
+                address = gdb.Value(state + field.bitpos // 8)
+                return f", {address.cast(field.type.pointer()).dereference()}"
         return ""
 
 

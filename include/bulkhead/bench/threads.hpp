@@ -22,7 +22,8 @@ namespace bulkhead::bench {
 /// Calls `body()` or `body(thread)` back to back on each of `threads` threads, of which number 0 is
 /// the one that measures. A batch is timed from their common start until the last has finished.
 /// They share `body`, and live as long as the result does. What one throws reaches the caller of
-/// the measurement. Throws `UsageError` unless there are 1 to 8,192 threads.
+/// the measurement once the others have finished, so none may wait for it. Throws `UsageError`
+/// unless there are 1 to 8,192 threads.
 template <class F>
   requires std::invocable<const F&> || std::invocable<const F&, std::size_t>
 Body on_threads(std::size_t threads, F body) {

@@ -22,8 +22,7 @@ struct WaitInfo {
   const ThreadHost* host = nullptr;  ///< If a thread of that pool is the one that waits.
   bool has_limit = false;            ///< The waiter may go on without the future, and stop nothing.
   bool is_for_guest = false;         ///< That thread is running the job, as a guest.
-  bool is_for_own_work = false;      ///< It ends when other tasks of the same job do.
-  void* waiter = nullptr;            ///< That of the `StopListener`.
+  void* waiter = nullptr;            ///< That of the `ListedWait`.
   std::uintptr_t holder = 0;         ///< If it is for a mutex, the `holder_mark` of that.
   std::uint32_t grants = 0;          ///< How many waiters that mutex has served.
 };
@@ -32,11 +31,15 @@ struct WaitInfo {
 struct StopListener {
   /// Called once at most, under its list's lock, on any thread: be brief and run no user code.
   void (*on_stop)(StopListener&, Status reason) noexcept;
-  /// Called under the same lock. Null if this is no wait.
+  /// Called under the same lock. Null unless this is a `ListedWait`.
   WaitInfo (*describe)(const StopListener&);
   ListLink<StopListener> link;
   ListenerList* list;  ///< That it is in.
-  void* waiter;        ///< The frame of the `Task` that waits, or null. Only with `describe`.
+};
+
+/// A listener that a dump shows.
+struct ListedWait : StopListener {
+  void* waiter;  ///< The frame of the `Task` that waits, or null.
 };
 
 /// Listeners, and the lock that guards them.

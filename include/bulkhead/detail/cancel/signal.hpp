@@ -13,12 +13,9 @@ class Signal {
   using Slot = CompletionSlot<Callback>;
 
  public:
-  enum class RaisedBy : bool { anyone, own_job };
-
   class [[nodiscard]] Await final : public Wait {
    public:
-    Await(Slot& slot, const char* awaited, RaisedBy raiser) noexcept
-        : slot_(slot), awaited_(awaited), raiser_(raiser) {}
+    Await(Slot& slot, const char* awaited) noexcept : slot_(slot), awaited_(awaited) {}
 
     void await_resume() { end_or_throw(); }
 
@@ -30,20 +27,14 @@ class Signal {
     }
     bool withdraw() noexcept override { return slot_.detach(*this); }
     std::string source() const override { return awaited_; }
-    void add_details(WaitInfo& info) const noexcept override {
-      info.is_for_own_work = raiser_ == RaisedBy::own_job;
-    }
 
     Slot& slot_;
     const char* awaited_;
-    RaisedBy raiser_;
   };
 
-  /// A stopped waiter gets its stop even if the flag is up, and may wait again. The arguments are
-  /// for a dump, in which `awaited` says what the flag stands for.
-  Await wait(const char* awaited, RaisedBy raiser = RaisedBy::anyone) noexcept {
-    return {slot_, awaited, raiser};
-  }
+  /// A stopped waiter gets its stop even if the flag is up, and may wait again. `awaited` says what
+  /// the flag stands for, in a dump.
+  Await wait(const char* awaited) noexcept { return {slot_, awaited}; }
 
   /// From any thread. The waiter may destroy the signal before this returns.
   void raise() noexcept {

@@ -22,7 +22,7 @@ class TimedScope : private Timer {
   StopScope scope_{this_thread.scope};
   InScope entered_{&scope_};
   // A shield is not among its caller's scopes, so this lets a dump or a blocked thread find it.
-  struct Marker : StopListener {
+  struct Marker : ListedWait {
     const StopScope* shielded = nullptr;
   } marker_;
 };

@@ -12,7 +12,7 @@ namespace bulkhead::detail {
 /// Invariant: an enlisted wait is dispatched exactly once, by whoever takes it out of the source:
 /// the source itself, or a stop whose `withdraw` succeeded. Both calls run under the lock of the
 /// list in which it listens, and the waiter takes that lock before it goes on, so it outlives them.
-class Wait : public Resumption, public NativeAwaitable, private StopListener {
+class Wait : public Resumption, public NativeAwaitable, private ListedWait {
  public:
   Wait() noexcept : Resumption(Unset{}) {}
   /// Only a wait that has not begun can move.

@@ -13,6 +13,7 @@ enum class AtPoint : unsigned char {
   begin,     ///< The thread turns to other work, whose path is the point's. The point is used up.
   repeat,    ///< The same, but the point stays, for more work to begin from.
   wait_for,  ///< The path becomes the longer of itself and the point, which is used up.
+  follow,    ///< The same, but the point stays, for others to wait for.
   forget,    ///< Nothing will come for the point.
 };
 

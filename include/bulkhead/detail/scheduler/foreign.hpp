@@ -38,9 +38,9 @@ template <class A>
 using AwaitResult = std::remove_cvref_t<Awaited<A>>;
 
 /// A task that waits for another library, where a dump can find it.
-class ForeignWait : public Resumption, private StopListener {
+class ForeignWait : public Resumption, private ListedWait {
  public:
-  ForeignWait() noexcept : StopListener{} {}
+  ForeignWait() noexcept : ListedWait{} {}
   ForeignWait(const ForeignWait&) = delete;
   ForeignWait& operator=(const ForeignWait&) = delete;
   ~ForeignWait() { end(); }

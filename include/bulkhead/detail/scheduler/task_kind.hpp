@@ -18,6 +18,9 @@ enum class TaskKind : std::uintptr_t {
   gives_result,  ///< Work that may be skipped, inside `as_result`: its stop is its value.
   operation,     ///< See `Access::is_operation`.
   unskippable,   ///< Has something to do even after a stop: a shield, or the wait for a future.
+  // These two are set as the task begins, for those who walk a chain of awaits.
+  task_group,  ///< Runs the body of a group, and waits for its children.
+  spawned,     ///< Such a child. Its `on_end` is a `SpawnedTask`.
 };
 
 /// Whether `when_all` and `when_any` may leave such work unstarted once they are stopped.

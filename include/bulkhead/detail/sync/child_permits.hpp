@@ -64,7 +64,6 @@ class ChildPermits {
     bool enlist() override;
     bool withdraw() noexcept override;
     std::string source() const override { return "room in a task group"; }
-    void add_details(WaitInfo& info) const noexcept override { info.is_for_own_work = true; }
 
     ChildPermits& permits_;
     Permit& permit_;
