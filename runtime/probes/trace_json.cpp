@@ -129,10 +129,13 @@ class ChromeWriter {
   void close(Open& open, TimePoint time) {
     if (open.empty()) return;
     constexpr std::array categories{"job", "fork", "sleep", "region"};
+    // Readers add times as doubles, in which a slice that ends with its parent may seem to outlast
+    // it.
+    const TimePoint end = time - moment * std::ssize(open);
     const auto [event, start] = open.back();
     open.pop_back();
     line("X", categories[std::min(event->kind, TraceEvent::region)], *event, start,
-         R"(,"dur":)" + microseconds(std::max(moment, time - start)));
+         R"(,"dur":)" + microseconds(std::max(moment, end - start)));
   }
 
   void end_arrow(const TraceEvent& to) {

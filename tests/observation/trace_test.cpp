@@ -140,6 +140,25 @@ TEST_CASE("a region is shown on every thread and in every turn that it reaches")
   CHECK(events_in(trace, "region", "step").size() == 3);
 }
 
+TEST_CASE("slices that end together are drawn so that a reader can nest them") {
+  bh::Runtime runtime(workers(1));
+  runtime.start_trace();
+  const auto whole_program = [&] {
+    const bh::Region outer("outer");
+    const bh::Region inner("inner");
+    const auto start = std::chrono::steady_clock::now();
+    until([&] { return std::chrono::steady_clock::now() > start + 1us; });
+    return stop_trace(runtime);
+  };
+  const json trace = runtime.run(whole_program, {.name = "whole"});
+  const auto end_of = [&](const std::string& category, const std::string& name) {
+    const json slice = events_in(trace, category, name).at(0);
+    return slice.at("ts").get<double>() + slice.at("dur").get<double>();
+  };
+  CHECK(end_of("region", "inner") < end_of("region", "outer"));
+  CHECK(end_of("region", "outer") < end_of("job", "whole"));
+}
+
 TEST_CASE("a job's name stays text in a trace") {
   bh::Runtime runtime(workers(1));
   runtime.start_trace();
