@@ -33,17 +33,6 @@ void Backlog::push(Job& job) noexcept {
   scheduler_.announce(inlet);
 }
 
-bool Backlog::has_ranked(Inlet inlet) const noexcept {
-  const std::vector<Jobs>& queues = nodes_[inlet.node];
-  return is_ranked_.load(seq_cst) &&
-         (!queues[queue_index(inlet, 0)].empty() || !queues[queue_index(inlet, 2)].empty());
-}
-
-bool Backlog::has_work(Inlet inlet, const Worker* own) const noexcept {
-  return (own != nullptr && !own->run_queues.empty(WorkKind::queued_job)) ||
-         !nodes_[inlet.node][queue_index(inlet, normal)].empty() || has_ranked(inlet);
-}
-
 /// False for a tombstone, which is then freed.
 bool Backlog::claim(Job& popped) noexcept {
   if (popped.state.try_claim()) return true;

@@ -34,7 +34,10 @@ class Backlog {
   /// Also announces the job, which may be gone on return. It includes a full fence.
   void push(Job& job) noexcept;
   /// These two include the run queue of `own`, unless that is null.
-  bool has_work(Inlet inlet, const Worker* own) const noexcept;
+  bool has_work(Inlet inlet, const Worker* own) const noexcept {
+    return (own != nullptr && !own->run_queues.empty(WorkKind::queued_job)) ||
+           !nodes_[inlet.node][queue_index(inlet, normal)].empty() || has_ranked(inlet);
+  }
   Job* pop(Inlet inlet, Worker* own, Turns& turns) noexcept;
   Job* pop_oldest() noexcept;
   bool take_back(Job& job) noexcept;
@@ -60,7 +63,11 @@ class Backlog {
     return nodes_[inlet.node][queue_index(inlet, priority)];
   }
 
-  bool has_ranked(Inlet inlet) const noexcept;
+  bool has_ranked(Inlet inlet) const noexcept {
+    const std::vector<Jobs>& queues = nodes_[inlet.node];
+    return is_ranked_.load(seq_cst) &&
+           (!queues[queue_index(inlet, 0)].empty() || !queues[queue_index(inlet, 2)].empty());
+  }
   bool claim(Job& popped) noexcept;
   Job* pop_live(Jobs& jobs) noexcept;
   Job* pop_live(Worker& worker) noexcept;

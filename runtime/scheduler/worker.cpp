@@ -135,11 +135,12 @@ void Worker::admit_entrant() noexcept {
 }
 
 void Worker::run(Runnable& runnable) noexcept {
-  observe_turn(probes_, {record_, runnable.scope, &runnable}, [this, &runnable] {
+  const auto work = [this, &runnable]() __attribute__((always_inline)) {
     const TurnTimer timer(job_in(runnable.scope), timers_);
     execute(runnable, [this](std::coroutine_handle<> next) { return give_turn(next); });
     if (this_thread.holds_slot) intake_->release_thread_slot();
-  });
+  };
+  observe_turn(probes_, {record_, runnable.scope, &runnable}, work);
 }
 
 /// Sends all that this worker holds to the back of the resumptions, if other work waits.
