@@ -130,16 +130,6 @@ void tls_requests(Row& row, [[maybe_unused]] bool are_large) {
 #endif
 }
 
-/// Of this process's other threads.
-double servers_cpu_ns() {
-  const auto read = [](clockid_t clock) {
-    timespec used{};
-    clock_gettime(clock, &used);
-    return 1e9 * static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec);
-  };
-  return read(CLOCK_PROCESS_CPUTIME_ID) - read(CLOCK_THREAD_CPUTIME_ID);
-}
-
 /// What a server that is nearly idle costs: one client, which asks each millisecond.
 void paced_requests(Row& row) {
   std::vector<Entrant> all = entrants_for({});
@@ -157,9 +147,9 @@ void paced_requests(Row& row) {
       }
     };
     ask(requests / 5);
-    const double before = servers_cpu_ns();
+    const auto before = others_cpu_time();
     ask(requests);
-    entrant.cpu_times.push_back((servers_cpu_ns() - before) / requests);
+    entrant.cpu_times.push_back((others_cpu_time() - before).count() / requests);
   });
   score_against(row, "", all[0], all[1], &Entrant::cpu_times, at_least(0.5));
 }

@@ -1,7 +1,6 @@
 // Work that arrives from outside the runtime, and what the runtime does when none does.
 
 #include <atomic>
-#include <ctime>
 #include <thread>
 
 #include "bench/suite/latency.hpp"
@@ -73,28 +72,17 @@ void start_latency(Row& row, std::size_t workers, double rate) {
   }
 }
 
-double cpu_seconds(clockid_t clock) {
-  timespec time{};
-  checked(clock_gettime(clock, &time), "clock_gettime");
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
 void idle(Row& row) {
   bh::Runtime runtime;
   runtime.run([]() -> bh::Task<> { co_await bh::sleep_for(1ms); });
   runtime.blocking().run([] {});
-  const auto of_other_threads = [] {
-    return cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-  };
   settle();
   const std::chrono::duration<double> wait = row.setup.pick(3000ms, 500ms, 10ms);
-  const double before = of_other_threads();
+  const auto before = others_cpu_time();
   std::this_thread::sleep_for(wait);
-  const double used = std::max(0.0, of_other_threads() - before);
-  row.score({.unit = Unit::percent,
-             .ours = 100 * used / wait.count(),
-             .target = under(0.1),
-             .note = "of a core"});
+  const double share = std::max(0.0, (others_cpu_time() - before) / wait);
+  row.score(
+      {.unit = Unit::percent, .ours = 100 * share, .target = under(0.1), .note = "of a core"});
 }
 
 }  // namespace

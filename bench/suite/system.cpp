@@ -17,6 +17,7 @@
 #include <system_error>
 #include <thread>
 
+#include "runtime/base/cpu_clock.hpp"
 #include "runtime/base/small_file.hpp"
 
 namespace suite {
@@ -59,6 +60,11 @@ void settle() {
       throw std::runtime_error("a thread keeps running between measurements");
     }
   }
+}
+
+std::chrono::duration<double, std::nano> others_cpu_time() {
+  using bulkhead::detail::cpu_time_on;
+  return cpu_time_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_time_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
 double resident_bytes() { return status_bytes("VmRSS"); }

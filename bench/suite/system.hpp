@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ using bulkhead::detail::OwnedFd;
 /// Returns once every other thread of this process sleeps, so that no side's spinning takes time
 /// from the next.
 void settle();
+
+/// What the other threads of this process have used so far.
+std::chrono::duration<double, std::nano> others_cpu_time();
 
 double resident_bytes();
 double peak_resident_bytes();
