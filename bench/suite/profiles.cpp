@@ -60,13 +60,13 @@ bh::Task<> job_chains(bh::CpuPool& pool, Burner work) {
   co_await bh::all(std::move(chains));
 }
 
-struct Shape {
+struct KnownShape {
   const char* name;
   bh::Task<> (*program)(bh::CpuPool&, Burner);
   double parallelism;
 };
 
-void score_error(Row& row, const Shape& shape) {
+void score_error(Row& row, const KnownShape& shape) {
   bh::Runtime runtime({.cpu = {{.workers = two_workers}}});
   settle();
   const Burner work{row.setup.pick(200'000, 100'000, 100)};
@@ -81,12 +81,12 @@ void score_error(Row& row, const Shape& shape) {
 }  // namespace
 
 void add_profiles(Suite& suite) {
-  for (const Shape& shape : {Shape{"amdahl", amdahl, 200.0 / 20},
-                             {"phases", phases, 18.0 / 3},
-                             {"heavy-item", one_heavy_item, 124.0 / 25},
-                             {"fork-tree", fork_tree, 63.0 / 6},
-                             {"await-tree", await_tree, 63.0 / 6},
-                             {"job-chains", job_chains, 8}}) {
+  for (const KnownShape& shape : {KnownShape{"amdahl", amdahl, 200.0 / 20},
+                                  {"phases", phases, 18.0 / 3},
+                                  {"heavy-item", one_heavy_item, 124.0 / 25},
+                                  {"fork-tree", fork_tree, 63.0 / 6},
+                                  {"await-tree", await_tree, 63.0 / 6},
+                                  {"job-chains", job_chains, 8}}) {
     suite.add(std::string("profile/") + shape.name, [shape](Row& row) { score_error(row, shape); });
   }
 }

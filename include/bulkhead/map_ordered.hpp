@@ -10,6 +10,7 @@
 
 #include "bulkhead/detail/base/rough_ticks.hpp"
 #include "bulkhead/detail/parallel/ordered_window.hpp"
+#include "bulkhead/detail/probes/dependencies.hpp"
 #include "bulkhead/sleep.hpp"
 #include "bulkhead/when_all.hpp"
 
@@ -87,6 +88,9 @@ class RangeSource {
 };
 
 /// Runs as many lanes as the window has slots, since each may suspend with an item.
+///
+/// Which lane does what is chance, so a profile follows the items. Its points are the last take
+/// (`slots_`), the last `consume` (`window_`), and each slot as it is filled or freed.
 template <class Source, class Produce, class Consume>
 class OrderedMap {
  public:
@@ -102,11 +106,14 @@ class OrderedMap {
     std::vector<Task<>> lanes;
     lanes.reserve(window_.size());
     for (std::size_t k = 0; k < window_.size(); ++k) lanes.push_back(run_lane(window_.lane(k)));
+    profile_point(AtPoint::fork, &slots_);
     try {
       co_await when_all(std::move(lanes));
     } catch (...) {
+      end_in_profile();
       errors_.rethrow(std::current_exception(), window_);
     }
+    end_in_profile();
   }
 
  private:
@@ -120,6 +127,12 @@ class OrderedMap {
     std::optional<Value<Produced>> produced;
   };
 
+  void end_in_profile() noexcept {
+    profile_point(AtPoint::wait_for, &slots_);
+    profile_point(AtPoint::wait_for, &window_);
+    for (const Slot& slot : slots_) profile_point(AtPoint::wait_for, &slot);
+  }
+
   Task<> run_lane(OrderedWindow::Lane& lane) {
     for (;;) {
       const OrderedWindow::Next next = window_.begin_take(lane);
@@ -132,11 +145,14 @@ class OrderedMap {
       const std::size_t index = window_.newest_slot();
       Slot& slot = slots_[index];
       std::exception_ptr& failure = errors_.by_slot[index];
+      profile_point(AtPoint::begin, &slots_);
+      profile_point(AtPoint::wait_for, &slot);
       try {
         slot.item = co_await source_.next();
       } catch (...) {
         failure = std::current_exception();
       }
+      profile_point(AtPoint::fork, &slots_);
       window_.end_take(slot.item.has_value());
       if (!slot.item && !failure) co_return;
       try {
@@ -161,6 +177,7 @@ class OrderedMap {
         }
         std::rethrow_exception(failure);
       }
+      profile_point(AtPoint::fork, &slot);
       if (window_.deliver(index)) co_await consume_delivered();
       co_await yield();  // Other jobs get their turn between items.
     }
@@ -172,6 +189,8 @@ class OrderedMap {
     for (std::uint64_t since = 0;;) {
       this_thread.scope->throw_if_stopped();
       Slot& slot = slots_[window_.oldest_slot()];
+      profile_point(AtPoint::begin, &slot);
+      profile_point(AtPoint::wait_for, &window_);
       try {
         if constexpr (std::is_void_v<Produced>) {
           co_await call_async(consume_);
@@ -184,6 +203,8 @@ class OrderedMap {
       }
       slot.produced.reset();
       slot.item.reset();
+      profile_point(AtPoint::fork, &slot);
+      profile_point(AtPoint::fork, &window_);
       if (!window_.release_oldest()) co_return;
       const std::uint64_t now = rough_ticks();
       if (since == 0) since = now;

@@ -3,6 +3,7 @@
 #include "runtime/cancel/region.hpp"
 #include "runtime/probes/strand.hpp"
 #include "runtime/services/services.hpp"
+#include "runtime/threads/thread_registry.hpp"
 
 namespace bulkhead {
 namespace detail {
@@ -27,6 +28,16 @@ void follow_thread() noexcept {
   if (Probes* probes = own_probes()) probes->profiler.follow_caller();
 }
 
+/// After the region has changed.
+void announce_region(TraceEvent::Kind kind) noexcept {
+  const std::string* name = region_key.get();
+  trace_region(kind, name);
+  if (own_strand != nullptr) own_strand->change_region();
+  if (ThreadRecord* record = ThreadRecord::own(); record != nullptr && own_probes() != nullptr) {
+    record->set_region(name != nullptr ? std::string_view(*name) : std::string_view());
+  }
+}
+
 Context::Guard enter_region(std::string_view name) {
   follow_thread();
   return region_key.set(std::string(name));
@@ -41,9 +52,7 @@ const std::string* region_in(const ContextValues* context) noexcept {
 }  // namespace detail
 
 Region::Region(std::string_view name) : guard_(detail::enter_region(name)) {
-  using namespace detail;
-  trace_region(TraceEvent::region, region_key.get());
-  if (own_strand != nullptr) own_strand->change_region();
+  detail::announce_region(detail::TraceEvent::region);
 }
 
 Region::~Region() {
@@ -51,8 +60,7 @@ Region::~Region() {
   follow_thread();
   trace_region(TraceEvent::region_end, region_key.get());
   const InScope outside(outer_);
-  trace_region(TraceEvent::outer_region, region_key.get());
-  if (own_strand != nullptr) own_strand->change_region();
+  announce_region(TraceEvent::outer_region);
 }
 
 }  // namespace bulkhead

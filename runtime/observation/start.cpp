@@ -42,7 +42,8 @@ void start_trace(Services& services, Pools pools, std::size_t events_per_thread)
     for (ThreadSnapshot& thread : threads_in_turns(services)) {
       if (thread.trace == tracer.number()) continue;
       std::string job = name_of_job(thread, pools);
-      tracer.add_earlier_turn(thread.id, std::move(thread.name), std::move(job));
+      tracer.add_earlier_turn(thread.id, std::move(thread.name), std::move(job),
+                              std::move(thread.region));
     }
   } catch (const std::bad_alloc&) {
     static_cast<void>(tracer.stop());
@@ -55,7 +56,7 @@ void start_profile(Services& services, Pools pools) {
   profiler.start({.current_region = &current_region});
   try {
     for (const ThreadSnapshot& thread : threads_in_turns(services)) {
-      profiler.add_thread(thread.id, thread.cpu_clock);
+      profiler.add_thread(thread.id, thread.cpu_clock, thread.region);
     }
   } catch (const std::bad_alloc&) {
     static_cast<void>(profiler.stop());

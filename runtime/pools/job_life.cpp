@@ -120,6 +120,7 @@ void end_job(Job& job, Status status, std::exception_ptr error, Remains remains)
     call_job_hook(pool, job, &Hooks::after_job, decides ? status : job.root.stop_reason());
   if (Probes& probes = pool.services().probes; probes.switches.is_any_on()) [[unlikely]] {
     probes.profiler.follow_caller();  // Or what waits for this job would not follow its path.
+    profile_point(AtPoint::arrive, &pool.ledger);  // For `wait_idle`.
     TurnHooks::end_early(job);
   }
   if (job.state.phase() != Phase::claimed) this_thread.scope = nullptr;

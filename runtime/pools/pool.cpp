@@ -49,7 +49,11 @@ std::vector<RunningJob> PoolBase::running_jobs() const {
 void PoolBase::wait_idle() {
   detail::ManagedPool* pool = pool_.get();
   detail::require_outside({&pool, 1}, "wait_idle");
-  detail::ManagedPool::wait_idle({&pool, 1}, TimePoint::max());
+  {
+    const detail::ProfilePause blocked;
+    detail::ManagedPool::wait_idle({&pool, 1}, TimePoint::max());
+  }
+  detail::profile_point(detail::AtPoint::follow, &pool->ledger);
 }
 
 ShutdownReport PoolBase::shutdown(Duration grace) {

@@ -18,6 +18,8 @@ constexpr std::size_t most_cores = 256;
 constexpr double chart_width = 48;
 /// Below this mean length of a strand, the cost of timing it shows in the figures.
 constexpr nanoseconds shortest_sound_strand{500};
+/// Below this, what the profile saw may be no more than the thread that took it.
+constexpr std::chrono::microseconds least_sound_work{200};
 
 std::string cell(const std::string& text, std::size_t width) {
   return std::string(width - std::min(width - 1, text.size()), ' ') + text;
@@ -68,6 +70,7 @@ std::ostream& operator<<(std::ostream& out, const Profile& profile) {
   out << "work " << time_text(profile.work) << ", span " << time_text(profile.span)
       << ", parallelism " << ratio_text(profile.parallelism()) << '\n';
   print_regions(out, profile);
+  if (profile.work < least_sound_work) return out << "\nThat is too little work to judge by.\n";
   print_chart(out, profile);
   const nanoseconds strand =
       profile.work / static_cast<std::int64_t>(std::max<std::uint64_t>(profile.strands, 1));

@@ -42,8 +42,11 @@ std::shared_ptr<Recording> Profiler::recording() const noexcept {
   return recording_;
 }
 
-void Profiler::add_thread(int thread, clockid_t cpu_clock) noexcept {
-  if (const auto current = recording()) current->strand_of(thread, cpu_clock);
+void Profiler::add_thread(int thread, clockid_t cpu_clock, std::string_view region) noexcept {
+  const auto current = recording();
+  if (Strand* strand = current ? current->strand_of(thread, cpu_clock) : nullptr) {
+    strand->assume_region(region);
+  }
 }
 
 bool Profiler::follow() noexcept {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <string_view>
 
 #include "bulkhead/profile.hpp"
 #include "runtime/probes/switches.hpp"
@@ -30,7 +31,7 @@ class Profiler {
   bool is_on() const noexcept { return switches_.is_on(Switches::profile); }
 
   /// Counts the time of another thread from now. It is in a turn, and follows when it can.
-  void add_thread(int thread, clockid_t cpu_clock) noexcept;
+  void add_thread(int thread, clockid_t cpu_clock, std::string_view region) noexcept;
 
   enum class ReadsScope : bool { no, yes };
   /// If a profile is under way, gives the caller its `own_strand`: a user's thread, or one that is

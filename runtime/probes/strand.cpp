@@ -1,6 +1,7 @@
 #include "runtime/probes/strand.hpp"
 
 #include <pthread.h>
+
 #include "bulkhead/detail/base/assert.hpp"
 #include "runtime/base/thread_key.hpp"
 #include "runtime/probes/recording.hpp"
@@ -71,14 +72,17 @@ void Strand::end_lap() {
   ++totals_.strands;
 }
 
+void Strand::set_region(std::string_view name) {
+  if (region_name_ == name) return;
+  region_ = recording_.number_of(name);
+  region_name_ = name;
+}
+
 void Strand::read_region() {
   const std::optional<std::string_view> name =
       recording_.options.current_region(recording_.options.mark);
   counts_ = name.has_value();
-  if (counts_ && *name != region_name_) {
-    region_ = recording_.number_of(*name);
-    region_name_ = *name;
-  }
+  if (name) set_region(*name);
   // A nested turn may have put back the state of a time before the profile.
   this_thread.fast_queues = nullptr;
   this_thread.stack_floor = no_direct_calls;
@@ -120,6 +124,13 @@ void Strand::change_region() noexcept {
 void Strand::learn_region() noexcept try {
   const Locked locked(lock_);
   if (!is_finished_) read_region();
+} catch (const std::bad_alloc&) {
+  recording_.has_lacked_memory.store(true, relaxed);
+}
+
+void Strand::assume_region(std::string_view name) noexcept try {
+  const Locked locked(lock_);
+  if (!is_finished_ && !region_name_) set_region(name);
 } catch (const std::bad_alloc&) {
   recording_.has_lacked_memory.store(true, relaxed);
 }

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bulkhead/detail/probes/dependencies.hpp"
@@ -50,6 +52,9 @@ class Strand {
   /// side.
   void end_chunk(const void* start, const void* end, bool is_double) noexcept;
 
+  /// For any thread: the region to count in, until its own thread says which.
+  void assume_region(std::string_view name) noexcept;
+
   /// For any thread, at the end of the recording. Throws bad_alloc.
   Totals finish();
 
@@ -60,6 +65,7 @@ class Strand {
   void end_lap();
   void begin_from(Path path);
   void read_region();
+  void set_region(std::string_view name);
 
   Recording& recording_;
   std::shared_ptr<Recording> kept_;  // Its own thread's, and not under the lock.
@@ -70,7 +76,7 @@ class Strand {
   bool is_finished_ = false;
   bool counts_;  // False in work that the profile leaves out.
   std::size_t region_ = 0;
-  std::string region_name_;
+  std::optional<std::string> region_name_;
   Path path_;
   Totals totals_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ostream>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -52,12 +53,12 @@ class ChromeWriter {
     out_ << R"({"displayTimeUnit":"ns","otherData":{"overwritten_events":)"
          << std::to_string(trace_.overwritten) << R"(},"traceEvents":[)";
     for (const auto& [thread, name] : trace_.thread_names) name_thread(thread, name);
-    for (const auto& [thread, turn] : trace_.earlier_turns) add(thread, turn);
     for (const TraceEvent* event : by_time) add(*event);
     // What has not ended is the most telling part of a trace of a stall.
     for (auto& [thread, open] : open_) {
       while (!open.empty()) close(open, trace_.end);
     }
+    for (const auto& [thread, turn] : trace_.earlier_turns) add(thread, turn);
     out_ << "\n]}\n";
   }
 
@@ -80,8 +81,12 @@ class ChromeWriter {
   void add(int thread, const EarlierTurn& turn) {
     if (!turn.job) return;
     if (!trace_.thread_names.contains(thread)) name_thread(thread, turn.thread_name);
+    const nanoseconds length = turn.end.value_or(trace_.end) - trace_.start;
     line("X", "job", turn.job->empty() ? "job" : *turn.job, thread, trace_.start,
-         R"(,"dur":)" + microseconds(turn.end.value_or(trace_.end) - trace_.start));
+         R"(,"dur":)" + microseconds(length));
+    if (turn.region.empty() || with_outermost_region_.contains(thread)) return;
+    line("X", "region", cut_to(turn.region, TraceEvent::longest_name), thread, trace_.start,
+         R"(,"dur":)" + microseconds(length - moment));
   }
 
   void add(const TraceEvent& event) {
@@ -131,8 +136,10 @@ class ChromeWriter {
     constexpr std::array categories{"job", "fork", "sleep", "region"};
     // Readers add times as doubles, in which a slice that ends with its parent may seem to outlast
     // it.
-    const TimePoint end = time - moment * std::ssize(open);
+    // An earlier turn and its region may lie around those that are open.
+    const TimePoint end = time - moment * (std::ssize(open) + 1);
     const auto [event, start] = open.back();
+    if (open.size() == 1 && is_in_region(open)) with_outermost_region_.insert(event->thread);
     open.pop_back();
     line("X", categories[std::min(event->kind, TraceEvent::region)], *event, start,
          R"(,"dur":)" + microseconds(std::max(moment, end - start)));
@@ -173,6 +180,7 @@ class ChromeWriter {
   const char* separator_ = "\n";
   std::uint64_t ids_ = 0;
   std::map<int, Open> open_;
+  std::set<int> with_outermost_region_;  // Threads whose events give their earlier turn's regions.
   std::unordered_map<const void*, const TraceEvent*> handed_over_;
 };
 

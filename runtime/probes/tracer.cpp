@@ -89,11 +89,13 @@ Trace Tracer::stop() {
   return trace;
 }
 
-void Tracer::add_earlier_turn(int thread, std::string thread_name, std::string job) {
+void Tracer::add_earlier_turn(int thread, std::string thread_name, std::string job,
+                              std::string region) {
   const std::lock_guard switching(switch_lock_);
   EarlierTurn& turn = earlier_turns_[thread];
   turn.job = std::move(job);
   turn.thread_name = std::move(thread_name);
+  turn.region = std::move(region);
 }
 
 void Tracer::end_earlier_turn() noexcept try {

@@ -34,13 +34,15 @@ struct TraceEvent {
     io,  ///< Lasted `length`, up to `time`, beside others on its thread.
   };
 
+  static constexpr std::size_t longest_name = 34;
+
   TimePoint time;
   std::chrono::nanoseconds length;
   const void* subject;
   int thread;
   Kind kind;
   unsigned char name_size;
-  std::array<char, 34> name;
+  std::array<char, longest_name> name;
 };
 static_assert(sizeof(TraceEvent) == 64);
 
@@ -48,6 +50,7 @@ static_assert(sizeof(TraceEvent) == 64);
 struct EarlierTurn {
   std::optional<std::string> job;  ///< Nothing if it ended before the trace could ask.
   std::string thread_name;
+  std::string region;  ///< Empty for none.
   std::optional<TimePoint> end;
 };
 
@@ -79,7 +82,7 @@ class Tracer {
   unsigned number() const noexcept { return number_.load(relaxed); }
 
   /// Just after `start`, for each thread that is in a turn of which the trace has no event.
-  void add_earlier_turn(int thread, std::string thread_name, std::string job);
+  void add_earlier_turn(int thread, std::string thread_name, std::string job, std::string region);
   /// For such a thread.
   void end_earlier_turn() noexcept;
 

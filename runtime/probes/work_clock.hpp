@@ -17,28 +17,29 @@ namespace bulkhead::detail {
 class WorkClock {
  public:
   using Time = std::chrono::nanoseconds;
-  /// For tests: gives the time of the thread with this CPU clock, in place of both.
-  using Fake = Time (*)(clockid_t);
+  enum class Reading : bool { stopwatch, cpu };
+  /// For tests: stands in for both clocks of the thread that has this CPU clock.
+  using Fake = Time (*)(clockid_t, Reading);
 
   WorkClock(clockid_t cpu_clock, Fake fake) noexcept : cpu_clock_(cpu_clock), fake_(fake) {
     for (int i = 0; i < 16; ++i) {
       const Time before = now();
       cost_ = std::min(cost_, now() - before);
     }
-    compare();
-    began_ = ended_ = now();
+    compare(now());
+    began_ = ended_ = compared_at_;
   }
 
   void begin_lap() noexcept {
     began_ = now();
     if (began_ - ended_ < longest_gap) return;
-    compare();
-    began_ = now();
+    compare(began_);
+    began_ = compared_at_;
   }
 
   Time end_lap() noexcept {
     ended_ = now();
-    const Time off_cpu = ended_ - compared_at_ < longest_stretch ? Time() : compare();
+    const Time off_cpu = ended_ - compared_at_ < longest_stretch ? Time() : compare(ended_);
     return std::max(ended_ - began_ - cost_ - off_cpu, Time());
   }
 
@@ -46,14 +47,18 @@ class WorkClock {
   static constexpr std::chrono::microseconds longest_gap{3};  // Between two laps.
   static constexpr std::chrono::microseconds longest_stretch{20};
 
-  Time now() const noexcept { return fake_ != nullptr ? fake_(cpu_clock_) : StopwatchClock::now(); }
+  Time now() const noexcept {
+    return fake_ != nullptr ? fake_(cpu_clock_, Reading::stopwatch) : StopwatchClock::now();
+  }
 
-  /// How long the thread has been off its CPU since the last call.
-  Time compare() noexcept {
-    const Time cpu = fake_ != nullptr ? fake_(cpu_clock_) : cpu_time_on(cpu_clock_);
-    const Time wall = now();
-    const Time off_cpu = wall - std::exchange(compared_at_, wall) - (cpu - cpu_then_);
-    cpu_then_ = cpu;
+  /// How long the thread was off its CPU from the last call until `wall`, which was just read.
+  ///
+  /// The system call is left out of both stretches. In it the kernel often finds that the thread's
+  /// time slice is over, and a wait that follows is no part of any lap.
+  Time compare(Time wall) noexcept {
+    const Time cpu = fake_ != nullptr ? fake_(cpu_clock_, Reading::cpu) : cpu_time_on(cpu_clock_);
+    const Time off_cpu = wall - compared_at_ - (cpu - std::exchange(cpu_then_, cpu));
+    compared_at_ = now();
     return std::max(off_cpu, Time());
   }
 

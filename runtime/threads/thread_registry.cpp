@@ -36,6 +36,21 @@ void ThreadRecord::rest(ThreadSnapshot::Doing why) noexcept {
   rests_.store(rests_.load(relaxed) + 1, release);  // With `snapshots`, which then sees `why`.
 }
 
+void ThreadRecord::set_region(std::string_view name) noexcept {
+  const Locked locked(region_lock_);
+  region_turn_.store(turn_.load(relaxed), relaxed);
+  try {
+    region_ = name;
+  } catch (const std::bad_alloc&) {
+    region_.clear();
+  }
+}
+
+std::string ThreadRecord::region() {
+  const Locked locked(region_lock_);
+  return region_turn_.load(relaxed) == turn_.load(relaxed) ? region_ : std::string();
+}
+
 ThreadTimes ThreadRecord::times() noexcept {
   const std::int64_t code = busy_.load(relaxed);
   const std::int64_t busy = (code >> 1) + ((code & 1) != 0 ? StopwatchClock::now().count() : 0);
@@ -76,7 +91,8 @@ std::vector<ThreadSnapshot> ThreadRegistry::snapshots() const {
     all.push_back({one->id_, std::string(one->name_), std::string(one->pool_),
                    one->rests_.load(acquire), one->doing_.load(seq_cst), one->turn_.load(relaxed),
                    one->job_.load(acquire), one->trace_.load(relaxed), one->cpu_clock_, times.cpu,
-                   times.busy, one->work_began_.load(relaxed), one->work_ended_.load(relaxed)});
+                   times.busy, one->work_began_.load(relaxed), one->work_ended_.load(relaxed),
+                   one->region()});
   }
   return all;
 }

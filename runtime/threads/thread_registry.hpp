@@ -37,6 +37,7 @@ struct ThreadSnapshot {
   std::chrono::nanoseconds busy;
   std::chrono::nanoseconds work_began;  ///< The last time of each, on the `StopwatchClock`.
   std::chrono::nanoseconds work_ended;
+  std::string region;  ///< Empty unless it has entered or returned to one in this turn.
 };
 
 /// A thread's own account of itself, on its stack. It alone writes; the registry reads.
@@ -50,7 +51,7 @@ class ThreadRecord {
 
   void begin_turn(const void* job) noexcept {
     job_.store(job, release);  // With `snapshots`, which then sees what `set_trace` stored.
-    next_turn();
+    turn_.store(turn_.load(relaxed) + 1, relaxed);
   }
   void end_turn() noexcept {
     job_.store(nullptr, relaxed);
@@ -59,12 +60,20 @@ class ThreadRecord {
     NativeSync::light_fence();
   }
   void set_trace(unsigned number) noexcept { trace_.store(number, relaxed); }
-  void next_turn() noexcept { turn_.store(turn_.load(relaxed) + 1, relaxed); }
+  /// The work in hand has made progress, which the watchdog counts as a new turn.
+  void next_turn() noexcept {
+    const std::uint64_t turn = turn_.load(relaxed);
+    if (region_turn_.load(relaxed) == turn) region_turn_.store(turn + 1, relaxed);
+    turn_.store(turn + 1, relaxed);
+  }
+  /// For a trace or a profile that starts later in this turn.
+  void set_region(std::string_view name) noexcept;
 
  private:
   friend class ThreadRegistry;
 
   ThreadTimes times() noexcept;
+  std::string region();
 
   static inline constinit thread_local ThreadRecord* own_ = nullptr;
 
@@ -77,6 +86,10 @@ class ThreadRecord {
   std::atomic<std::int64_t> busy_{0};
   std::atomic<std::chrono::nanoseconds> work_began_{};
   std::atomic<std::chrono::nanoseconds> work_ended_{};
+
+  Lock region_lock_;
+  std::string region_;                         // Under that lock.
+  std::atomic<std::uint64_t> region_turn_{0};  // The `turn_` in which it holds.
 
   // Under the registry's lock.
   int id_ = 0;

@@ -35,7 +35,7 @@ bh::Dump dump_with(const bh::Runtime& runtime, std::string_view what, std::uint6
   return runtime.dump();
 }
 
-const bh::JobInfo& job_named(const bh::Dump& dump, std::string_view name) {
+const bh::JobInfo& listed_job(const bh::Dump& dump, std::string_view name) {
   const auto found = std::ranges::find(dump.jobs, name, &bh::JobInfo::name);
   REQUIRE(found != dump.jobs.end());
   return *found;
@@ -82,7 +82,7 @@ TEST_CASE("a dump has the chain of awaits through branches, timeouts, groups and
   bh::Runtime runtime(workers(2));
   bh::Future<void> job = runtime.cpu().submit(bh::shield(1h, family(event, false)), {.name = "a"});
   const bh::Dump dump = dump_with(runtime, "an event", 2);
-  const bh::AwaitInfo& await = await_for(job_named(dump, "a"), "an event");
+  const bh::AwaitInfo& await = await_for(listed_job(dump, "a"), "an event");
   CHECK(await.count == 2);
   CHECK(lines_of(await.chain) == family_chain);
   CHECK(mentions(await.chain.at(0).function, "leaf"));
@@ -125,11 +125,11 @@ TEST_CASE("waits for IO, for a future and for another library have their chains"
   bh::Future<void> outer = runtime.cpu().submit(both, {.name = "outer"});
   dump_with(runtime, "accept");
   const bh::Dump dump = dump_with(runtime, "another library");
-  CHECK(lines_of(job_named(dump, "inner").awaits.at(0).chain) == Lines{first_line});
-  const bh::JobInfo& job = job_named(dump, "outer");
+  CHECK(lines_of(listed_job(dump, "inner").awaits.at(0).chain) == Lines{first_line});
+  const bh::JobInfo& job = listed_job(dump, "outer");
   CHECK(lines_of(await_for(job, "accept").chain) == Lines{second_line});
   CHECK(lines_of(await_for(job, "inner").chain) == Lines{second_line});
-  CHECK(await_for(job, "inner").holder == job_named(dump, "inner").id);
+  CHECK(await_for(job, "inner").holder == listed_job(dump, "inner").id);
   until([&] { return kept != nullptr; });
   std::coroutine_handle<>::from_address(kept).resume();
   outer.get();
@@ -165,10 +165,10 @@ TEST_CASE_FIXTURE(Stuck, "a dump names each lock and its holder, and points out 
   bh::Mutex own;
   start(lock_both(own, a, go), "bystander");
   const bh::Dump dump = dump_with(runtime, "mutex", 4);
-  const auto id = [&](const char* name) { return job_named(dump, name).id; };
-  CHECK(await_for(job_named(dump, "first"), "a mutex").holder == id("second"));
-  CHECK(await_for(job_named(dump, "second"), "shared mutex \"c\"").holder == id("third"));
-  CHECK(await_for(job_named(dump, "bystander"), "mutex \"a\\x0a\"").holder == id("first"));
+  const auto id = [&](const char* name) { return listed_job(dump, name).id; };
+  CHECK(await_for(listed_job(dump, "first"), "a mutex").holder == id("second"));
+  CHECK(await_for(listed_job(dump, "second"), "shared mutex \"c\"").holder == id("third"));
+  CHECK(await_for(listed_job(dump, "bystander"), "mutex \"a\\x0a\"").holder == id("first"));
   CHECK(dump.cycles == Cycles{{id("first"), id("second"), id("third")}});
   std::ostringstream text;
   text << dump;

@@ -27,7 +27,7 @@ class FakeCpuTime {
   }
 
  private:
-  static nanoseconds read(clockid_t clock) {
+  static nanoseconds read(clockid_t clock, bh::detail::WorkClock::Reading /*either*/) {
     const std::lock_guard locked(lock_);
     return times_[clock];
   }
@@ -280,13 +280,68 @@ TEST_CASE("a look at a future that is ready is a dependency") {
   runtime.start_profile();
   const auto work = [] { spend(1ms); };
   const bh::SharedFuture<void> shared = runtime.cpu().submit(work).share();
-  runtime.cpu().wait_idle();
+  until([&] { return shared.ready(); });
   shared.get();
   bh::Future<void> next = runtime.cpu().submit(work);
-  runtime.cpu().wait_idle();
+  until([&] { return next.ready(); });
   CHECK(next.wait_for(1h));
   work();
   check_times(runtime.stop_profile(), 3ms, 3ms);
+}
+
+TEST_CASE("a wait for an idle pool depends on all of its jobs") {
+  Profiled runtime;
+  runtime.start_profile();
+  for (int i = 1; i <= 4; ++i) CHECK(runtime.cpu().post([i] { spend(i * 1ms); }) == Status::ok);
+  runtime.cpu().wait_idle();
+  spend(8ms);
+  check_times(runtime.stop_profile(), 18ms, 12ms);
+}
+
+TEST_CASE("the span of a pipeline follows its items, its window and its serial stages") {
+  struct Costs {
+    nanoseconds take, produce, consume;
+  };
+  struct Source {
+    bh::Task<std::optional<Costs>> next() {
+      if (taken == items.size()) co_return std::nullopt;
+      spend(items[taken].take);
+      co_return items[taken++];
+    }
+    std::vector<Costs> items;
+    std::size_t taken = 0;
+  };
+  std::mt19937_64 dice(seed());
+  for (const std::size_t threads : {1, 2, 5}) {
+    Profiled runtime(threads);
+    for (int round = 0; round < 50; ++round) {
+      const std::size_t window = 1 + dice() % 12;
+      const auto cost = [&](std::uint64_t most) { return nanoseconds(1 + dice() % most); };
+      Source source;
+      std::vector<nanoseconds> consumed_at;
+      nanoseconds work{}, taken_at{}, span{};
+      for (std::size_t i = 0, count = dice() % 40; i < count; ++i) {
+        const Costs item = source.items.emplace_back(Costs{cost(100), cost(2000), cost(200)});
+        if (i >= window) taken_at = std::max(taken_at, consumed_at[i - window]);
+        taken_at += item.take;
+        span = std::max(span, taken_at + item.produce) + item.consume;
+        consumed_at.push_back(span);
+        work += item.take + item.produce + item.consume;
+      }
+      const auto produce = [](const Costs& item) {
+        spend(item.produce);
+        return item.consume;
+      };
+      const auto program = [&]() -> bh::Task<> {
+        spend(1ms);
+        co_await bh::map_ordered(source, {.window = window}, produce, &spend);
+        spend(1ms);
+      };
+      CAPTURE(threads);
+      CAPTURE(round);
+      check_times(runtime.profile(program), work + 2ms, span + 2ms);
+    }
+  }
 }
 
 TEST_CASE("a profile lets go of another runtime's worker when its job ends") {
@@ -336,6 +391,30 @@ TEST_CASE("a profile takes in a job that began before it and ends after it") {
   job.get();
 }
 
+TEST_CASE("a profile names a region that began before it and outlasts it") {
+  Profiled runtime;
+  std::latch has_begun(1), is_profiled(1), has_worked(1), is_stopped(1);
+  bh::Future<void> job = runtime.cpu().submit([&] {
+    const bh::Region region("serial");
+    {
+      const bh::Region over("over");
+    }
+    has_begun.count_down();
+    is_profiled.wait();
+    spend(10ms);
+    has_worked.count_down();
+    is_stopped.wait();
+  });
+  has_begun.wait();
+  runtime.start_profile();
+  is_profiled.count_down();
+  has_worked.wait();
+  const bh::Profile profile = runtime.stop_profile();
+  is_stopped.count_down();
+  job.get();
+  check_times(profile.region("serial"), 10ms, 10ms);
+}
+
 TEST_CASE("profiles start and stop at any moment of running work, and leave forks fast") {
   Profiled runtime;
   std::atomic<bool> is_done{false};
@@ -369,8 +448,26 @@ TEST_CASE("a runtime takes one profile at a time, and work that throws ends it")
   std::ostringstream text;
   text << runtime.profile([] {});
   CHECK(text.str() == "No work was done.\n");
+  text << runtime.profile([] { spend(30us); });
+  CHECK(mentions(text.str(), "too little work"));
   runtime.start_profile();
   CHECK(mentions(misuse([&] { runtime.profile([] {}); }), "one at a time"));
+}
+
+TEST_CASE("a lap loses no time when the thread is preempted as it reads its CPU clock") {
+  using bh::detail::WorkClock;
+  static nanoseconds on_cpu{}, off_cpu{};
+  WorkClock clock({}, [](clockid_t /*thread*/, WorkClock::Reading reading) {
+    if (reading == WorkClock::Reading::stopwatch) return on_cpu + off_cpu;
+    off_cpu += 3ms;
+    return on_cpu;
+  });
+  for (const nanoseconds asleep : {0ms, 7ms, 0ms}) {
+    clock.begin_lap();
+    on_cpu += 2ms;
+    off_cpu += asleep;
+    CHECK(clock.end_lap() == 2ms);
+  }
 }
 
 TEST_CASE("on the real clock, a profile has time for work and none for a sleep") {

@@ -123,6 +123,27 @@ TEST_CASE("a trace that starts inside a job shows that job") {
   CHECK(events_in(trace, "region", "inner").size() == 1);
 }
 
+TEST_CASE("a trace shows a region that began before it and outlasts it, in that turn alone") {
+  bh::Runtime runtime(workers(1));
+  const auto regions_in_a_trace = [&] {
+    runtime.start_trace();
+    return events_in(stop_trace(runtime), "region", "long").size();
+  };
+  runtime.run([&]() -> bh::Task<> {
+    bh::Future<std::size_t> next;
+    const bh::Context outside = bh::Context::current();
+    const bh::Region region("long");
+    CHECK(regions_in_a_trace() == 1);
+    {
+      const auto guard = outside.enter();
+      next = runtime.cpu().submit(regions_in_a_trace);
+    }
+    while (!next.ready()) co_await bh::yield();
+    const std::size_t in_next_turn = co_await std::move(next);
+    CHECK(in_next_turn == 0);
+  });
+}
+
 TEST_CASE("a region is shown on every thread and in every turn that it reaches") {
   bh::Runtime runtime(workers(2));
   runtime.start_trace();

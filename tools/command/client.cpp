@@ -100,10 +100,10 @@ std::string Client::ask(bool posts, const std::string& path, const Parameters& p
   if (!reply) {
     const bool gone = ::access(endpoint_.path.c_str(), F_OK) != 0 ||
                       (endpoint_.pid != 0 && kill(endpoint_.pid, 0) != 0 && errno == ESRCH);
-    throw Failure(
-        Exit::no_process,
-        "process " + name_ +
-            (gone ? " has ended" : " gave no answer: " + httplib::to_string(reply.error())));
+    throw Failure(Exit::no_process, "process " + name_ +
+                                        (gone ? " has ended"
+                                              : " gave no answer: it is stuck or ending (" +
+                                                    httplib::to_string(reply.error()) + " error)"));
   }
   if (reply->status != 200) {
     const std::string why = reply->body.substr(0, reply->body.find('\n'));
