@@ -54,9 +54,9 @@ bh::Task<> fork_tree(bh::CpuPool& /*pool*/, Burner work) { co_return tree({4 * w
 bh::Task<> await_tree(bh::CpuPool& /*pool*/, Burner work) { return task_tree({4 * work.steps}, 5); }
 
 bh::Task<> job_chains(bh::CpuPool& pool, Burner work) {
-  std::vector<bh::Future<void>> chains;
+  std::vector<bh::Future<void>> chains(8);
   const auto step = [work] { work(8); };
-  for (int i = 0; i < 8; ++i) chains.push_back(pool.submit(step).then(step).then(step));
+  for (bh::Future<void>& chain : chains) chain = pool.submit(step).then(step).then(step);
   co_await bh::all(std::move(chains));
 }
 
@@ -70,10 +70,8 @@ void score_error(Row& row, const KnownShape& shape) {
   bh::Runtime runtime({.cpu = {{.workers = two_workers}}});
   settle();
   const Burner work{row.setup.pick(200'000, 100'000, 100)};
-  std::vector<double> found;
-  for (std::size_t turn = 0; turn < row.turns(); ++turn) {
-    found.push_back(runtime.profile(shape.program(runtime.cpu(), work)).parallelism());
-  }
+  std::vector<double> found(row.turns());
+  for (double& one : found) one = runtime.profile(shape.program(runtime.cpu(), work)).parallelism();
   const double error = std::abs(bench::summarize(found).median / shape.parallelism - 1);
   row.score({.row = "error", .unit = Unit::percent, .ours = 100 * error, .target = under(10)});
 }

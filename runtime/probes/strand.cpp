@@ -13,7 +13,7 @@ void note_point(AtPoint what, const void* point) noexcept {
   if (this_thread.role != Role::service) own_strand->note(what, point);
 }
 
-bool ProfilePause::is_stopped_already() const noexcept { return own_strand->stop(this); }
+void ProfilePause::stop_clock() noexcept { was_stopped_ = own_strand->stop(this); }
 
 Strand::Strand(Recording& recording, clockid_t cpu_clock) noexcept
     : recording_(recording),

@@ -72,9 +72,10 @@ bh::Task<> family(bh::Event& event, bool throws) {
 
 const Lines family_chain{leaf_line, pair_line, family_line};
 
-constexpr std::uint32_t descend_line = __LINE__ + 2;
+constexpr std::uint32_t descend_line = __LINE__ + 3;
 bh::Task<> descend(int depth, bh::Task<> bottom) {
-  co_await (depth == 0 ? std::move(bottom) : descend(depth - 1, std::move(bottom)));
+  bh::Task<> next = depth == 0 ? std::move(bottom) : descend(depth - 1, std::move(bottom));
+  co_await next;
 }
 
 TEST_CASE("a dump has the chain of awaits through branches, timeouts, groups and shields") {

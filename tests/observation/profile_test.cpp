@@ -93,6 +93,7 @@ struct Shape {
     if (!may_await) co_return call();
     spend(own / 2);
     std::vector<bh::Task<>> tasks;
+    tasks.reserve(parts.size());
     for (const Shape& part : parts) tasks.push_back(part.await(runtime));
     if (way == series) {
       for (bh::Task<>& task : tasks) co_await task;
@@ -101,6 +102,7 @@ struct Shape {
       co_await bh::when_all(std::move(tasks));
     } else if (way == futures) {
       std::vector<bh::Future<void>> jobs;
+      jobs.reserve(tasks.size());
       for (bh::Task<>& task : tasks) jobs.push_back(runtime.cpu().submit(std::move(task)));
       for (bh::Future<void>& job : jobs) co_await std::move(job);
     } else {

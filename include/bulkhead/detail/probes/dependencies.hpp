@@ -51,16 +51,17 @@ class [[nodiscard]] ProfileWait {
 /// then goes on from this object, as a point.
 class [[nodiscard]] ProfilePause {
  public:
-  ProfilePause() noexcept : was_stopped_(own_strand != nullptr && is_stopped_already()) {}
+  ProfilePause() noexcept {
+    if (own_strand != nullptr) stop_clock();
+  }
   ProfilePause(const ProfilePause&) = delete;
   ProfilePause& operator=(const ProfilePause&) = delete;
   ~ProfilePause() { profile_point(was_stopped_ ? AtPoint::forget : AtPoint::begin, this); }
 
  private:
-  /// Stops the thread's clock if it is not.
-  bool is_stopped_already() const noexcept;
+  void stop_clock() noexcept;
 
-  bool was_stopped_;
+  bool was_stopped_ = false;
 };
 
 }  // namespace bulkhead::detail
