@@ -20,6 +20,7 @@ COLOURS = {
     "taskflow": "#cc79a7",
     "serial": "#777777",
 }
+LOOPS = ("for/even/", "for/skewed/", "reduce/even/", "reduce/skewed/")
 MET, MISSED = "#0072b2", "#d55e00"
 
 
@@ -119,7 +120,7 @@ def main() -> None:
     charts = {
         "targets": draw_targets(results),
         "memory": draw_memory(results),
-        "loops": draw_speedups(curves(results, ("for/", "reduce/")), "items", base=10),
+        "loops": draw_speedups(curves(results, LOOPS), "items", base=10),
         "workers": draw_speedups(curves(results, ("workers/",)), "workers", base=2),
     }
     arguments.folder.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "bulkhead/detail/cancel/wait.hpp"
 #include "bulkhead/detail/time/timer.hpp"
 #include "bulkhead/duration.hpp"
@@ -9,7 +11,9 @@ namespace detail {
 
 class [[nodiscard]] Sleep final : public Wait, private Timer {
  public:
-  Sleep(Duration length, TimePoint until) noexcept : length_(length), until_(until) {}
+  explicit Sleep(Duration length) noexcept : end_(std::max(length, Duration()).chrono().count()) {}
+  explicit Sleep(TimePoint until) noexcept
+      : end_(~std::max(until, TimePoint()).time_since_epoch().count()) {}
   void await_resume() { end_or_throw(); }
   std::exception_ptr take_error() noexcept { return end_with_error(); }
 
@@ -18,8 +22,8 @@ class [[nodiscard]] Sleep final : public Wait, private Timer {
   bool withdraw() noexcept override;
   std::string source() const override { return "a sleep"; }
 
-  Duration length_;
-  TimePoint until_;
+  /// A length, or the complement of a time: one word, since frames hold this by the million.
+  std::chrono::nanoseconds::rep end_;
 };
 
 class [[nodiscard]] Yield : public NativeAwaitable {
@@ -43,9 +47,9 @@ class [[nodiscard]] Yield : public NativeAwaitable {
 
 /// Suspends a `Task` without holding a thread. Counted from the `co_await`; a stop ends it and is
 /// thrown.
-inline detail::Sleep sleep_for(Duration length) noexcept { return {length, TimePoint::max()}; }
+inline detail::Sleep sleep_for(Duration length) noexcept { return detail::Sleep(length); }
 /// The same, until a time on the clock of `this_task::now()`.
-inline detail::Sleep sleep_until(TimePoint time) noexcept { return {Duration::never(), time}; }
+inline detail::Sleep sleep_until(TimePoint time) noexcept { return detail::Sleep(time); }
 
 /// Lets other work have a `Task`'s thread. Throws `TimedOut` or `Cancelled` after a stop.
 inline detail::Yield yield() noexcept { return {}; }

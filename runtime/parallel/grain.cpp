@@ -119,7 +119,7 @@ void Grain::bound_splits(Sample last, std::uint64_t steal_ticks,
   bound_offers();
 }
 
-void Grain::measure(std::uint64_t now, const GrainLimits& limits,
+void Grain::measure(std::uint64_t now, std::size_t left, const GrainLimits& limits,
                     std::uint64_t steal_ticks) noexcept {
   const Sample last{std::min(std::exchange(done_, 0), most_counted),
                     std::max<std::uint64_t>(now - std::exchange(since_, now), 1)};
@@ -132,8 +132,10 @@ void Grain::measure(std::uint64_t now, const GrainLimits& limits,
   const std::uint64_t telling = std::max(least_telling_ticks, 4 * steal_ticks);
   evidence_ += last.items >= telling_items ? most_counted : last.ticks;
   const std::size_t wanted = fitting(last, telling - std::min(telling, evidence_), limits);
+  // Near the end, a measure that came late would find nothing left to share.
+  const std::size_t unmeasured = std::clamp(left / 4, longest_chunk_by_item, many_items);
   period_ = std::min(
-      {wanted, many_items, most_unmeasured_chunks * std::min(limits.max_grain, many_items)});
+      {wanted, unmeasured, most_unmeasured_chunks * std::min(limits.max_grain, many_items)});
   if (limits.is_fixed()) return;
 
   resize(last, wanted, had_set_up, limits);

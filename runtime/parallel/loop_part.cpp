@@ -87,7 +87,7 @@ void LoopPart::lose_rest(std::size_t items) noexcept {
   LoopBase& loop = *rest.loop;
   if (loop.limits.is_fixed()) return;
   static_cast<void>(grain.is_due(items));
-  grain.measure(rough_ticks(), loop.limits, this_thread.queues->steal_ticks());
+  grain.measure(rough_ticks(), 0, loop.limits, this_thread.queues->steal_ticks());
   const Grain::Hint hint = grain.hint();
   if (hint.set_up != 0 || loop.late_hint.load(relaxed).set_up == 0)
     loop.late_hint.store(hint, relaxed);
@@ -96,7 +96,8 @@ void LoopPart::lose_rest(std::size_t items) noexcept {
 bool LoopPart::measure() noexcept {
   WorkQueues* queues = this_thread.queues;
   const std::uint64_t now = rough_ticks();
-  grain.measure(now, rest.loop->limits, queues != nullptr ? queues->steal_ticks() : 0);
+  grain.measure(now, rest.end - rest.begin, rest.loop->limits,
+                queues != nullptr ? queues->steal_ticks() : 0);
   rest.hint = grain.hint();
   if (queues != nullptr) note_chunks(*queues, rest);
   if (queues != nullptr && !grain.is_reluctant()) queues->forks.reopen();

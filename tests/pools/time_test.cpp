@@ -24,6 +24,23 @@ int spin_until_stopped() {
   return 7;
 }
 
+TEST_CASE("a sleep for a negative length or until long ago ends at once, and the longest never") {
+  Rig rig(each_kind());
+  rig.pool.run([]() -> bh::Task<> {
+    co_await bh::sleep_for(-1h);
+    co_await bh::sleep_for(std::chrono::nanoseconds::min());
+    co_await bh::sleep_until(bh::TimePoint());
+    co_await bh::sleep_until(bh::TimePoint::min());
+  });
+  auto until_the_end = rig.pool.submit(bh::sleep_until(bh::TimePoint::max()));
+  auto for_ever = rig.pool.submit(bh::sleep_for(bh::Duration::never()));
+  rig.advance(1'000'000h);
+  until_the_end.cancel();
+  for_ever.cancel();
+  CHECK(until_the_end.result().status() == Status::cancelled);
+  CHECK(for_ever.result().status() == Status::cancelled);
+}
+
 TEST_CASE("a sleep ends on time, holds no thread, and resumes in its own pool") {
   Rig rig(each_kind());
   const bh::TimePoint start = rig.runtime.now();

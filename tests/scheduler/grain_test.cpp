@@ -22,7 +22,7 @@ std::vector<std::size_t> chunk_ends(std::size_t length, BodyKind kind, const Chu
   for (std::size_t begin = 0; begin != length; begin = ends.back()) {
     ends.push_back(begin + grain.next(length - begin, limits));
     now += ticks(begin, ends.back());
-    if (grain.is_due(ends.back() - begin)) grain.measure(now, limits, 300);
+    if (grain.is_due(ends.back() - begin)) grain.measure(now, length - ends.back(), limits, 300);
   }
   return ends;
 }
@@ -81,6 +81,18 @@ TEST_CASE("chunks grow over cheap items, and shrink again where the items get co
   CHECK(longest_from(change + 16'384, by_chunk) <= 2);
 }
 
+TEST_CASE("costly items at the very end are noticed while some are left to share") {
+  constexpr std::size_t costly = 1000;
+  for (std::size_t change = 10'000; change < 14'000; change += 97) {
+    CAPTURE(change);
+    const auto ticks = [&](std::size_t begin, std::size_t end) {
+      return 30 + (end - begin) + 100'000 * (std::max(end, change) - std::max(begin, change));
+    };
+    const auto ends = chunk_ends(change + costly, BodyKind::by_item, ticks);
+    CHECK(longest_from(change + costly - 200, ends) == 1);
+  }
+}
+
 TEST_CASE("items that take little longer than making an accumulator are not offered") {
   const bh::detail::GrainLimits limits(bh::detail::CheckedOptions({}), BodyKind::by_item, 9000, 1);
   bh::detail::Grain caller(limits);
@@ -88,7 +100,7 @@ TEST_CASE("items that take little longer than making an accumulator are not offe
   caller.note_start(1'000'000);
   CHECK(caller.should_offer(1));
   REQUIRE(caller.is_due(1));
-  caller.measure(1'020'000, limits, 300);
+  caller.measure(1'020'000, 8999, limits, 300);
   bh::detail::Grain thief(limits, caller.hint());
   thief.begin(0);
   thief.note_start(1'000'000);
@@ -106,7 +118,7 @@ TEST_CASE("a loop is split only if it takes several times as long as a steal") {
     bh::detail::Grain grain(limits);
     grain.begin(0);
     REQUIRE(grain.is_due(items));
-    grain.measure(ticks, limits, steal_ticks);
+    grain.measure(ticks, 9000 - items, limits, steal_ticks);
     return grain.should_split(4000);
   };
   CHECK(splits(256, 256, 200));

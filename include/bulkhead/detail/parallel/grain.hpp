@@ -129,7 +129,8 @@ class Grain {
 
   /// Counts a chunk. If it returns true, `measure` must follow.
   bool is_due(std::size_t items) noexcept { return (done_ += items) >= period_; }
-  void measure(std::uint64_t now, const GrainLimits& limits, std::uint64_t steal_ticks) noexcept;
+  void measure(std::uint64_t now, std::size_t left, const GrainLimits& limits,
+               std::uint64_t steal_ticks) noexcept;
 
   Hint hint() const noexcept {
     constexpr std::uint64_t top = std::numeric_limits<std::uint32_t>::max();
