@@ -1,6 +1,7 @@
 // An operation as its caller sees it: how it is awaited, named and thrown.
 
 #include <array>
+#include <cstdint>
 #include <new>
 
 #include "bulkhead/detail/base/assert.hpp"
@@ -61,20 +62,24 @@ std::string account_of(const OperationCore& op) {
 
 }  // namespace
 
+void* IoOperation::core_address() noexcept {
+  static_assert(sizeof(OperationCore) <= core_size);
+  return room_ + -reinterpret_cast<std::uintptr_t>(room_) % cache_line;
+}
+
 OperationCore& IoOperation::core() noexcept {
-  static_assert(sizeof(OperationCore) <= sizeof core_ && alignof(OperationCore) <= alignof(void*));
-  return *std::launder(reinterpret_cast<OperationCore*>(core_));
+  return *std::launder(static_cast<OperationCore*>(core_address()));
 }
 
 IoOperation::IoOperation(IoCore& pool, const IoRequest& request) noexcept {
   if (request.descriptor != nullptr) request.descriptor->retain();
-  new (core_) OperationCore(pool, request);
+  new (core_address()) OperationCore(pool, request);
 }
 
 IoOperation::IoOperation(IoOperation&& other) noexcept {
   OperationCore& source = other.core();
   BULKHEAD_ASSERT(!source.coroutine);
-  new (core_) OperationCore(*source.pool, source);
+  new (core_address()) OperationCore(*source.pool, source);
   source.descriptor = nullptr;
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "bulkhead/detail/base/sync.hpp"
 #include "bulkhead/detail/cancel/awaiting_task.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 
@@ -34,7 +35,13 @@ class [[nodiscard]] IoOperation : public NativeAwaitable {
   OperationCore& core() noexcept;
 
  private:
-  alignas(void*) std::byte core_[320];
+  static constexpr std::size_t core_size = 320;
+
+  /// Where the core lies: on whole cache lines, since an IO thread must fetch each that it touches.
+  /// An over-aligned type would not do, as another library's coroutine may not honour that.
+  void* core_address() noexcept;
+
+  alignas(void*) std::byte room_[core_size + cache_line - alignof(void*)];
 };
 
 /// An operation that gives its count of bytes.
