@@ -119,4 +119,9 @@ void Lock::contend() noexcept {
   while (state_.exchange(contended, acquire) != free) NativeSync::wait(state_, contended);
 }
 
+void SpinLock::contend() noexcept {
+  unsigned tries = 0;
+  while (is_held_.load(relaxed) || !try_lock()) NativeSync::back_off(tries++);
+}
+
 }  // namespace bulkhead::detail

@@ -106,8 +106,9 @@ enum class Remains : bool { destroy_work, keep_work };
 // the counters are right, and the pool has room for the next job.
 void end_job(Job& job, Status status, std::exception_ptr error, Remains remains) noexcept {
   PoolCore& pool = PoolCore::of(job);
-  const bool has_future = job.has_waiter() && !job.is_borrowed();
-  const bool decides = !has_future || job.slot.claim();  // Else the deadline did.
+  // Its deadline, which is among its extras, may have decided its future already.
+  const bool may_be_decided = job.extras != nullptr && job.has_waiter() && !job.is_borrowed();
+  const bool decides = !may_be_decided || job.slot.claim();
   const bool has_begun = job.state.is(Phase::running);
   if (remains == Remains::destroy_work) job.destroy_work();
   Ref<Completion> ticket;

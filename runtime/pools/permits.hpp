@@ -9,7 +9,8 @@ namespace bulkhead::detail {
 /// waits for it: otherwise waiters could hold every permit.
 ///
 /// Invariant: a permit is free again when its last user has ended. Only a user can add another, so
-/// a count of one stays at one.
+/// a count of one stays at one. A holder that ends before its heirs leaves them one count of its
+/// record, which the last of them drops.
 class Permits {
  public:
   /// What the end of a job has done.
@@ -33,7 +34,6 @@ class Permits {
     if (waiter == nullptr) return;
     Job& holder = holder_of(*waiter);
     holder.permit_users.fetch_add(1, relaxed);
-    holder.retain();
     job.permit_holder = &holder;
   }
 
@@ -46,13 +46,15 @@ class Permits {
 
   /// For a job that ends. If it was the last user of a permit, the caller must `give_back` that.
   static Released release(Job& job) noexcept {
-    const Ref<Job> counted = Ref<Job>::adopt(job.permit_holder);
     Job& holder = holder_of(job);
+    const bool is_heir = &holder != &job;
     // The acquire pairs with the other users' subtractions.
-    const bool is_last =
-        holder.permit_users.load(acquire) == 1 || holder.permit_users.fetch_sub(1, acq_rel) == 1;
-    if (!is_last || holder.permit != PermitKind::owned) return Released::nothing;
-    return counted ? Released::inherited_permit : Released::own_permit;
+    const bool is_alone = holder.permit_users.load(acquire) == 1;
+    if (!is_heir && !is_alone) holder.retain();
+    if (!is_alone && !is_last_out(holder.permit_users)) return Released::nothing;
+    const Ref<Job> left_to_heirs = Ref<Job>::adopt(is_heir || !is_alone ? &holder : nullptr);
+    if (holder.permit != PermitKind::owned) return Released::nothing;
+    return is_heir ? Released::inherited_permit : Released::own_permit;
   }
 
   /// May be too high for a moment, by permits that are about to be given back unused.

@@ -81,7 +81,7 @@ class RunningJobs {
     }
     Timing* add_timing(std::uint8_t name_index) noexcept;
 
-    mutable Lock lock;
+    mutable SpinLock lock;
     JobList jobs;
     // Not in the list, so a short job writes to no neighbour, which another worker may be running.
     Job* newest = nullptr;

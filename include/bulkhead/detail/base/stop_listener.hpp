@@ -61,7 +61,7 @@ struct ListenerList {
     listener.list->listeners.remove(listener);
   }
 
-  Lock lock;
+  SpinLock lock;
   List<StopListener, &StopListener::link> listeners;
 };
 

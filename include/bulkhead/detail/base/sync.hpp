@@ -120,15 +120,43 @@ class Lock {
   NativeSync::Word state_{free};
 };
 
+/// A `Lock` that one thread mostly has to itself. Its waiters poll, so it is given back by a plain
+/// store, which halves its cost.
+class SpinLock {
+ public:
+  void lock() noexcept {
+    if (!try_lock()) [[unlikely]] {
+      contend();
+    }
+  }
+
+  bool try_lock() noexcept {
+    if (is_held_.exchange(true, acquire)) return false;  // Pairs with `unlock`.
+    note_acquire(this);
+    return true;
+  }
+
+  void unlock() noexcept {
+    note_release(this);
+    is_held_.store(false, release);
+  }
+
+ private:
+  void contend() noexcept;
+
+  std::atomic<bool> is_held_{false};
+};
+
+template <class Mutex>
 class [[nodiscard]] Locked {
  public:
-  explicit Locked(Lock& lock) noexcept : lock_(lock) { lock_.lock(); }
+  explicit Locked(Mutex& lock) noexcept : lock_(lock) { lock_.lock(); }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
   ~Locked() { lock_.unlock(); }
 
  private:
-  Lock& lock_;
+  Mutex& lock_;
 };
 
 /// Counts `leavers` out. Each releases its work to the last, for whom this is true. For the others,

@@ -81,7 +81,7 @@ class Combination : public Completion, private Timer, private Runnable {
   bool timed_ = false;
   bool may_end_early_ = false;
   std::atomic<Release> answer_{Release::undecided};
-  Lock lock_;  // Lets `input` run while the last input lets go of them.
+  SpinLock lock_;  // Lets `input` run while the last input lets go of them.
   std::vector<Ref<Completion>> inputs_;
   std::vector<Watch> watches_;
   std::atomic<std::size_t> undecided_{0};
