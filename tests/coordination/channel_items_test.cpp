@@ -134,3 +134,19 @@ TEST_CASE("a channel may be destroyed while its last item is being taken out") {
   receiver.join();
   CHECK(has_received);
 }
+
+TEST_CASE("a thread that meets another at one end of a channel has its turn cut short") {
+  bh::Channel<int> channel(64);
+  int& slice_left = bh::detail::this_thread.slice_left;
+  const auto on_another_thread = [](auto work) { std::thread(work).join(); };
+  REQUIRE(channel.try_send(0));
+  const int outer_slice = std::exchange(slice_left, 256);
+
+  on_another_thread([&] { CHECK(channel.try_receive() == 0); });
+  REQUIRE(channel.try_send(1));
+  CHECK(slice_left == 256);
+
+  on_another_thread([&] { CHECK(channel.try_send(2)); });
+  REQUIRE(channel.try_send(3));
+  CHECK(std::exchange(slice_left, outer_slice) == 64);
+}

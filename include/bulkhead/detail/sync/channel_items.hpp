@@ -59,6 +59,7 @@ struct ChannelItems {
   [[gnu::always_inline]] static void put(Slot& slot, Item&& item) noexcept {
     ::new (place_in(slot)) Item(std::move(item));
     slot.mark_filled();
+    charge_if_contended<Side::sender>(slot);
   }
 
   [[gnu::always_inline]] static void take(Slot& slot, std::optional<Item>& into) noexcept {
@@ -67,6 +68,7 @@ struct ChannelItems {
     into.emplace(std::move(*item));
     std::destroy_at(item);
     slot.mark_spent();
+    charge_if_contended<Side::receiver>(slot);
   }
 
   // For these two the route must not be empty. The channel may be gone on return.
@@ -94,6 +96,18 @@ struct ChannelItems {
   static constexpr std::size_t alignment = alignof(Item) > sizeof(Slot) ? alignof(Item)
                                                                         : sizeof(Slot);
   static constexpr std::size_t stride = (sizeof(Item) + 2 * alignment - 1) / alignment * alignment;
+
+  /// If this thread has skipped a few slots, another is at the same end, and each claim costs both a
+  /// cache miss. So the task's turn is cut short: the worker's next may be at the other end.
+  template <Side End>
+  [[gnu::always_inline]] static void charge_if_contended(const Slot& slot) noexcept {
+    static constinit thread_local std::uintptr_t next_in_line = 0;
+    const auto here = reinterpret_cast<std::uintptr_t>(&slot);
+    const std::uintptr_t skipped = here - std::exchange(next_in_line, here + stride);
+    if (skipped != 0 && skipped < 16 * stride) [[unlikely]] {
+      this_thread.slice_left /= 4;
+    }
+  }
 
   static void* place_in(Slot& slot) noexcept {
     return reinterpret_cast<std::byte*>(&slot) + alignment;
