@@ -122,7 +122,9 @@ TEST_CASE("permits: one that was inherited is free when the last of its users en
   Permits::inherit(*grandchild, child.get());
   CHECK(Permits::release(*parent) == nothing);
   CHECK(Permits::release(*child) == nothing);
+  CHECK(parent->refs.is_shared());  // Its record outlasts it, for its last heir.
   CHECK(Permits::release(*grandchild) == inherited_permit);
+  CHECK_FALSE(parent->refs.is_shared());
   CHECK(permits.give_back());
   CHECK(permits.is_any_free());
 }

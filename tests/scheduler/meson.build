@@ -11,6 +11,7 @@ test(
     'inject_queue_test.cpp',
     'join_test.cpp',
     'liveness_test.cpp',
+    'lock_test.cpp',
     'map_ordered_test.cpp',
     'memory_test.cpp',
     'run_queues_test.cpp',
