@@ -5,6 +5,7 @@
 #include <new>
 
 #include "bulkhead/detail/base/assert.hpp"
+#include "bulkhead/detail/base/align.hpp"
 #include "bulkhead/io_error.hpp"
 #include "io/calls.hpp"
 #include "io/io_core.hpp"
@@ -64,7 +65,7 @@ std::string account_of(const OperationCore& op) {
 
 void* IoOperation::core_address() noexcept {
   static_assert(sizeof(OperationCore) <= core_size);
-  return room_ + -reinterpret_cast<std::uintptr_t>(room_) % cache_line;
+  return align_up(room_, cache_line);
 }
 
 OperationCore& IoOperation::core() noexcept {

@@ -128,6 +128,7 @@ class OrderedMap {
   };
 
   void end_in_profile() noexcept {
+    if (own_strand == nullptr) return;
     profile_point(AtPoint::wait_for, &slots_);
     profile_point(AtPoint::wait_for, &window_);
     for (const Slot& slot : slots_) profile_point(AtPoint::wait_for, &slot);

@@ -40,8 +40,8 @@ struct WaitSnapshot {
   std::string what;
   AwaitFrames frames;
   std::uintptr_t holder;  ///< The `mark` of the job that it needs, or 0.
-  const void*
-      awaited;  ///< The `address` of the job whose future it is for, until that gives `holder`.
+  /// The `address` of the job whose future it is for, until that gives `holder`.
+  const void* awaited;
   std::uint32_t grants;  ///< See `WaitInfo`.
 };
 

@@ -135,8 +135,7 @@ class ChromeWriter {
     if (open.empty()) return;
     constexpr std::array categories{"job", "fork", "sleep", "region"};
     // Readers add times as doubles, in which a slice that ends with its parent may seem to outlast
-    // it.
-    // An earlier turn and its region may lie around those that are open.
+    // it. An earlier turn and its region may lie around those that are open.
     const TimePoint end = time - moment * (std::ssize(open) + 1);
     const auto [event, start] = open.back();
     if (open.size() == 1 && is_in_region(open)) with_outermost_region_.insert(event->thread);

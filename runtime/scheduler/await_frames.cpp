@@ -21,7 +21,7 @@ AwaitFrames frames_from_task(const PromiseBase* task) {
   for (; task != nullptr && frames.size() < most_frames; task = awaiter_of_task(*task)) {
     const Runnable* on_end = task->on_end;
     const bool is_branch = on_end != nullptr && BranchGroup::parent_of(*on_end);
-    frames.push_back({task, task->site, !is_branch && task->kind < TaskKind::task_group});
+    frames.push_back({task, task->site, !is_branch && !is_begun_by_group(task->kind)});
   }
   return frames;
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "bulkhead/detail/base/align.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 #include "runtime/base/thread_key.hpp"
 #include "runtime/scheduler/frame_arenas.hpp"
@@ -76,7 +77,7 @@ alignas(cache_line) constinit std::atomic<std::size_t> heap_bytes{0};  // In the
 void* heap_block(std::size_t index) {
   const std::size_t alignment = block_alignment(index);
   auto* start = static_cast<std::byte*>(::operator new(block_size(index) + alignment));
-  std::byte* block = start + (alignment - reinterpret_cast<std::uintptr_t>(start) % alignment);
+  std::byte* block = align_up(start + 1, alignment);
   ::new (block - sizeof(void*)) void*(start);
   if (index < FrameCache::classes) heap_bytes.fetch_add(block_size(index), relaxed);
   return block;

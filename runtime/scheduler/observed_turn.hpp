@@ -9,8 +9,7 @@ namespace bulkhead::detail {
 
 /// A piece of a job that a thread is about to run.
 struct Turn {
-  ThreadRecord*
-      record;  ///< The thread's, or null if the turn lies inside other work of that thread.
+  ThreadRecord* record;  ///< The thread's, or null if the turn lies inside its other work.
   StopScope* scope;
   const Runnable* runnable;  ///< Null for a stolen fork.
 };

@@ -91,8 +91,8 @@ class Job : public Completion, public Runnable, public JobIdentity, public StopT
   /// Stands for this job in a mutex that it has taken. The guard may outlive it, so an address
   /// alone could come to mean another job.
   std::uintptr_t holder_mark() const noexcept {
-    constexpr std::uintptr_t spreads_bits =
-        0x9e3779b97f4a7c15;  // Or a burst's marks would collide.
+    // Without this factor, the marks of a burst of jobs would collide.
+    constexpr std::uintptr_t spreads_bits = 0x9e3779b97f4a7c15;
     return reinterpret_cast<std::uintptr_t>(this) ^
            static_cast<std::uintptr_t>(submitted_at.count()) * spreads_bits;
   }

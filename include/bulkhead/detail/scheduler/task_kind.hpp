@@ -26,6 +26,9 @@ enum class TaskKind : std::uintptr_t {
 /// Whether `when_all` and `when_any` may leave such work unstarted once they are stopped.
 constexpr bool is_skippable(TaskKind kind) noexcept { return kind < TaskKind::operation; }
 
+/// Whether a task group began the task, and no `co_await` of the user's.
+constexpr bool is_begun_by_group(TaskKind kind) noexcept { return kind >= TaskKind::task_group; }
+
 /// The library's awaitables end in their own way after a stop, unless they say otherwise.
 template <class W>
 TaskKind kind_of(const W& work) noexcept {

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <new>
 #include <optional>
 #include <type_traits>
 #include <utility>
+
+#include "bulkhead/detail/base/align.hpp"
 
 namespace bulkhead::detail {
 
@@ -44,7 +45,7 @@ class OverAlignedValue {
 
  private:
   void* address() noexcept {
-    return room_ + -reinterpret_cast<std::uintptr_t>(room_) % alignof(Held);
+    return align_up(room_, alignof(Held));
   }
   Held& held() noexcept { return *std::launder(static_cast<Held*>(address())); }
 
