@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <new>
 
-#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/detail/base/align.hpp"
+#include "bulkhead/detail/base/assert.hpp"
 #include "bulkhead/io_error.hpp"
 #include "io/calls.hpp"
 #include "io/io_core.hpp"

@@ -84,8 +84,13 @@ endforeach
 # The instrumented objects come first, since the linker keeps the first copy of an inline function.
 bulkhead_manycore = executable(
   'bulkhead-manycore',
+  'coordination_scenarios.cpp',
+  'fork_scenarios.cpp',
+  'io_scenarios.cpp',
+  'job_scenarios.cpp',
   'load.cpp',
   'scenarios.cpp',
+  'wake_scenarios.cpp',
   cpp_args: instrumented_args,
   link_whole: [manycore_library, manycore_machine, manycore_command],
   link_args: ['-no-pie', wrapped],

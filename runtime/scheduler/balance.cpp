@@ -69,7 +69,8 @@ bool Worker::is_watcher_of(const Worker& victim) const noexcept {
 }
 
 /// Unless its victim has work to spare, watches one of `workers` that has some waiting, but not
-/// `watched`, which it has just seen. It starts from a different one each time, and so comes to each.
+/// `watched`, which it has just seen. It starts from a different one each time, and so comes to
+/// each.
 void Worker::choose_victim(std::span<Worker* const> workers, const Worker* watched,
                            std::uint64_t now) noexcept {
   for (std::size_t i = 0; i < workers.size() && ripening_.look.length < 2; ++i) {

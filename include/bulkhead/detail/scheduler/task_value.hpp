@@ -44,9 +44,7 @@ class OverAlignedValue {
   T& operator*() noexcept { return *held(); }
 
  private:
-  void* address() noexcept {
-    return align_up(room_, alignof(Held));
-  }
+  void* address() noexcept { return align_up(room_, alignof(Held)); }
   Held& held() noexcept { return *std::launder(static_cast<Held*>(address())); }
 
   std::byte room_[sizeof(Held) + alignof(Held)];
