@@ -66,7 +66,7 @@ class Channel {
       return true;
     }
 
-    [[gnu::noinline]] bool await_suspend(detail::AwaitingTask waiter) {
+    bool await_suspend(detail::AwaitingTask waiter) {
       if (!this->item) detail::throw_spent_send();
       Route route;
       if (this->begin_transfer(waiter, route)) return true;
@@ -139,7 +139,7 @@ class Channel {
       return true;
     }
 
-    [[gnu::noinline]] bool await_suspend(detail::AwaitingTask waiter) {
+    bool await_suspend(detail::AwaitingTask waiter) {
       Route route;
       if (this->begin_transfer(waiter, route)) return true;
       if (route) Items::receive(route, this->item);

@@ -311,9 +311,10 @@ class [[nodiscard]] PassOn : public NativeAwaitable {
   [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<TaskPromise<T>> task) {
     promise_ = &task.promise();
     if constexpr (Eager<A>) {
-      if (try_eagerly(awaiter_)) return false;
+      return !try_eagerly(awaiter_) && suspend_after_try(awaiter_, task);
+    } else {
+      return awaiter_.await_suspend(task);
     }
-    return awaiter_.await_suspend(task);
   }
 
   [[gnu::always_inline]] auto await_resume() {

@@ -54,7 +54,6 @@ void Semaphore::give_back_exactly(std::int64_t units) noexcept {
 }
 
 bool Semaphore::Acquire::enlist() {
-  if (semaphore_.free_.outside_caches() && try_now()) return false;  // An `Exact` would empty them.
   Counter::Exact exact(semaphore_.free_);
   if (semaphore_.take(exact, units_)) return false;
   // Readers do not clear the mark of the writer before them.

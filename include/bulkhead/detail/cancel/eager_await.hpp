@@ -17,6 +17,16 @@ template <Eager A>
   return !this_thread.scope->is_stopped() && try_charge_slice() && awaiter.try_now();
 }
 
+/// The `await_suspend` that follows a failed `try_eagerly`. If that failed because the slice is
+/// over, the source may still be ready, so the task tries it without a lock before it gives way.
+template <Eager A, class Promise>
+[[gnu::noinline]] bool suspend_after_try(A& awaiter, std::coroutine_handle<Promise> task) {
+  if (is_slice_over() && !this_thread.scope->is_stopped() && awaiter.try_now()) {
+    return suspend_if_slice_ends(task);
+  }
+  return awaiter.await_suspend(task);
+}
+
 /// How a `Task` awaits such a wait.
 template <Eager A>
 struct EagerAwait {
@@ -24,7 +34,7 @@ struct EagerAwait {
 
   template <class Promise>
   bool await_suspend(std::coroutine_handle<Promise> task) const {
-    return awaiter.await_suspend(task);
+    return suspend_after_try(awaiter, task);
   }
 
   [[gnu::always_inline]] decltype(auto) await_resume() const { return awaiter.await_resume(); }

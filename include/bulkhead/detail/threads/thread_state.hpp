@@ -119,9 +119,12 @@ extern constinit thread_local ThreadState this_thread;
   }
 }
 
+/// Whether the next await must go by way of the trampoline.
+[[gnu::always_inline]] inline bool is_slice_over() noexcept { return this_thread.slice_left <= 1; }
+
 /// Counts an await that need not wait against the slice, unless that would end the slice.
 [[gnu::always_inline]] inline bool try_charge_slice() noexcept {
-  if (this_thread.slice_left <= 1) return false;
+  if (is_slice_over()) return false;
   --this_thread.slice_left;
   return true;
 }
