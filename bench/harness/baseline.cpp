@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "bench/harness/benchmark_index.hpp"
@@ -73,7 +74,9 @@ std::vector<bench::TimeChange> changes_from_baseline(const SavedResults& baselin
       for (bench::TimeChange& again : unpaired_changes(baseline, results, limit)) {
         const auto first = std::ranges::find(changes, again.name, &bench::TimeChange::name);
         if (first == changes.end() || !may_be_slower(*first) || !was_compared(again)) continue;
-        if (again.hangs || *again.wall_ns < *first->wall_ns) *first = std::move(again);
+        const bool is_better =
+            std::tie(again.fails, again.wall_ns) < std::tie(first->fails, first->wall_ns);
+        if (again.hangs || is_better) *first = std::move(again);
       }
     }
   }

@@ -20,9 +20,14 @@ double time_ratio(double ns, double baseline_ns) {
   return std::max(ns, resolution_ns) / std::max(baseline_ns, resolution_ns);
 }
 
+/// Its time then says nothing: a service that refuses more has less to do.
+bool loses_requests(const TimeChange& change) { return change.hangs || change.fails; }
+
 // The best estimate decides whether the limit is passed, and the interval whether there is any
 // change at all. Asking the whole interval to pass the limit would let noise hide a regression.
-Verdict verdict_on(const bench::Summary& ratio, double limit) {
+Verdict verdict_on(const TimeChange& change, double limit) {
+  if (loses_requests(change)) return Verdict::slower;
+  const bench::Summary& ratio = change.time;
   if (ratio.median > 1 + limit && ratio.low > 1) return Verdict::slower;
   if (ratio.median < 1 / (1 + limit) && ratio.high < 1) return Verdict::faster;
   return ratio.high <= 1 + limit ? Verdict::same : Verdict::unclear;
@@ -59,7 +64,7 @@ std::optional<double> median_if_any(std::vector<double> values) {
 
 TimeChange change_of(const std::string& name, const std::vector<PairedResults>& pairs,
                      double limit) {
-  std::vector<double> before, now, ratios;
+  std::vector<double> before, now, ratios, more_failed;
   bool hangs_now = false, hung_before = false;
   for (const PairedResults& pair : pairs) {
     const GatedTime *baseline = pair.baseline.find(name), *current = pair.current.find(name);
@@ -67,6 +72,7 @@ TimeChange change_of(const std::string& name, const std::vector<PairedResults>& 
     if (current != nullptr) now.push_back(current->ns);
     if (baseline == nullptr || current == nullptr) continue;
     ratios.push_back(paired_ratio(*baseline, *current));
+    more_failed.push_back(current->failed_share - baseline->failed_share);
     hangs_now |= current->hung;
     hung_before |= baseline->hung;
   }
@@ -75,7 +81,8 @@ TimeChange change_of(const std::string& name, const std::vector<PairedResults>& 
   if (ratios.empty()) return change;
   change.time = bench::summarize(std::move(ratios), gate_confidence);
   change.hangs = hangs_now && !hung_before;
-  change.verdict = change.hangs ? Verdict::slower : verdict_on(change.time, limit);
+  change.fails = bench::summarize(std::move(more_failed)).median > limit;
+  change.verdict = verdict_on(change, limit);
   return change;
 }
 
@@ -101,7 +108,7 @@ std::vector<TimeChange> unpaired_changes(const SavedResults& baseline, const Sav
     change.time.confidence = before.confidence * now.confidence;
     change.time.min = time_ratio(now.min, before.max);
     change.time.max = time_ratio(now.max, before.min);
-    if (!change.hangs) change.verdict = verdict_on(change.time, limit);
+    change.verdict = verdict_on(change, limit);
   }
   return changes;
 }
@@ -110,7 +117,7 @@ bool is_settled(const TimeChange& change, double limit) {
   if (!was_compared(change)) return true;
   const bench::Summary& ratio = change.time;
   return ratio.confidence >= gate_confidence &&
-         (change.hangs || ratio.high <= 1 + limit || ratio.low > 1 + limit);
+         (loses_requests(change) || ratio.high <= 1 + limit || ratio.low > 1 + limit);
 }
 
 }  // namespace bulkhead::detail

@@ -70,7 +70,8 @@ Json details_of(const bench::TimeChange& change) {
           {"verdict", compared         ? to_string(change.verdict)
                       : change.wall_ns ? "new"
                                        : "missing"},
-          {"hangs", change.hangs}};
+          {"hangs", change.hangs},
+          {"fails", change.fails}};
 }
 
 Json details_of(const bench::Failure& failure) {

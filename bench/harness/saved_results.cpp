@@ -69,7 +69,11 @@ SavedResults results_in(const Json& document) {
   for (const Json& latency : document.value("latencies", Json::array())) {
     const auto time = std::ranges::find(
         results.times, latency.at("name").get<std::string>() + "_p50", &GatedTime::name);
-    if (time != results.times.end()) time->hung = latency.at("unfinished").get<double>() > 0;
+    if (time == results.times.end()) continue;
+    const double completed = latency.at("completed"), failed = latency.at("failed"),
+                 unfinished = latency.at("unfinished");
+    time->hung = unfinished > 0;
+    if (failed > 0) time->failed_share = failed / (completed + failed + unfinished);
   }
   for (const Json& failure : document.value("failures", Json::array())) {
     results.failures.push_back({failure.at("name"), failure.at("message")});

@@ -14,6 +14,7 @@ struct GatedTime {
   double ns = 0;
   std::vector<double> repetitions{};  ///< In the order taken. At least one.
   bool hung = false;                  ///< Some requests were left unfinished.
+  double failed_share = 0;            ///< Of the requests, which its time leaves out.
 };
 
 /// What the gate needs of a result file.

@@ -180,7 +180,7 @@ void print(std::ostream& out, const std::vector<Curve>& fitted) {
 
 void print(std::ostream& out, const std::vector<TimeChange>& changes) {
   std::vector<Row> rows{{"change", "baseline", "this build", "time ratio", "interval", "verdict"}};
-  for (const auto& [name, before, now, quotient, verdict, hangs] : changes) {
+  for (const auto& [name, before, now, quotient, verdict, hangs, fails] : changes) {
     if (!now) {
       rows.push_back({name, before ? time(*before) : "", "", "", "", "missing"});
     } else if (!before) {
@@ -188,7 +188,9 @@ void print(std::ostream& out, const std::vector<TimeChange>& changes) {
     } else {
       rows.push_back({name, time(*before), time(*now), number(quotient.median),
                       interval_of(quotient),
-                      hangs ? "requests hang" : outcome_of(verdict, quotient.median)});
+                      hangs   ? "requests hang"
+                      : fails ? "requests fail"
+                              : outcome_of(verdict, quotient.median)});
     }
   }
   print_table(out, std::move(rows));

@@ -115,6 +115,26 @@ TEST_CASE("requests that hang in only some processes are a regression") {
   CHECK(paired_changes(pairs, 0.05).at(0).verdict == Verdict::slower);
 }
 
+TEST_CASE("a service that fails more of its requests does not pass the gate") {
+  const auto failing_in_100 = [](std::size_t failed, double ns) {
+    Report report;
+    report.latencies.push_back({.name = "a",
+                                .p50_ns = ns,
+                                .completed = 100 - failed,
+                                .failed = failed,
+                                .sorted_ns = std::vector(100 - failed, ns)});
+    return bulkhead::detail::results_of(report);
+  };
+  const auto change_to = [&](std::size_t failed) {
+    return bulkhead::detail::unpaired_changes(failing_in_100(2, 1000), failing_in_100(failed, 500),
+                                              0.05)
+        .at(0);
+  };
+  CHECK(change_to(6).verdict == Verdict::faster);
+  CHECK(change_to(8).verdict == Verdict::slower);
+  CHECK(prints(Report{.changes = {change_to(8)}}, "requests fail"));
+}
+
 TEST_CASE("a longer time is not cut short by the limit on rounds") {
   Suite suite;
   suite.add("a", [](Run& run) {
