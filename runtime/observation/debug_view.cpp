@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "bulkhead/detail/cancel/timed_scope.hpp"
+#include "bulkhead/detail/jobs/shared_outcome.hpp"
 #include "bulkhead/detail/scheduler/branches.hpp"
 #include "runtime/pools/pool_core.hpp"
 
@@ -34,6 +35,7 @@ struct DebugLayout {
       {"Completion.done", CompletionSlot<Callback>::done},
       {"Completion.status", offsetof(Completion, status)},
       {"Completion.observed", offsetof(Completion, observed)},
+      {"SharedOutcome.source", offsetof(SharedOutcome, source_)},
       {"Job.next", offsetof(Job, link) + next},
       {"Job.extras", offsetof(Job, extras)},
       {"Job.root", offsetof(Job, root)},

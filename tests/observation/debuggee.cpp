@@ -53,7 +53,9 @@ int main() {
   bh::Future<void> other = runtime.cpu().submit(shielded(waiting_task));
   bh::Future<int> ready = runtime.cpu().submit([] { return 4711; });
   bh::Future<void> failed = runtime.cpu().submit([] { throw std::runtime_error("no"); });
-  while (event_waits(runtime.dump()) != 3 || !ready.ready() || !failed.ready()) {
+  const bh::SharedFuture<int> empty_shared;
+  const bh::SharedFuture<int> shared = runtime.cpu().submit([] { return 1234; }).share();
+  while (event_waits(runtime.dump()) != 3 || !ready.ready() || !failed.ready() || !shared.ready()) {
     std::this_thread::yield();
   }
   runtime.run([] {});  // The worker has left every earlier turn.

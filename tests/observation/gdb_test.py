@@ -17,7 +17,8 @@ HERE = Path(__file__).resolve().parent
 DEBUGGEE = os.path.abspath(sys.argv[1])
 SOURCE = (HERE / "debuggee.cpp").read_text().splitlines()
 QUESTIONS = [f"print {name}" for name in ("empty_task", "fresh_task", "waiting_task",
-                                          "empty_future", "pending", "ready", "failed")]
+                                          "empty_future", "pending", "ready", "failed",
+                                          "empty_shared", "shared")]
 QUESTIONS += [f"bulkhead-awaits {name}"
               for name in ("", "pending", "waiting_task", "ready", "never")]
 EXIT_SKIPPED = 77
@@ -68,6 +69,10 @@ class Gdb(unittest.TestCase):
                          r'Future, not ready, of job "family\x1b" in pool "cpu"')
         self.assertRegex(self.live["print ready"], r"(?s)^Future, ready: ok, .*4711")
         self.assertEqual(self.live["print failed"], "Future, ready: failed")
+
+    def test_shared_futures(self) -> None:
+        self.assertEqual(self.live["print empty_shared"], "empty SharedFuture")
+        self.assertRegex(self.live["print shared"], r"(?s)^SharedFuture, ready: ok, .*1234")
 
     def test_chain_of_a_future(self) -> None:
         chain = self.live["bulkhead-awaits pending"].split("2 tasks wait")[1].split("waits")[0]

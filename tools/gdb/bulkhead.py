@@ -1,4 +1,4 @@
-"""Printers for bulkhead::Task and bulkhead::Future, and the command bulkhead-awaits.
+"""Printers for bulkhead::Task, Future and SharedFuture, and the command bulkhead-awaits.
 
 Load it with gdb's `source`. It only reads memory, so it works on a core too. The library says
 where each field lies, in runtime/observation/debug_view.cpp.
@@ -165,14 +165,18 @@ class Job:
 
 
 def kind_of(value: gdb.Value) -> str | None:
-    found = re.match(r"bulkhead::(Task|Future)<.*>$", value.type.strip_typedefs().tag or "")
+    found = re.match(r"bulkhead::(Task|Future|SharedFuture)<.*>$", value.type.strip_typedefs().tag or "")
     return found[1] if found else None
 
 
 def pointer_in(value: gdb.Value) -> int:
-    """A task is the address of its frame, and a future that of its state."""
-    member = value["coroutine_" if kind_of(value) == "Task" else "state_"]
-    return int(member[next(field for field in member.type.fields() if hasattr(field, "bitpos"))])
+    """A task is the address of its frame, and either future that of its state."""
+    kind = kind_of(value)
+    member = value[{"Task": "coroutine_", "Future": "state_"}.get(kind or "", "shared_")]
+    pointer = int(member[next(field for field in member.type.fields() if hasattr(field, "bitpos"))])
+    if kind == "SharedFuture" and pointer:
+        return Layout().read(pointer, "SharedOutcome.source")
+    return pointer
 
 
 def job_of(layout: Layout, future: gdb.Value) -> Job | None:
@@ -197,14 +201,14 @@ class FuturePrinter:
         self.value = value
 
     def to_string(self) -> str:
-        layout, state = Layout(), pointer_in(self.value)
-        if not state or layout.read(state, "Completion.observed", 1):
-            return "empty Future"
+        layout, state, kind = Layout(), pointer_in(self.value), kind_of(self.value)
+        if not state or (kind == "Future" and layout.read(state, "Completion.observed", 1)):
+            return f"empty {kind}"
         if layout.read(state, "Completion.state") != layout["Completion.done"]:
             job = job_of(layout, self.value)
-            return "Future, not ready" + (f", of {job.label()}" if job else "")
+            return f"{kind}, not ready" + (f", of {job.label()}" if job else "")
         status = STATUSES[layout.read(state, "Completion.status", 1)]
-        return f"Future, ready: {status}" + (self.outcome(state) if status == "ok" else "")
+        return f"{kind}, ready: {status}" + (self.outcome(state) if status == "ok" else "")
 
     @staticmethod
     def outcome(state: int) -> str:
@@ -250,7 +254,7 @@ Given a Task, that task and those that await it."""
         value = gdb.parse_and_eval(argument)
         if value.type.strip_typedefs().code in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_REF):
             value = value.referenced_value()
-        if kind_of(value) == "Future":
+        if kind_of(value) in ("Future", "SharedFuture"):
             job = job_of(layout, value)
             return job.report() if job else "It is not the future of a job that is under way.\n"
         if kind_of(value) != "Task":

@@ -68,6 +68,8 @@ class SharedOutcome final : private Callback, public PooledObject {
   const void* value();
 
  private:
+  friend struct DebugLayout;
+
   Ref<Completion> follow();
   void unfollow(Completion& follower) noexcept;
   void release_followers() noexcept;
