@@ -14,7 +14,7 @@
 namespace bulkhead::detail {
 namespace {
 
-/// Noise does not lose requests, so a hang is never in doubt.
+/// Noise leaves no request unfinished, so a hang is never in doubt.
 bool may_be_slower(const bench::TimeChange& change) {
   return was_compared(change) && !change.hangs &&
          (change.verdict == bench::Verdict::slower || change.verdict == bench::Verdict::unclear);

@@ -68,6 +68,7 @@ TimeChange change_of(const std::string& name, const std::vector<PairedResults>& 
   bool hangs_now = false, hung_before = false;
   for (const PairedResults& pair : pairs) {
     const GatedTime *baseline = pair.baseline.find(name), *current = pair.current.find(name);
+    if (baseline != nullptr && baseline->failed_share == 1) baseline = nullptr;  // It has no time.
     if (baseline != nullptr) before.push_back(baseline->ns);
     if (current != nullptr) now.push_back(current->ns);
     if (baseline == nullptr || current == nullptr) continue;

@@ -67,11 +67,14 @@ SavedResults results_in(const Json& document) {
     results.build_type = context.value("library_build_type", "");
   }
   for (const Json& latency : document.value("latencies", Json::array())) {
-    const auto time = std::ranges::find(
-        results.times, latency.at("name").get<std::string>() + "_p50", &GatedTime::name);
-    if (time == results.times.end()) continue;
+    const std::string name = latency.at("name").get<std::string>() + "_p50";
     const double completed = latency.at("completed"), failed = latency.at("failed"),
                  unfinished = latency.at("unfinished");
+    auto time = std::ranges::find(results.times, name, &GatedTime::name);
+    if (time == results.times.end()) {
+      if (failed == 0) continue;
+      time = results.times.insert(time, {name, 0, {0}});  // Every request failed, so it has no row.
+    }
     time->hung = unfinished > 0;
     if (failed > 0) time->failed_share = failed / (completed + failed + unfinished);
   }

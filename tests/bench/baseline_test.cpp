@@ -132,6 +132,7 @@ TEST_CASE("a service that fails more of its requests does not pass the gate") {
   };
   CHECK(change_to(6).verdict == Verdict::faster);
   CHECK(change_to(8).verdict == Verdict::slower);
+  CHECK(change_to(100).verdict == Verdict::slower);
   CHECK(prints(Report{.changes = {change_to(8)}}, "requests fail"));
 }
 

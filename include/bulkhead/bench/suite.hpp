@@ -52,7 +52,7 @@ struct TimeChange {
   /// `slower` and `faster` are by more than the gate's limit; `same` is no slower than that.
   Verdict verdict = Verdict::unclear;
   bool hangs = false;  ///< Requests were left unfinished, and in the other build none were.
-  /// The share of requests that failed is higher than in the other build, by more than the limit.
+  /// The share of requests that failed has risen by more than the limit, in percentage points.
   bool fails = false;
 };
 
