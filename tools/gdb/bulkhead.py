@@ -234,8 +234,8 @@ def printer_for(value: gdb.Value) -> TaskPrinter | FuturePrinter | None:
 class Awaits(gdb.Command):
     """Print chains of awaits, the innermost task first.
 Usage: bulkhead-awaits [FUTURE | TASK]
-Without an argument, those of every job that has begun. Given a Future, those of its job.
-Given a Task, that task and those that await it."""
+Without an argument, those of every job that has begun. Given a Future or a SharedFuture, those
+of its job. Given a Task, that task and those that await it."""
 
     def __init__(self) -> None:
         super().__init__("bulkhead-awaits", gdb.COMMAND_STACK, gdb.COMPLETE_EXPRESSION)
@@ -258,7 +258,7 @@ Given a Task, that task and those that await it."""
             job = job_of(layout, value)
             return job.report() if job else "It is not the future of a job that is under way.\n"
         if kind_of(value) != "Task":
-            raise gdb.GdbError(f"{argument} is no bulkhead::Task and no bulkhead::Future.")
+            raise gdb.GdbError(f"{argument} is no bulkhead::Task, Future or SharedFuture.")
         task = Task.in_frame(layout, pointer_in(value))
         if not task or task.has_ended():
             return TaskPrinter(value).to_string() + "\n"

@@ -120,8 +120,8 @@ class Lock {
   NativeSync::Word state_{free};
 };
 
-/// A `Lock` that one thread mostly has to itself. Its waiters poll, so it is given back by a plain
-/// store, which halves its cost.
+/// A `Lock` for what is seldom contended. Its waiters poll, so it is given back by a plain store,
+/// which halves its cost. After a long section they may take tens of microseconds to notice.
 class SpinLock {
  public:
   void lock() noexcept {

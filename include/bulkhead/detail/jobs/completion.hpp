@@ -44,7 +44,7 @@ class Completion : public PooledObject {
 
   bool ready() const noexcept { return slot.is_done(); }
 
-  /// For the winner of `slot.claim()`, once any value is in place.
+  /// For the winner of `slot.claim()`, or a lone publisher, once any value is in place.
   void publish(Status outcome, std::exception_ptr cause) noexcept;
 
   /// Has `observer` run once this is ready, on the thread that makes it so. If that is a timer or

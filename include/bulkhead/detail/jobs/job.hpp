@@ -115,8 +115,8 @@ class Job : public Completion, public Runnable, public JobIdentity, public StopT
   Affinity affinity;
   std::atomic<std::uint32_t> permit_users{1};  ///< This job, and those that inherit from it.
   std::uint32_t waits_for_room = 0;            ///< Calls of `admit` that those users are in.
-  Job* permit_holder = nullptr;                ///< The job that it inherits from.
-  std::chrono::nanoseconds submitted_at{};     ///< These two are from `Timers::stamp`.
+  Job* permit_holder = nullptr;             ///< That it inherits from. Valid until this job ends.
+  std::chrono::nanoseconds submitted_at{};  ///< These two are from `Timers::stamp`.
   std::chrono::nanoseconds begun_at{};
   JobExtras* extras = nullptr;  ///< Owned. Null unless an option, a timer or a wait needs it.
   std::atomic<BlockedWaiters*> blocked_waiters{nullptr};  ///< Owned. Null until there is one.

@@ -97,8 +97,9 @@ struct ChannelItems {
                                                                         : sizeof(Slot);
   static constexpr std::size_t stride = (sizeof(Item) + 2 * alignment - 1) / alignment * alignment;
 
-  /// If this thread has skipped a slot or two, another is at the same end, and each claim costs
-  /// both a cache miss. So the task's turn is cut short: the worker's next may be at the other end.
+  /// If this thread has skipped a slot or two, another is at the same end, and each claim costs the
+  /// two of them a cache miss. So the turn is cut short: the worker's next task may use the other
+  /// end.
   template <Side End>
   [[gnu::always_inline]] static void charge_if_contended(const Slot& slot) noexcept {
     static constinit thread_local std::uintptr_t next_in_line = 0;
