@@ -177,7 +177,9 @@ Runtime::Runtime(Config config) : parts_(std::make_unique<Parts>(std::move(confi
 
 Runtime::~Runtime() {
   Parts& parts = *parts_;
-  if (parts.wind_down(std::uncaught_exceptions() > parts.exceptions_at_start)) return;
+  const bool has_ended = parts.wind_down(std::uncaught_exceptions() > parts.exceptions_at_start);
+  if (parts.services->process.is_current()) parts.services->probes.profiler.abandon();
+  if (has_ended) return;
   if (parts.services->process.is_current()) parts.watchdog->stop();
   parts.services->reporter.drop_callbacks();
   // Kept reachable, so that a leak checker sees it is left on purpose.

@@ -71,7 +71,7 @@ class Runtime {
   void stop_trace(std::ostream& out);
 
   /// Times all of this runtime's jobs, and the threads that submit them, until `stop_profile`.
-  /// Throws `UsageError` if a profile is under way.
+  /// Throws `UsageError` if a profile is under way, in any runtime of the process.
   void start_profile();
   /// Throws `UsageError` if none is.
   Profile stop_profile();

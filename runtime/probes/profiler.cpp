@@ -7,34 +7,51 @@
 #include "runtime/probes/recording.hpp"
 
 namespace bulkhead::detail {
+namespace {
 
-Profiler::~Profiler() {
-  try {
-    if (recording_) static_cast<void>(recording_->finish());
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): nobody wants the sums
-  }
-}
+/// The process, while any of its runtimes has a profile under way. A thread may work for several
+/// runtimes, and can count in only one profile. The child of a `fork` finds another's number here.
+constinit std::atomic<pid_t> profiled_process{0};
+
+}  // namespace
 
 void Profiler::start(RecordingOptions options) {
   options.fake_clock = fake_clock;
+  auto made = std::make_shared<Recording>(options);
   const std::lock_guard locked(lock_);
-  if (recording_) throw UsageError("a profile is under way, and a runtime takes one at a time");
-  recording_ = std::make_shared<Recording>(options);
+  if (const pid_t self = getpid(); profiled_process.exchange(self) == self) {
+    throw UsageError("a profile is under way, and a process takes one at a time");
+  }
+  recording_ = std::move(made);
   address_.store(recording_.get(), relaxed);
   switches_.turn_on(Switches::profile);
 }
 
-Profile Profiler::stop() {
+std::optional<Profile> Profiler::stop_if_on() {
   std::shared_ptr<Recording> ended;
   {
     const std::lock_guard locked(lock_);
-    if (!recording_) throw UsageError("no profile is under way: call start_profile first");
+    if (!recording_) return std::nullopt;
     switches_.turn_off(Switches::profile);
     address_.store(nullptr, relaxed);
     ended = std::move(recording_);
+    profiled_process.store(0);
   }
   if (own_strand != nullptr && &own_strand->recording() == ended.get()) Strand::leave();
   return ended->finish();
+}
+
+Profile Profiler::stop() {
+  std::optional<Profile> profile = stop_if_on();
+  if (!profile) throw UsageError("no profile is under way: call start_profile first");
+  return std::move(*profile);
+}
+
+void Profiler::abandon() noexcept {
+  try {
+    static_cast<void>(stop_if_on());
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): nobody wants the sums
+  }
 }
 
 std::shared_ptr<Recording> Profiler::recording() const noexcept {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 
 #include "bulkhead/profile.hpp"
@@ -20,13 +21,13 @@ class Profiler {
   explicit Profiler(Switches& switches) noexcept : switches_(switches) {}
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
-  /// Lets go of the threads of a profile that nobody stopped.
-  ~Profiler();
 
-  /// Throws `UsageError` if one is under way.
+  /// Throws `UsageError` if one is under way anywhere in the process.
   void start(RecordingOptions options);
   /// Throws `UsageError` if none is.
   Profile stop();
+  /// For the runtime's end: lets go of the threads of a profile that nobody stopped.
+  void abandon() noexcept;
 
   bool is_on() const noexcept { return switches_.is_on(Switches::profile); }
 
@@ -47,6 +48,7 @@ class Profiler {
   WorkClock::Fake fake_clock = nullptr;  ///< For tests, to set before `start`.
 
  private:
+  std::optional<Profile> stop_if_on();
   void follow_if_at_work(ReadsScope reads_scope) noexcept;
   std::shared_ptr<Recording> recording() const noexcept;
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "bulkhead/detail/base/assert.hpp"
+#include "bulkhead/detail/probes/dependencies.hpp"
 #include "bulkhead/detail/threads/thread_state.hpp"
 
 namespace bulkhead::detail {
@@ -29,7 +30,8 @@ void execute(Runnable& first, Interrupt&& interrupt) noexcept {
       this_thread.resume_next = {};
       if (--this_thread.slice_left <= 0) {
         this_thread.slice_left = slice;
-        if (own_strand == nullptr) this_thread.stack_floor = floor;  // A profile may have ended.
+        profile_point(AtPoint::forget, nullptr);  // Only to learn whether a profile has ended.
+        if (own_strand == nullptr) this_thread.stack_floor = floor;
         if (interrupt(next)) break;
       }
       next.resume();

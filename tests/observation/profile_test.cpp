@@ -443,7 +443,30 @@ TEST_CASE("profiles start and stop at any moment of running work, and leave fork
   }));
 }
 
-TEST_CASE("a runtime takes one profile at a time, and work that throws ends it") {
+TEST_CASE("a job that only awaits tasks calls them directly again after a profile") {
+  Profiled runtime;
+  const auto child = []() -> bh::Task<> { co_return; };
+  runtime.start_profile();
+  CHECK(runtime.run([&]() -> bh::Task<bool> {
+    std::thread([&] { static_cast<void>(runtime.stop_profile()); }).join();
+    for (int i = 0; i < 1000; ++i) co_await child();
+    co_return bh::detail::this_thread.stack_floor != bh::detail::no_direct_calls;
+  }));
+}
+
+TEST_CASE("a runtime's end ends its profile, even if a future outlasts it") {
+  bh::Future<void> kept;
+  {
+    Profiled first;
+    first.start_profile();
+    kept = first.cpu().submit([] {});
+    REQUIRE(bh::detail::own_strand != nullptr);
+  }
+  CHECK(bh::detail::own_strand == nullptr);
+  check_times(Profiled().profile([] { spend(1ms); }), 1ms, 1ms);
+}
+
+TEST_CASE("a process takes one profile at a time, and work that throws ends it") {
   Profiled runtime;
   CHECK(mentions(misuse([&] { runtime.stop_profile(); }), "start_profile"));
   CHECK_THROWS_WITH(runtime.profile([] { throw std::runtime_error("no"); }), "no");
@@ -454,6 +477,8 @@ TEST_CASE("a runtime takes one profile at a time, and work that throws ends it")
   CHECK(mentions(text.str(), "too little work"));
   runtime.start_profile();
   CHECK(mentions(misuse([&] { runtime.profile([] {}); }), "one at a time"));
+  CHECK(mentions(misuse([] { Profiled().start_profile(); }), "one at a time"));
+  CHECK_NOTHROW(runtime.stop_profile());
 }
 
 TEST_CASE("a lap loses no time when the thread is preempted as it reads its CPU clock") {
