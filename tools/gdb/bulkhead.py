@@ -165,7 +165,8 @@ class Job:
 
 
 def kind_of(value: gdb.Value) -> str | None:
-    found = re.match(r"bulkhead::(Task|Future|SharedFuture)<.*>$", value.type.strip_typedefs().tag or "")
+    name = value.type.strip_typedefs().tag or ""
+    found = re.match(r"bulkhead::(Task|Future|SharedFuture)<.*>$", name)
     return found[1] if found else None
 
 
