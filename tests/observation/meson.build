@@ -4,6 +4,7 @@ test(
     'observation-test',
     'await_chain_test.cpp',
     'metrics_test.cpp',
+    'profile_life_test.cpp',
     'profile_test.cpp',
     'sampler_test.cpp',
     'stall_test.cpp',
